@@ -1,0 +1,1 @@
+"""Entries, the state that they fold into, and the deciders. All of it is pure."""

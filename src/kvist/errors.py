@@ -1,0 +1,90 @@
+"""Errors, sorted by who can mend them."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+
+class KvistError(Exception):
+    """Wrong use or bad input. The message names the place and the cause."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One fault in a program. Lines and columns count from 1."""
+
+    line: int
+    column: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"line {self.line}, column {self.column}: {self.message}"
+
+
+class ProgramError(KvistError):
+    """A program that does not parse or fails its check. Its author can mend it."""
+
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        super().__init__(problems)
+        self.problems = list(problems)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+class BadValueError(KvistError):
+    """A value that does not fit where a run needs it. A model is told; a program fails."""
+
+
+class StoreError(KvistError):
+    """A store that cannot be opened, read or written. What it has committed is intact."""
+
+
+class SessionBusyError(KvistError):
+    """Another driver is running this session."""
+
+
+class OracleError(KvistError):
+    """A model gave no usable reply.
+
+    An `outage` is retried with back-off, an `overflow` with a shorter context, and a `rejected`
+    request (a wrong key, an unknown model) only when someone resumes the session.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        kind: Literal["outage", "overflow", "rejected"] = "rejected",
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.retry_after = retry_after
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` is most likely a misspelling of."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    close = difflib.get_close_matches(name[:100].casefold(), by_folded, n=1)
+    return by_folded[close[0]] if close else None
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    """The message for a name that resolves to nothing, with the nearest or else the choices."""
+    choices = sorted(known)
+    if close := nearest(name, choices):
+        return f"unknown {what} {name!r}; did you mean {close!r}?"
+    if not choices:
+        return f"unknown {what} {name!r}; there are none"
+    more = f" and {len(choices) - 20} more" if len(choices) > 20 else ""
+    return f"unknown {what} {name!r}; choose from {', '.join(choices[:20])}{more}"
+
+
+def missing_extra(extra: str, purpose: str) -> KvistError:
+    return KvistError(f"{purpose} needs the extra {extra!r}: pip install 'kvist[{extra}]'")
+
+
+def describe(error: BaseException) -> str:
+    """An exception as a model or a person is told of it: its type and message."""
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__

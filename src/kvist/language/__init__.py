@@ -1,0 +1,1 @@
+"""The program language: data, parser, printer, checker and evaluation. All of it is pure."""

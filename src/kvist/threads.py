@@ -1,0 +1,162 @@
+"""The bridges between blocking code and the event loop, in both directions."""
+
+import asyncio
+import contextlib
+import contextvars
+import inspect
+import os
+import queue
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_Job = Callable[[], None]
+
+_IDLE_SECONDS = 60
+
+
+class _Pool:
+    """Daemon threads, as many as there are jobs.
+
+    The standard executor will not do: its threads are joined at exit, so a tool that hangs would
+    outlast Ctrl-C, and its size is fixed, so nested blocking calls could starve each other.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._idle: list[queue.SimpleQueue[Callable[[], _Job]]] = []
+
+    def submit(self, work: Callable[[], _Job]) -> None:
+        """Run `work`, and then the report that it returns, once the thread is free again."""
+        try:
+            inbox = self._idle.pop()
+        except IndexError:
+            inbox = queue.SimpleQueue()
+            threading.Thread(target=self._serve, args=[inbox], name=self._name, daemon=True).start()
+        inbox.put(work)
+
+    def _serve(self, inbox: "queue.SimpleQueue[Callable[[], _Job]]") -> None:
+        while True:
+            try:
+                report = inbox.get(timeout=_IDLE_SECONDS)()
+            except queue.Empty:
+                try:
+                    self._idle.remove(inbox)
+                except ValueError:
+                    continue  # just taken: work is on its way
+                if loop := getattr(_local, "loop", None):
+                    loop.close()
+                return
+            self._idle.append(inbox)
+            report()
+            del report
+
+
+class _Caller:
+    """A thread that waits in `run_blocking`, and runs what is sent to it meanwhile."""
+
+    def __init__(self) -> None:
+        self.inbox: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self.waiting = True
+
+    def submit(self, work: Callable[[], _Job]) -> None:
+        self.inbox.put(lambda: work()())
+
+
+_workers = _Pool("kvist-worker")
+_loops = _Pool("kvist-loop")
+_local = threading.local()
+_caller: contextvars.ContextVar[_Caller | None] = contextvars.ContextVar("caller", default=None)
+
+
+async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """Run blocking code off the loop. If the wait is cancelled, the code still runs to its end."""
+    return await _run_on(_workers, lambda: function(*args, **kwargs))
+
+
+async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a user's function, sync or async, without blocking the loop."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*args, **kwargs)
+    result = await in_thread(function, *args, **kwargs)
+    return await result if inspect.isawaitable(result) else result
+
+
+async def on_calling_thread(function: Callable[[], T]) -> T:
+    """Run blocking code on the thread that waits in `run_blocking`, where Ctrl-C can reach it."""
+    caller = _caller.get()
+    return await _run_on(caller if caller and caller.waiting else _workers, function)
+
+
+async def _run_on(place: _Pool | _Caller, function: Callable[[], T]) -> T:
+    loop = asyncio.get_running_loop()
+    future: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+    context = contextvars.copy_context()
+
+    def settle(value: object, error: BaseException | None) -> None:
+        if not future.done():
+            future.set_result((value, error))
+
+    def work() -> _Job:
+        value, error = None, None
+        try:
+            if not future.cancelled():
+                value = context.run(function)
+        except BaseException as caught:
+            if isinstance(place, _Caller) and not isinstance(caught, Exception):
+                raise
+            error = caught
+
+        def report() -> None:
+            with contextlib.suppress(RuntimeError):  # the loop has closed, and no one waits
+                loop.call_soon_threadsafe(settle, value, error)
+
+        return report
+
+    place.submit(work)
+    value, error = await future
+    if error:
+        raise error
+    return value  # type: ignore[no-any-return]
+
+
+def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine to its end from any thread, also one whose own loop is running.
+
+    It gets a loop thread to itself. Loops are reused, so connections last from call to call.
+    Ctrl-C cancels the coroutine, and is raised once that has cleaned up.
+    """
+    caller = _Caller()
+    context = contextvars.copy_context()
+    context.run(_caller.set, caller)
+    started: queue.SimpleQueue[asyncio.Task[T]] = queue.SimpleQueue()
+
+    def work() -> _Job:
+        if not hasattr(_local, "loop"):
+            _local.loop = asyncio.new_event_loop()
+        task = _local.loop.create_task(coroutine, context=context)
+        started.put(task)
+        while not task.done():
+            with contextlib.suppress(BaseException):  # the task holds it for the caller
+                _local.loop.run_until_complete(task)
+        return lambda: caller.inbox.put(None)
+
+    _loops.submit(work)
+    task = started.get()
+    try:
+        while job := caller.inbox.get():
+            job()
+    except BaseException:
+        task.get_loop().call_soon_threadsafe(task.cancel)
+        while not task.done() and caller.inbox.get():
+            pass
+        raise
+    finally:
+        caller.waiting = False
+    return task.result()

@@ -1,0 +1,1 @@
+"""Tools: how a function becomes one, and those that come with Kvist."""

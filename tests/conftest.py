@@ -1,0 +1,24 @@
+import os
+import re
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+PROVIDER_VARIABLE = re.compile(r"OPENAI_|ANTHROPIC_|OLLAMA_|OTEL_|KVIST_(MODEL|STORE)$")
+
+
+def pytest_configure():
+    """No test may reach a hosted model, use a real key, or send telemetry."""
+    for name in list(filter(PROVIDER_VARIABLE.match, os.environ)):
+        del os.environ[name]
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

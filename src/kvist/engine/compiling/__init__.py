@@ -1,0 +1,1 @@
+"""Compilers: from what a person wrote to a program."""

@@ -1,0 +1,24 @@
+"""What a session needs of a compiler, and the one that needs no model."""
+
+from typing import Any, Protocol, runtime_checkable
+
+from kvist.language.parser import parse
+from kvist.language.program import Program
+
+
+@runtime_checkable
+class Compiler(Protocol):
+    def compile(self, source: str, context: dict[str, Any] | None = None) -> Program:
+        """The program for `source`, or a `KvistError` that says why there is none.
+
+        `context` may have `tools` (by name: `description`, and the JSON Schemas `parameters` and
+        `returns`), `agents` (by name, a description) and `scope` (the names that are bound).
+        """
+        ...
+
+
+class StubCompiler:
+    """Reads line syntax."""
+
+    def compile(self, source: str, context: dict[str, Any] | None = None) -> Program:
+        return parse(source)

@@ -1,0 +1,1 @@
+"""The embedded model: llama.cpp on this machine, with no key and no account."""

@@ -1,0 +1,126 @@
+"""The user's cache of GGUF files, and how a model gets into it."""
+
+import contextlib
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import filelock
+import platformdirs
+
+from kvist.errors import OracleError
+from kvist.oracles.local.progress import announce
+from kvist.oracles.local.sources import HubModel, Source
+
+
+def cache_folder() -> Path:
+    chosen = os.environ.get("KVIST_CACHE") or platformdirs.user_cache_dir("kvist", appauthor=False)
+    return Path(chosen).expanduser().absolute() / "models"
+
+
+def is_cached(model: HubModel) -> bool:
+    return os.path.isfile(_place_of(model))
+
+
+def gguf_file(source: Source) -> Path:
+    """The model as a GGUF file, which is downloaded and converted if this is its first use."""
+    try:
+        if isinstance(source, HubModel):
+            return _built(_place_of(source), lambda work: _fetch(source, work))
+        return _converted_folder(source) if source.is_dir() else source
+    except OSError as error:
+        place = error.filename or cache_folder()
+        raise OracleError(
+            f"cannot prepare {source}: {error.strerror or error} ({place}); "
+            "KVIST_CACHE sets where models are kept"
+        ) from error
+
+
+def _place_of(model: HubModel) -> Path:
+    return cache_folder() / model.repo / (model.file or "converted-Q8_0.gguf")
+
+
+def _built(target: Path, build: Callable[[Path], Path]) -> Path:
+    """`target`, which appears whole or not at all. `build` makes it in a folder for its work.
+
+    That folder outlives a failure, so that the next try can carry on.
+    """
+    if target.is_file():
+        return target
+    with _only_builder(target):
+        if not target.is_file():
+            work = target.with_name(f"{target.name}.unfinished")
+            work.mkdir(parents=True, exist_ok=True)
+            try:
+                made = build(work)
+                if made.parent != work:
+                    made = _link_or_copy(made, work / "copy")
+                with made.open("ab") as stream:
+                    os.fsync(stream.fileno())
+                made.replace(target)
+                shutil.rmtree(work)
+            finally:
+                with contextlib.suppress(OSError):  # unless there is something to carry on from
+                    work.rmdir()
+    return target
+
+
+@contextlib.contextmanager
+def _only_builder(target: Path) -> Iterator[None]:
+    locks = cache_folder() / ".locks"
+    locks.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(locks / _digest(target.relative_to(cache_folder())))
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        announce("Waiting for another run that is preparing the same model")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _link_or_copy(file: Path, target: Path) -> Path:
+    target.unlink(missing_ok=True)
+    try:
+        target.hardlink_to(file.resolve())
+    except OSError:
+        shutil.copyfile(file, target)
+    return target
+
+
+def _fetch(model: HubModel, work: Path) -> Path:
+    from kvist.oracles.local import conversion, hub
+
+    if model.file:
+        return hub.download(model.repo, model.file, work)
+    files = hub.list_files(model.repo)
+    ready = [file for file in files if file.endswith(".gguf")]
+    if ready and not conversion.weight_files(files):
+        usual = next((file for file in ready if "q4_k_m" in file.lower()), ready[0])
+        raise OracleError(f"{model} holds GGUF files; name one, such as local:{model}/{usual}")
+    return conversion.convert(
+        str(model), files, lambda file: hub.download(model.repo, file, work), work / "converted"
+    )
+
+
+def _converted_folder(folder: Path) -> Path:
+    files = {file.name: file.stat() for file in sorted(folder.iterdir()) if file.is_file()}
+    version = _digest([(name, stat.st_size, stat.st_mtime_ns) for name, stat in files.items()])
+    target = cache_folder() / ".folders" / _digest(folder.resolve()) / f"{version}.gguf"
+
+    def build(work: Path) -> Path:
+        from kvist.oracles.local import conversion
+
+        for outdated in target.parent.glob("*.gguf"):
+            outdated.unlink()
+        return conversion.convert(str(folder), list(files), folder.joinpath, work / "converted")
+
+    return _built(target, build)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(os.fsencode(str(value))).hexdigest()[:16]

@@ -1,0 +1,64 @@
+"""The little that Kvist needs from a GGUF file's header.
+
+`gguf.GGUFReader` takes seconds over a vocabulary, which every start would pay.
+"""
+
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from kvist.errors import OracleError
+
+_NUMBER_FORMATS = dict(enumerate("BbHhIif?")) | {10: "Q", 11: "q", 12: "d"}
+_UINT32, _STRING, _ARRAY, _UINT64 = 4, 8, 9, 10
+_CONTROL_TOKEN = 3
+_MAX_LENGTH = 1 << 26  # of a string or an array; the largest vocabularies are near 1 << 18
+
+
+@dataclass(frozen=True)
+class Header:
+    context_length: int
+    control_tokens: list[str]
+
+
+def read_header(path: Path) -> Header:
+    try:
+        with path.open("rb") as stream:
+            if stream.read(4) != b"GGUF":
+                raise OracleError(f"{path} is not a GGUF file")
+            _version, _tensors, count = struct.unpack("<IQQ", stream.read(20))
+            fields = {}
+            for _ in range(count):
+                key = _read(stream, _STRING)
+                fields[key] = _read(stream, _read(stream, _UINT32))
+        tokens = zip(
+            fields["tokenizer.ggml.tokens"],
+            fields.get("tokenizer.ggml.token_type", []),
+            strict=False,
+        )
+        return Header(
+            fields[f"{fields['general.architecture']}.context_length"],
+            [text for text, kind in tokens if kind == _CONTROL_TOKEN],
+        )
+    except OSError as error:
+        raise OracleError(f"cannot read {path}: {error.strerror}") from error
+    except (struct.error, KeyError, TypeError, ValueError, RecursionError) as error:
+        raise OracleError(f"{path} is damaged, or is not a language model") from error
+
+
+def _read(stream: BinaryIO, kind: int) -> Any:
+    if kind == _STRING:
+        return stream.read(_length(stream)).decode(errors="replace")
+    if kind == _ARRAY:
+        item_kind = _read(stream, _UINT32)
+        return [_read(stream, item_kind) for _ in range(_length(stream))]
+    layout = "<" + _NUMBER_FORMATS[kind]
+    return struct.unpack(layout, stream.read(struct.calcsize(layout)))[0]
+
+
+def _length(stream: BinaryIO) -> int:
+    length: int = _read(stream, _UINT64)
+    if length > _MAX_LENGTH:
+        raise ValueError(length)
+    return length

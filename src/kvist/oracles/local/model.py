@@ -1,0 +1,129 @@
+"""A loaded model, which every oracle, thread and event loop of a process shares."""
+
+import atexit
+import contextlib
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from kvist.errors import OracleError
+from kvist.oracles.local import worker
+from kvist.oracles.local.control_tokens import ControlTokens
+from kvist.oracles.local.header import read_header
+
+MAX_CONTEXT_TOKENS = 8192  # memory grows with it: 1.6 GB for SmolLM2-1.7B
+
+Chunk = dict[str, Any]
+
+
+class Model:
+    """One GGUF file. It answers one request at a time, and is loaded again if its worker dies."""
+
+    def __init__(self, file: Path) -> None:
+        header = read_header(file)
+        self.file = file
+        self.context_window = min(header.context_length, MAX_CONTEXT_TOKENS)
+        self.control_tokens = ControlTokens(header.control_tokens)
+        self.worker: Worker | None = None
+        self._turn = threading.Lock()
+
+    def complete(
+        self, body: dict[str, Any], on_chunk: Callable[[Chunk], None], stop: threading.Event
+    ) -> None:
+        """Block until the whole reply has gone to `on_chunk`, or until `stop` is set."""
+        with self._turn:
+            if stop.is_set():
+                return
+            if not (self.worker and self.worker.process.poll() is None):
+                self._unload()
+                self.worker = Worker(self.file, self.context_window)
+            try:
+                self.worker.complete(body, on_chunk, stop)
+            except BaseException:
+                self._unload()  # or the rest of this reply would be read as the next
+                raise
+
+    def _unload(self) -> None:
+        if self.worker:
+            self.worker.close()
+            self.worker = None
+
+
+class Worker:
+    """This end of the pipes to `worker.py`."""
+
+    def __init__(self, file: Path, context_tokens: int) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", worker.__file__, str(file), str(context_tokens)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+        )
+        atexit.register(self._kill)
+        try:
+            self.address: str = self._receive()
+        except EOFError:
+            cause = self._cause_of_death()
+            self.close()
+            raise OracleError(f"cannot load {file}: {cause}") from None
+
+    def complete(
+        self, body: dict[str, Any], on_chunk: Callable[[Chunk], None], stop: threading.Event
+    ) -> None:
+        try:
+            self._send(body)
+            while (chunk := self._receive()) is not None:
+                if stop.is_set():
+                    self._send(None)
+                else:
+                    on_chunk(chunk)
+        except (EOFError, OSError):
+            message = f"the local model stopped: {self._cause_of_death()}"
+            raise OracleError(message, "outage") from None
+
+    def close(self) -> None:
+        atexit.unregister(self._kill)
+        self._kill()
+        with contextlib.suppress(OSError), self._log, self.process:
+            pass
+
+    def _kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def _send(self, value: object) -> None:
+        assert self.process.stdin
+        self.process.stdin.write(json.dumps(value).encode() + b"\n")
+        self.process.stdin.flush()
+
+    def _receive(self) -> Any:
+        assert self.process.stdout
+        if not (line := self.process.stdout.readline()).endswith(b"\n"):
+            raise EOFError
+        return json.loads(line)
+
+    def _cause_of_death(self) -> str:
+        status = self.process.wait()
+        self._log.seek(0)
+        log = self._log.read().decode(errors="replace").strip()
+        if status == -9:
+            return "it was killed, perhaps for lack of memory"
+        if reason := re.search(r"error loading model: (.+)", log):
+            return reason[1]
+        return log.splitlines()[-1] if log else f"llama.cpp ended with status {status}"
+
+
+_models: dict[tuple[int, Path], Model] = {}
+
+
+def model_in(file: Path) -> Model:
+    key = os.getpid(), file.resolve()  # a forked process must not share its parent's pipes
+    return _models.get(key) or _models.setdefault(key, Model(file))

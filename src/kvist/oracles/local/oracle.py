@@ -1,0 +1,73 @@
+"""The oracle behind `local` and `local:...`."""
+
+import asyncio
+import contextlib
+import importlib.util
+import threading
+from collections.abc import AsyncGenerator
+from typing import Any
+
+from kvist.core.conversation import Reply, Request
+from kvist.errors import missing_extra
+from kvist.oracles.local import chat
+from kvist.oracles.local.model import MAX_CONTEXT_TOKENS, Chunk, Model, model_in
+from kvist.oracles.local.sources import parse_source
+from kvist.threads import in_thread
+
+_EXTRA_MODULES = ("filelock", "gguf", "huggingface_hub", "numpy", "xllamacpp")
+
+
+class LocalOracle:
+    """A GGUF chat model on this machine, which is fetched and loaded for its first reply."""
+
+    def __init__(self, source: str | None = None) -> None:
+        self.name = f"local:{source}" if source else "local"
+        self._source = parse_source(source) if source else None
+        self._model: Model | None = None
+        self._preparing = threading.Lock()
+
+    @property
+    def context_window(self) -> int:
+        return self._model.context_window if self._model else MAX_CONTEXT_TOKENS
+
+    async def reply(self, request: Request) -> Reply:
+        model = self._model or await in_thread(self._prepare)
+        tokens = model.control_tokens
+        chunks = []
+        body = chat.request_body(request, tokens.escape)
+        async with contextlib.aclosing(_stream(model, body)) as stream:
+            async for chunk in stream:
+                chunks.append(chunk)
+                if request.on_text and (text := tokens.unescape(chat.text_in(chunk))):
+                    request.on_text(text)
+        return chat.reply_from(chunks, tokens.unescape, f"local:{self._source}")
+
+    def _prepare(self) -> Model:
+        if not all(map(importlib.util.find_spec, _EXTRA_MODULES)):
+            raise missing_extra("local", "the local model")
+        from kvist.oracles.local import cache, choice
+
+        with self._preparing:
+            self._source = self._source or choice.choose()
+            self._model = model_in(cache.gguf_file(self._source))
+            return self._model
+
+
+async def _stream(model: Model, body: dict[str, Any]) -> AsyncGenerator[Chunk, None]:
+    """The chunks of a reply, on the event loop. Generation stops when this is closed."""
+    loop, stop = asyncio.get_running_loop(), threading.Event()
+    chunks: asyncio.Queue[Chunk | None] = asyncio.Queue()
+
+    def deliver(chunk: Chunk) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed, and no one waits
+            loop.call_soon_threadsafe(chunks.put_nowait, chunk)
+
+    work = asyncio.ensure_future(in_thread(model.complete, body, deliver, stop))
+    work.add_done_callback(lambda _: chunks.put_nowait(None))
+    try:
+        while (chunk := await chunks.get()) is not None:
+            yield chunk
+        await work
+    finally:
+        stop.set()
+        work.cancel()

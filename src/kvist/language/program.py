@@ -10,6 +10,8 @@ from typing import ClassVar, Literal, TypeAlias
 
 from kvist.values import Json
 
+MAX_NESTING = 100
+
 Comparator: TypeAlias = Literal[
     "is", "is not", "contains", "does not contain", "<", ">", "<=", ">=", "is empty", "is not empty"
 ]
@@ -24,17 +26,26 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Condition:
-    """Holds when all the comparisons of any one alternative do: `and` binds tighter than `or`."""
+    """Holds when all the comparisons of any one alternative do: `and` binds tighter than `or`.
+
+    `line` and `source` are as in an instruction, since `until` has a line of its own.
+    """
 
     alternatives: tuple[tuple[Comparison, ...], ...]
+    line: int = field(default=0, kw_only=True, compare=False, repr=False)
+    source: str = field(default="", kw_only=True, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
 class Instruction:
-    """One line of a program, or one block. `line` is where its author wrote it, or 0."""
+    """One line of a program, or one block.
+
+    `line` is where its author wrote it, or 0, and `source` is that line as it was typed.
+    """
 
     op: ClassVar[str]
     line: int = field(default=0, kw_only=True, compare=False, repr=False)
+    source: str = field(default="", kw_only=True, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,170 @@
+"""Line syntax to a program. A faulty line does not hide the faults after it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from kvist.errors import Problem, ProgramError
+from kvist.language import lines
+from kvist.language.lines import Span
+from kvist.language.program import (
+    MAX_NESTING,
+    EachBlock,
+    IfBlock,
+    Instruction,
+    Program,
+    RepeatBlock,
+)
+
+MAX_SOURCE = 10_000_000
+MAX_PROBLEMS = 200
+
+_BLOCKS = ("if", "each", "repeat")
+
+
+def parse(source: str) -> Program:
+    """The program in `source`. Raises ProgramError with every problem found."""
+    if len(source) > MAX_SOURCE:
+        message = f"the program is too long: the limit is {MAX_SOURCE:,} characters"
+        raise ProgramError([Problem(1, 1, message)])
+    parser = _Parser()
+    problems: list[Problem] = []
+    for line in _lines(source):
+        try:
+            parser.read(line)
+        except ProgramError as error:
+            problems += error.problems
+        if len(parser.open) > MAX_NESTING:
+            problems += line.fault(f"blocks are nested more than {MAX_NESTING} deep").problems
+            break
+        if len(problems) > MAX_PROBLEMS:
+            break
+    else:
+        problems += parser.unclosed()
+    if problems:
+        raise ProgramError(in_order(problems))
+    return Program(parser.instructions)
+
+
+def starts_with_sign(text: str) -> bool:
+    """Whether the first line that is neither blank nor a comment starts with `? ! @ : =`."""
+    first = next(_lines(text), None)
+    return first is not None and first.text[0] in lines.SIGNS
+
+
+def in_order(problems: list[Problem]) -> list[Problem]:
+    """Problems from the top down, each once, and no more than a person would read."""
+    ordered = sorted(dict.fromkeys(problems), key=lambda problem: (problem.line, problem.column))
+    if len(ordered) > MAX_PROBLEMS:
+        ordered[MAX_PROBLEMS:] = [replace(ordered[MAX_PROBLEMS], message="more problems follow")]
+    return ordered
+
+
+def _lines(source: str) -> Iterator[Span]:
+    # Not str.splitlines, which also breaks at U+2028 and form feeds inside a text.
+    for number, typed in enumerate(re.split(r"\r\n?|\n", source), 1):
+        typed = typed.lstrip("\ufeff")
+        if typed.strip()[:1] not in ("", "#"):
+            yield Span(typed, number, typed).cut(0)
+
+
+@dataclass
+class _OpenBlock:
+    word: str
+    line: Span
+    chained: bool = False  # opened by `else if`, so it shares the `end` of the block before
+    head: Instruction | None = None  # stays None when the line has a fault
+    body: list[Instruction] = field(default_factory=list)
+    otherwise: list[Instruction] | None = None
+
+
+class _Parser:
+    def __init__(self) -> None:
+        self.instructions: list[Instruction] = []
+        self.open: list[_OpenBlock] = []
+
+    def read(self, line: Span) -> None:
+        word, rest = lines.keyword(line)
+        if word in _BLOCKS:
+            self._begin(word, line)
+        elif word == "else":
+            self._else(line, rest)
+        elif word == "end":
+            self._end(line, rest)
+        elif word == "until":
+            self._until(line, rest)
+        else:
+            self._add(lines.instruction(line))
+
+    def unclosed(self) -> Iterator[Problem]:
+        for block in self.open:
+            if not block.chained:
+                closer = "'end' or 'until'" if block.word == "repeat" else "'end'"
+                yield from block.line.fault(f"this {block.word!r} has no {closer}").problems
+
+    def _add(self, instruction: Instruction) -> None:
+        if not self.open:
+            self.instructions.append(instruction)
+        elif (otherwise := self.open[-1].otherwise) is not None:
+            otherwise.append(instruction)
+        else:
+            self.open[-1].body.append(instruction)
+
+    def _begin(self, word: str, line: Span, chained: bool = False) -> None:
+        self.open.append(_OpenBlock(word, line, chained))
+        self.open[-1].head = lines.instruction(line)
+
+    def _innermost(self, word: str, line: Span, closer: str) -> _OpenBlock:
+        if not any(block.word == word for block in self.open):
+            raise line.fault(f"this {closer!r} has no {word!r}")
+        block = self.open[-1]
+        if block.word != word:
+            where = f"the {block.word!r} on line {block.line.line}"
+            while self.open[-1].word != word:  # read on as if it had been closed
+                self.open.pop()
+            if closer == "until":
+                self.open.pop()
+            raise line.fault(f"{where} needs its 'end' before this {closer!r}")
+        return block
+
+    def _else(self, line: Span, rest: Span) -> None:
+        block = self._innermost("if", line, "else")
+        if block.otherwise is not None:
+            raise line.fault(f"the 'if' on line {block.line.line} already has an 'else'")
+        block.otherwise = []
+        if lines.keyword(rest)[0] == "if":
+            self._begin("if", rest, chained=True)
+        elif rest.text:
+            raise rest.fault("'else' stands alone, or starts 'else if'")
+
+    def _end(self, line: Span, rest: Span) -> None:
+        if not self.open:
+            raise line.fault("this 'end' has no block to close; 'done' ends a program")
+        while self.open[-1].chained:
+            self._close(self.open.pop())
+        block = self.open.pop()
+        extra, target = lines.sole_binding(rest, "end")
+        if extra.text.lower() not in ("", block.word):
+            raise extra.fault(
+                f"write just 'end' to close the {block.word!r} on line {block.line.line}"
+                + (", or 'end -> name'" if block.word == "each" else "")
+            )
+        if target and block.word != "each":
+            raise rest.fault("only the 'end' of an 'each' binds a name")
+        if isinstance(block.head, EachBlock):
+            block.head = replace(block.head, target=target)
+        self._close(block)
+
+    def _until(self, line: Span, rest: Span) -> None:
+        self._innermost("repeat", line, "until")
+        block = self.open.pop()
+        until = lines.condition(rest)
+        if isinstance(block.head, RepeatBlock):
+            block.head = replace(block.head, until=until)
+        self._close(block)
+
+    def _close(self, block: _OpenBlock) -> None:
+        if isinstance(block.head, IfBlock):
+            self._add(replace(block.head, body=block.body, otherwise=block.otherwise or []))
+        elif isinstance(block.head, EachBlock | RepeatBlock):
+            self._add(replace(block.head, body=block.body))

@@ -1,0 +1,128 @@
+"""A program as line syntax that parses back to an equal program."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+from kvist.errors import KvistError
+from kvist.language.literals import text_literal, value_literal
+from kvist.language.placeholders import is_word
+from kvist.language.program import (
+    MAX_NESTING,
+    AskStep,
+    CallStep,
+    Comparison,
+    Condition,
+    DoneStep,
+    EachBlock,
+    IfBlock,
+    Instruction,
+    Program,
+    RepeatBlock,
+    SayStep,
+    SetStep,
+    ToolStep,
+)
+from kvist.text import HIDDEN
+from kvist.values import Json, to_json
+
+# What makes a value need quotes: when it ends the line, and when other words may follow it.
+_UNSAFE_LAST = re.compile(r'^(?:\[|\{")|->|:$|parallel$', re.IGNORECASE)
+_UNSAFE_AMONG_OTHERS = re.compile(
+    r"""[\s"'“”„‘’=<>,\[]|:$|^(?:and|or|is|not|empty|contains|then)$""", re.IGNORECASE
+)
+
+
+def listing(program: Program) -> str:
+    """The word form, with one line for each instruction, `else`, `end` and `until`."""
+    return "\n".join(_lines(program.instructions, 0))
+
+
+def instruction_line(instruction: Instruction) -> str:
+    """An instruction's line, or a block's first."""
+    match instruction:
+        case AskStep(text, target):
+            return f"ask {_prompt(text)}{_binding(target)}"
+        case ToolStep(tool, arguments, target, error_target):
+            pairs = "".join(f" {_label(key)}={_value(value)}" for key, value in arguments.items())
+            return f"tool {_label(tool)}{pairs}{_binding(target, error_target)}"
+        case CallStep(agent, text, target, error_target):
+            return f"call {_label(agent)} {_prompt(text)}{_binding(target, error_target)}"
+        case SayStep(text):
+            return f"say {_text(text)}"
+        case SetStep(target, value):
+            return f"set {target} = {_value(value, _UNSAFE_LAST)}"
+        case DoneStep():
+            return "done"
+        case IfBlock(condition):
+            return f"if {_condition(condition)}"
+        case EachBlock(item, items, _, parallel):
+            manner = " in parallel" if parallel else ""
+            return f"each {item} in {_value(items, _UNSAFE_LAST)}{manner}"
+        case RepeatBlock(count):
+            return "repeat" if count is None else f"repeat {count}"
+    raise KvistError(f"a program holds instructions, not a {type(instruction).__name__}")
+
+
+def _lines(instructions: Sequence[Instruction], depth: int) -> Iterator[str]:
+    if depth > MAX_NESTING:
+        raise KvistError(f"the program's blocks are nested more than {MAX_NESTING} deep")
+    indent = "  " * depth
+    for instruction in instructions:
+        yield indent + instruction_line(instruction)
+        if not isinstance(instruction, IfBlock | EachBlock | RepeatBlock):
+            continue
+        yield from _lines(instruction.body, depth + 1)
+        if isinstance(instruction, IfBlock) and instruction.otherwise:
+            yield f"{indent}else"
+            yield from _lines(instruction.otherwise, depth + 1)
+        yield indent + _last_line(instruction)
+
+
+def _last_line(block: Instruction) -> str:
+    if isinstance(block, RepeatBlock) and block.until:
+        return f"until {_condition(block.until)}"
+    return f"end{_binding(block.target)}" if isinstance(block, EachBlock) else "end"
+
+
+def _binding(target: str | None, error_target: str | None = None) -> str:
+    if error_target:
+        return f" -> {target or ''}, {error_target}"
+    return f" -> {target}" if target else ""
+
+
+def _condition(condition: Condition) -> str:
+    return " or ".join(" and ".join(map(_comparison, all_of)) for all_of in condition.alternatives)
+
+
+def _comparison(comparison: Comparison) -> str:
+    start = f"{_value(comparison.left)} {comparison.comparator}"
+    return start if start.endswith("empty") else f"{start} {_value(comparison.right)}"
+
+
+def _label(name: str) -> str:
+    return name if is_word(name) else _json(name)
+
+
+def _prompt(text: str) -> str:
+    return _json(text) if "->" in text else _text(text)
+
+
+def _text(text: str) -> str:
+    return text if _is_visible_line(text) and text_literal(text) == text else _json(text)
+
+
+def _value(value: Json, unsafe: re.Pattern[str] = _UNSAFE_AMONG_OTHERS) -> str:
+    if not isinstance(value, str):
+        return _json(to_json(value, "a value in the program"))
+    is_bare = _is_visible_line(value) and not unsafe.search(value) and value_literal(value) == value
+    return value if is_bare else _json(value)
+
+
+def _is_visible_line(text: str) -> bool:
+    return bool(text) and "\n" not in text and not HIDDEN.search(text)
+
+
+def _json(value: Json) -> str:
+    written = json.dumps(value, ensure_ascii=False)
+    return HIDDEN.sub(lambda found: f"\\u{ord(found[0]):04x}", written)

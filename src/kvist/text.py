@@ -1,0 +1,77 @@
+"""Text as people really save it, and text made safe to show."""
+
+import codecs
+import re
+from pathlib import Path
+
+from kvist.errors import KvistError
+
+MAX_FILE_BYTES = 10_000_000
+
+# What a terminal obeys or hides: controls, line separators, bidi overrides, lone surrogates.
+HIDDEN = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]"
+)
+
+_BINARY = re.compile(r"[\x01-\x06\x0e-\x19\x1c-\x1f]")
+_SAMPLE = 8192
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark it starts with
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+
+
+def decode(data: bytes, name: str) -> str:
+    """The text in `data`: UTF-8, UTF-16, UTF-32 or else Windows-1252. Newlines are left alone."""
+    for encoding in _likely_encodings(data):
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        sample = text[:_SAMPLE]
+        if "\0" not in text and len(_BINARY.findall(sample)) <= 2 + len(sample) // 50:
+            return text
+    raise KvistError(f"{name} is not text: it is binary, damaged or in an unknown encoding")
+
+
+def read_text(path: str | Path, max_bytes: int = MAX_FILE_BYTES) -> str:
+    """The text of a file that a person named, with every newline as `\\n`."""
+    try:
+        if Path(path).is_dir():
+            raise KvistError(f"{path} is a folder, not a file")
+        with open(path, "rb") as file:
+            data = file.read(max_bytes + 1)
+    except FileNotFoundError:
+        raise KvistError(f"{path}: no such file") from None
+    except OSError as error:
+        raise KvistError(f"{path} cannot be read: {error.strerror}") from None
+    except ValueError:
+        raise KvistError(f"{str(path)!r} is not a file name") from None
+    if len(data) > max_bytes:
+        raise KvistError(f"{path} is too big: the limit is {max_bytes:,} bytes")
+    return re.sub(r"\r\n?", "\n", decode(data, str(path)))
+
+
+def printable(text: str) -> str:
+    """`text` with whatever a terminal would obey or hide written out, as in `\\x1b`."""
+    return HIDDEN.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def _likely_encodings(data: bytes) -> list[str]:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return [encoding]
+    if b"\0" not in data:
+        return ["utf-8", "cp1252"]
+    # Without a mark, wide text shows by its spaces and newlines, or by being mostly Latin.
+    sample = data[:_SAMPLE]
+    plain = {
+        encoding: len(re.findall(r"[ -~\t\r\n]", text)) / len(text)
+        for encoding in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+        if (text := sample.decode(encoding, "replace"))
+    }
+    best = max(plain, key=plain.__getitem__)
+    return [best] if plain[best] >= 0.05 else []

@@ -1,0 +1,83 @@
+"""A store that lasts as long as its process."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from kvist.stores.gate import Gate
+from kvist.stores.table_store import TableStore
+from kvist.stores.tables import Details, Head
+
+
+class MemoryStore(TableStore):
+    def __init__(self) -> None:
+        super().__init__(_MemoryTables())
+
+
+@dataclass
+class _Row:
+    head: Head
+    details: Details
+    entries: list[bytes] = field(default_factory=list)
+
+
+class _MemoryTables:
+    name = ":memory:"
+
+    def __init__(self) -> None:
+        self._gate = Gate(self.name)
+        self._numbers = itertools.count(1)
+        self._rows: dict[int, _Row] = {}
+        self._by_id: dict[str | None, _Row] = {}
+
+    def transaction(self, *, write: bool) -> Gate:
+        return self._gate
+
+    def heads(self) -> list[Head]:
+        return [row.head for row in reversed(self._by_id.values())]
+
+    def head(self, session: str) -> Head | None:
+        return row.head if (row := self._by_id.get(session)) else None
+
+    def numbered(self, number: int) -> Head | None:
+        return row.head if (row := self._rows.get(number)) else None
+
+    def details(self, number: int) -> Details:
+        return self._rows[number].details
+
+    def insert(
+        self, session: str, base: int | None, shared: int, length: int, rest: Details
+    ) -> int:
+        head = Head(next(self._numbers), session, base, shared, length)
+        self._rows[head.number] = self._by_id[session] = _Row(head, rest)
+        return head.number
+
+    def update(self, number: int, **fields: Any) -> None:
+        row = self._rows[number]
+        if "id" in fields:  # only ever taken away
+            self._by_id.pop(row.head.id, None)
+        row.head = row.head._replace(**{k: fields.pop(k) for k in Head._fields if k in fields})
+        row.details = row.details._replace(**fields)
+
+    def delete(self, number: int) -> None:
+        self._by_id.pop(self._rows.pop(number).head.id, None)
+
+    def most_shared(self, number: int) -> int:
+        return max((r.head.shared for r in self._rows.values() if r.head.base == number), default=0)
+
+    def last(self, head: Head) -> int:
+        return head.shared + len(self._rows[head.number].entries)
+
+    def entries(self, number: int, after: int, until: int) -> list[bytes]:
+        row = self._rows[number]
+        return row.entries[after - row.head.shared : until - row.head.shared]
+
+    def append(self, number: int, after: int, entries: Sequence[bytes]) -> None:
+        self._rows[number].entries += entries
+
+    def truncate(self, head: Head, after: int) -> None:
+        del self._rows[head.number].entries[max(after - head.shared, 0) :]
+
+    def close(self) -> None:
+        self._gate.close()

@@ -1,0 +1,62 @@
+"""The SQLite schema, as numbered steps. A file's format is the number of steps that it has had.
+
+A released step is never edited: add one.
+"""
+
+import sqlite3
+
+from kvist.errors import StoreError
+
+APPLICATION_ID = int.from_bytes(b"Kvst")
+
+MIGRATIONS: dict[int, tuple[str, ...]] = {
+    1: (
+        """CREATE TABLE sessions (
+            number INTEGER PRIMARY KEY AUTOINCREMENT,
+            id TEXT UNIQUE,
+            base INTEGER,
+            shared INTEGER NOT NULL,
+            length INTEGER NOT NULL,
+            leases INTEGER NOT NULL DEFAULT 0,
+            holder TEXT,
+            expires REAL NOT NULL DEFAULT 0,
+            parent INTEGER,
+            inherited INTEGER NOT NULL,
+            created REAL NOT NULL,
+            updated REAL NOT NULL,
+            summary TEXT NOT NULL,
+            origin TEXT NOT NULL
+        )""",
+        "CREATE INDEX forks ON sessions (base, shared) WHERE base IS NOT NULL",
+        "CREATE TABLE entries (key INTEGER PRIMARY KEY, crc INTEGER NOT NULL, body TEXT NOT NULL)",
+    ),
+}
+
+
+def pending(db: sqlite3.Connection, name: str) -> range:
+    """The steps that the file lacks. Only reads, and refuses a foreign file or a newer format."""
+    application, version, tables = db.execute(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if (application != APPLICATION_ID or version < 1) and (application or version or tables):
+        raise StoreError(f"{name}: not a Kvist store, but another program's SQLite database")
+    if version > len(MIGRATIONS):
+        raise StoreError(
+            f"{name}: the store has format {version}, and this Kvist reads up to format "
+            f"{len(MIGRATIONS)}; upgrade Kvist"
+        )
+    return range(version + 1, len(MIGRATIONS) + 1)
+
+
+def migrate(db: sqlite3.Connection, name: str) -> None:
+    """Bring the file up to date, in one transaction."""
+    if not pending(db, name):
+        return
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        for version in pending(db, name):  # again: another process may have come first
+            for statement in MIGRATIONS[version]:
+                db.execute(statement)
+            db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            db.execute(f"PRAGMA user_version = {version}")

@@ -1,0 +1,34 @@
+"""From what a user writes after `store=` or `--store` to a store."""
+
+import os
+import re
+
+from kvist.errors import StoreError
+from kvist.stores.memory import MemoryStore
+from kvist.stores.protocol import Store
+
+# Two letters at least, since C://data is a path. A Path made of a URL keeps only one slash.
+_URL = re.compile(r"\s*([a-z][a-z0-9+.:-]+?)://|\s*(postgres(?:ql)?):[/\\]", re.IGNORECASE)
+
+
+def open_store(where: str | os.PathLike[str] | Store | None) -> Store:
+    """Memory for None or ":memory:", SQLite for a path, and a store as it is."""
+    if isinstance(where, Store):
+        return where
+    if where is None:
+        return MemoryStore()
+    if not isinstance(where, str | os.PathLike):
+        raise StoreError(f"a store is a path or a Store, not {type(where).__name__}")
+    path = os.fsdecode(where)
+    if path == ":memory:":
+        return MemoryStore()
+    if not path.strip():
+        raise StoreError("the store's path is empty; give a file's path, or ':memory:'")
+    if url := _URL.match(path):  # only the scheme is shown: the rest may hold a password
+        raise StoreError(
+            f"{url[1] or url[2]}:// stores are not supported; give the path of a SQLite file"
+        )
+
+    from kvist.stores.sqlite import SqliteStore
+
+    return SqliteStore(path)

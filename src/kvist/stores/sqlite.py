@@ -1,0 +1,137 @@
+"""A store in one SQLite file, which many processes on a machine can share."""
+
+import os
+import sqlite3
+import zlib
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from kvist.stores.sqlite_file import SqliteFile, error_code
+from kvist.stores.table_store import TableStore
+from kvist.stores.tables import STRIDE, Details, Head
+
+_HEADS = f"SELECT {', '.join(Head._fields)} FROM sessions"
+_DETAILS = ", ".join(Details._fields)
+_ENTRIES = "SELECT key, crc, CAST(body AS BLOB) FROM entries"
+
+
+class SqliteStore(TableStore):
+    """Opens the store at `path`, and creates it and its folders if need be."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(os.path.expanduser(path)).absolute()
+        self._file = SqliteFile(self.path)
+        super().__init__(_SqliteTables(self._file))
+
+    def remove(self, session: str) -> None:
+        super().remove(session)
+        self._file.empty_wal()
+
+
+def _checksum(key: int, body: bytes) -> int:
+    return zlib.crc32(body, zlib.crc32(key.to_bytes(8)))
+
+
+class _SqliteTables:
+    def __init__(self, file: SqliteFile) -> None:
+        self._file = file
+        self.name = file.name
+
+    def transaction(self, *, write: bool) -> AbstractContextManager[None]:
+        return self._file.transaction(write=write)
+
+    def heads(self) -> list[Head]:
+        rows = self._run(f"{_HEADS} WHERE id IS NOT NULL ORDER BY number DESC")
+        return list(map(Head._make, rows))
+
+    def head(self, session: str) -> Head | None:
+        rows = self._run(f"{_HEADS} WHERE id = ?", session)
+        return Head._make(rows[0]) if rows else None
+
+    def numbered(self, number: int) -> Head | None:
+        rows = self._run(f"{_HEADS} WHERE number = ?", number)
+        return Head._make(rows[0]) if rows else None
+
+    def details(self, number: int) -> Details:
+        [row] = self._run(f"SELECT {_DETAILS} FROM sessions WHERE number = ?", number)
+        return Details._make(row)
+
+    def insert(
+        self, session: str, base: int | None, shared: int, length: int, rest: Details
+    ) -> int:
+        values = (session, base, shared, length, *rest)
+        marks = ", ".join("?" * len(values))
+        self._run(
+            f"INSERT INTO sessions (id, base, shared, length, {_DETAILS}) VALUES ({marks})", *values
+        )
+        return int(self._run("SELECT last_insert_rowid()")[0][0])
+
+    def update(self, number: int, **fields: str | float | None) -> None:
+        settings = ", ".join(f"{column} = ?" for column in fields)
+        self._run(f"UPDATE sessions SET {settings} WHERE number = ?", *fields.values(), number)
+
+    def delete(self, number: int) -> None:
+        self._run("DELETE FROM sessions WHERE number = ?", number)
+
+    def most_shared(self, number: int) -> int:
+        return self._run("SELECT max(shared) FROM sessions WHERE base = ?", number)[0][0] or 0
+
+    def last(self, head: Head) -> int:
+        zero = head.number * STRIDE
+        rows = self._unless_corrupt(
+            "SELECT key FROM entries WHERE key > ? AND key < ? ORDER BY key DESC LIMIT 1",
+            zero + head.length,
+            zero + STRIDE,
+        )
+        if rows is None:  # the first place that cannot be read counts as an entry, a damaged one
+            return head.length + len(self._one_by_one(zero + head.length, zero + STRIDE - 1)) + 1
+        return rows[0][0] - zero if rows else head.length
+
+    def entries(self, number: int, after: int, until: int) -> list[bytes]:
+        start, stop = number * STRIDE + after, number * STRIDE + until
+        rows = self._unless_corrupt(f"{_ENTRIES} WHERE key > ? AND key <= ?", start, stop)
+        if rows is None:
+            rows = self._one_by_one(start, stop)
+        sound = []
+        for expected, (key, crc, body) in enumerate(rows, start + 1):
+            if key != expected or body is None or crc != _checksum(key, body):
+                break
+            sound.append(body)
+        return sound
+
+    def append(self, number: int, after: int, entries: Sequence[bytes]) -> None:
+        keyed = enumerate(entries, number * STRIDE + after + 1)
+        self._file.db.executemany(
+            "INSERT INTO entries VALUES (?, ?, CAST(? AS TEXT))",
+            [(key, _checksum(key, body), body) for key, body in keyed],
+        )
+
+    def truncate(self, head: Head, after: int) -> None:
+        zero = head.number * STRIDE
+        self._run("DELETE FROM entries WHERE key > ? AND key < ?", zero + after, zero + STRIDE)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _run(self, statement: str, *values: object) -> list[Any]:
+        return self._file.db.execute(statement, values).fetchall()
+
+    def _unless_corrupt(self, query: str, *values: int) -> list[Any] | None:
+        try:
+            return self._run(query, *values)
+        except sqlite3.DatabaseError as error:
+            if error_code(error) != sqlite3.SQLITE_CORRUPT:
+                raise
+            return None
+
+    def _one_by_one(self, start: int, stop: int) -> list[Any]:
+        """The rows up to a corrupt page. A scan cannot tell which entry it broke at, and also
+        breaks at a page that only borders on its range."""
+        rows = []
+        for key in range(start + 1, stop + 1):
+            if not (found := self._unless_corrupt(f"{_ENTRIES} WHERE key = ?", key)):
+                break
+            rows += found
+        return rows

@@ -1,0 +1,93 @@
+"""What a medium supplies for `TableStore` to make a store of it: rows, and no rules."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+# A session's number times this, plus a count, is unique in the store: an entry's key, an epoch.
+STRIDE = 2**32
+
+
+class Head(NamedTuple):
+    """Where a session's entries are, and who may add to them.
+
+    Entries 1 to `shared` are those of session number `base`, which itself wrote the last of them.
+    A removed session has no `id`, and stays for as long as it is some fork's base. `length` is
+    exact without a `holder`; with one it is a lower bound, which spares most commits a write.
+    """
+
+    number: int
+    id: str | None
+    base: int | None
+    shared: int
+    length: int
+    leases: int = 0
+    holder: str | None = None
+    expires: float = 0.0
+
+    @property
+    def epoch(self) -> int:
+        return self.number * STRIDE + self.leases
+
+
+class Details(NamedTuple):
+    """The rest of a session's row. `parent` is a number; `summary` and `origin` are JSON."""
+
+    parent: int | None
+    inherited: int
+    created: float
+    updated: float
+    summary: str
+    origin: str
+
+
+class Tables(Protocol):
+    """All methods but `close` are called inside `transaction`."""
+
+    name: str
+
+    def transaction(self, *, write: bool) -> AbstractContextManager[object]:
+        """One consistent view. A write shuts out all other writers, and is durable at its end."""
+        ...
+
+    def heads(self) -> list[Head]:
+        """Those of all sessions that are not removed."""
+        ...
+
+    def head(self, session: str) -> Head | None: ...
+
+    def numbered(self, number: int) -> Head | None: ...
+
+    def details(self, number: int) -> Details: ...
+
+    def insert(
+        self, session: str, base: int | None, shared: int, length: int, rest: Details
+    ) -> int:
+        """Add a row, under a number that was never used before."""
+        ...
+
+    def update(self, number: int, **fields: str | float | None) -> None:
+        """Set fields of `Head` and `Details`."""
+        ...
+
+    def delete(self, number: int) -> None: ...
+
+    def most_shared(self, number: int) -> int:
+        """The greatest `shared` among the sessions with this base, or 0."""
+        ...
+
+    def last(self, head: Head) -> int:
+        """The number of the session's last entry, sound or not, and at least `head.length`."""
+        ...
+
+    def entries(self, number: int, after: int, until: int) -> list[bytes]:
+        """A range of the session's own entries, cut short before a damaged or missing one."""
+        ...
+
+    def append(self, number: int, after: int, entries: Sequence[bytes]) -> None: ...
+
+    def truncate(self, head: Head, after: int) -> None:
+        """Erase the session's own entries that follow `after`."""
+        ...
+
+    def close(self) -> None: ...

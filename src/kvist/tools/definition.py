@@ -12,7 +12,7 @@ from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
 
 from kvist.core.conversation import ToolSpec
 from kvist.errors import BadValueError, KvistError, unknown
-from kvist.language.schema import fit_arguments
+from kvist.language.schema import fit_arguments, try_arguments
 from kvist.tools.hints import Hints, docstring_of, hints_of, layers, name_of
 from kvist.tools.signature import Signature, result_schema, signature_of
 from kvist.values import Json, to_json
@@ -72,16 +72,16 @@ class Tool:
         copy = to_json(arguments, "the arguments")
         if not isinstance(copy, dict):
             raise BadValueError("the arguments must be a JSON object")
-        positional, keywords = self._arrange(copy, injected)
+        for name in copy.keys() & {*self._injected, *self._hints.fixed}:
+            raise BadValueError(f"argument {name!r} is not the caller's to give")
+        fitted = fit_arguments(_without_blanks(copy, self.parameters), self.parameters)
+        positional, keywords = self._arrange(fitted, injected)
         return functools.partial(_telling_async(self.function), *positional, **keywords)
 
     def _arrange(
         self, arguments: dict[str, Json], injected: Mapping[str, object]
     ) -> tuple[list[Any], dict[str, Any]]:
-        for name in (*self._injected, *self._hints.fixed):
-            if name in arguments:
-                raise BadValueError(f"argument {name!r} is not the caller's to give")
-        return [], {**fit_arguments(arguments, self.parameters), **injected}
+        return [], {**arguments, **injected}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -130,7 +130,7 @@ def tool(function: Any = None, /, **options: Unpack[_Options]) -> Any:
         return type(function)(tool(function.__func__, **options))
     if not callable(function):
         raise KvistError(f"tool() takes a function, and its options by keyword, not {function!r}")
-    merged = _options_of(function) | options
+    merged: dict[str, Any] = {**_options_of(function), **options}
     _check_options(**{"name": name_of(function), **merged})
     twin = _twin(function)
     setattr(twin, _OPTIONS, merged)
@@ -163,8 +163,20 @@ def _options_of(function: Callable[..., Any]) -> dict[str, Any]:
     return cast(dict[str, Any], getattr(next(marked, None), _OPTIONS, {}))
 
 
+def _without_blanks(arguments: dict[str, Json], parameters: Json) -> dict[str, Json]:
+    """Models write null for "leave it out", also where null is not allowed."""
+    nulls = {name: None for name, value in arguments.items() if value is None}
+    if not nulls:
+        return arguments
+    _, faults = try_arguments(nulls, parameters)
+    blank = nulls.keys() & {fault.path[0] for fault in faults if fault.path}
+    return {name: value for name, value in arguments.items() if name not in blank}
+
+
 def _telling_async(function: Callable[..., Any]) -> Callable[..., Any]:
     """`inspect` does not see that an object is async when its `__call__` is."""
+    if type(function) is functools.partial:
+        return functools.partial(_telling_async(function.func), *function.args, **function.keywords)
     if inspect.iscoroutinefunction(type(function).__call__):
         return cast(Callable[..., Any], function.__call__)  # type: ignore[operator]
     return function

@@ -39,7 +39,8 @@ def layers(function: Any) -> Iterator[Any]:
 
 def name_of(function: Callable[..., Any]) -> str:
     outer = _without_partials(function)
-    return str(getattr(outer, "__name__", type(outer).__name__)).strip("<>")
+    name = getattr(outer, "__name__", None)
+    return name.strip("<>") if isinstance(name, str) else type(outer).__name__
 
 
 def docstring_of(function: Callable[..., Any]) -> str:

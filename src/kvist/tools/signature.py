@@ -7,14 +7,17 @@ from collections.abc import Callable, Mapping
 from inspect import Parameter, ismethod
 from typing import TYPE_CHECKING, Annotated, Any, NotRequired
 
-from kvist.errors import BadValueError, KvistError
-from kvist.tools.arguments import validate
+import msgspec
+
+from kvist.errors import BadValueError, KvistError, describe
+from kvist.language.conversions import preview
 from kvist.tools.hints import alternatives, docstring_of, hints_of
 from kvist.values import Json, to_json
 
 if TYPE_CHECKING:
-    from pydantic import TypeAdapter
+    from pydantic import TypeAdapter, ValidationError
 
+_MAX_FAULTS_SHOWN = 10
 _HOLD_A_SCHEMA = {"items", "additionalProperties", "propertyNames", "contentSchema", "not"}
 _HOLD_A_LIST = {"anyOf", "oneOf", "allOf", "prefixItems"}
 _HOLD_A_MAP = {"properties", "patternProperties"}
@@ -49,9 +52,17 @@ class Signature:
     def arrange(
         self, arguments: dict[str, Json], injected: Mapping[str, object]
     ) -> tuple[list[Any], dict[str, Any]]:
-        """The positional and keyword arguments of a call. This may change `arguments`."""
-        reserved = self.hints.fixed.union(self.hints.injected)
-        values = validate(self._adapter, self.schema, arguments, reserved) | dict(injected)
+        """The positional and keyword arguments of a call, in the types that were annotated."""
+        from pydantic import ValidationError
+
+        try:
+            # As JSON text, so that strict models also take a date or an enum in its JSON form.
+            values = self._adapter.validate_json(msgspec.json.encode(arguments))
+        except ValidationError as error:
+            raise BadValueError(_explain(error)) from None
+        except Exception as error:  # from a validator of the tool's author
+            raise BadValueError(f"the arguments do not fit: {describe(error)}") from error
+        values.update(injected)
         positional = [values.pop(p.name, p.default) for p in self._positional]
         return positional + (values.pop(self._rest.name, []) if self._rest else []), values
 
@@ -137,6 +148,17 @@ def _blame(tool: str, parameters: list[Parameter]) -> KvistError:
     return KvistError(f"tool {tool!r}: its parameters have no JSON form")
 
 
+def _explain(error: "ValidationError") -> str:
+    faults = [
+        f"argument {'.'.join(map(str, fault['loc']))!r}: {fault['msg']}"
+        f" (got {preview(str(fault['input']))})"
+        for fault in error.errors()[:_MAX_FAULTS_SHOWN]
+    ]
+    if (more := error.error_count() - len(faults)) > 0:
+        faults.append(f"and {more} more")
+    return "; ".join(faults)
+
+
 def _read_docstring(docstring: str) -> tuple[str, dict[str, str]]:
     """What the function does, and what each parameter is for."""
     if "\n" not in docstring:
@@ -169,7 +191,9 @@ def _compact(root: dict[str, Json]) -> dict[str, Json]:
     def rewrite(schema: Json, inside: tuple[str, ...]) -> Json:
         if not isinstance(schema, dict):
             return schema
-        rewritten = {}
+        if schema.get("format") == "duration":  # a tool returns one as seconds
+            schema = {**schema, "type": ["number", "string"]}
+        rewritten: dict[str, Json] = {}
         for keyword, value in schema.items():
             if keyword == "$ref" and (name := value.rpartition("/")[2]) in definitions:
                 if name not in inside:

@@ -72,7 +72,7 @@ def _convert(value: Any, depth: int) -> Json:
             return float(value)
         case Mapping():
             return _convert_mapping(value, depth)
-        case list() | tuple() | deque() | MappingView():
+        case list() | tuple() | deque() | range() | MappingView():
             return [_convert_part(n, item, depth) for n, item in enumerate(value)]  # type: ignore[arg-type]
         case set() | frozenset():
             items = _convert(list(value), depth)
@@ -124,6 +124,6 @@ def _simpler(value: Any) -> object:
                 return value.model_dump(mode="json", by_alias=True)
             except ValueError:
                 return dict(value)  # the walk then finds the field at fault
-        if hasattr(value, "tolist"):
+        if hasattr(type(value), "tolist"):
             return value.tolist()
     raise _UnstorableError(f"a {type(value).__name__} is not JSON")

@@ -41,7 +41,7 @@ class ToolUse(Record, frozen=True, tag_field="do", tag="tool"):
     """A call of a tool. A model's `arguments` may be its raw JSON text, which the engine reads."""
 
     name: str
-    arguments: Json = {}  # noqa: RUF012 - msgspec copies it
+    arguments: Json = {}
     id: str = ""
 
 

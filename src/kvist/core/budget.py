@@ -1,0 +1,69 @@
+"""Limits on a turn, and the meters that count against them."""
+
+from dataclasses import dataclass, field
+
+from kvist.core.conversation import Record, Usage
+from kvist.errors import KvistError
+
+_LOOP_LIMIT = 100
+
+
+class Budget(Record, frozen=True, omit_defaults=False):
+    """What one turn may spend, children and resumes included. None is no limit.
+
+    `calls` counts model calls. `seconds` counts the time spent in models and tools, not the time
+    spent waiting for a person or a timer.
+    """
+
+    calls: int | None = 100
+    tokens: int | None = None
+    dollars: float | None = None
+    seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in self.__struct_fields__:
+            limit = getattr(self, name)
+            kinds = (int,) if name in ("calls", "tokens") else (int, float)
+            if limit is not None and not (type(limit) in kinds and 0 <= limit < 2**63):
+                number = "a whole number" if kinds == (int,) else "a number"
+                raise KvistError(f"Budget's {name} is {number} from 0 up or None, not {limit!r}")
+
+    @property
+    def _passes(self) -> int:
+        """The limit on a loop that need not call a model. Raising `calls` raises it too."""
+        return max(_LOOP_LIMIT, self.calls or 0)
+
+
+@dataclass(slots=True)
+class Meter:
+    """Spending against one budget. `asked` also counts the model calls still in flight."""
+
+    budget: Budget
+    usage: Usage = field(default_factory=Usage)
+    asked: int = 0
+    seconds: float = 0.0
+    unpriced: bool = False
+
+    def charge(self, usage: Usage) -> None:
+        self.usage += usage
+        if usage.dollars is None and usage.tokens:
+            self.unpriced = True
+
+    def out_of_time(self) -> str | None:
+        if self.budget.seconds is not None and self.seconds >= self.budget.seconds:
+            return f"the budget of {self.budget.seconds:g} seconds is used up"
+        return None
+
+    def exhausted(self) -> str | None:
+        """Why no further model call may start, if that is so."""
+        budget = self.budget
+        if budget.calls is not None and self.asked >= budget.calls:
+            return f"the budget of {budget.calls} model calls is used up"
+        if budget.tokens is not None and self.usage.tokens >= budget.tokens:
+            return f"the budget of {budget.tokens} tokens is used up"
+        if budget.dollars is not None:
+            if self.unpriced:
+                return "the model's price is unknown, so a budget in dollars cannot be kept"
+            if (self.usage.dollars or 0) >= budget.dollars:
+                return f"the budget of {budget.dollars:g} dollars is used up"
+        return self.out_of_time()

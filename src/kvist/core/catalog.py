@@ -1,0 +1,40 @@
+"""What the deciders ask of today's code. Every answer is worked out without I/O."""
+
+from typing import NamedTuple, Protocol
+
+from kvist.core.budget import Budget
+from kvist.core.context import Setup
+from kvist.core.directives import Job
+from kvist.core.state import AgentStack, Stack, State
+from kvist.values import Json
+
+
+class Plan(NamedTuple):
+    """How a call is to be run, with its arguments as they will be logged."""
+
+    arguments: dict[str, Json]
+    approve: bool
+    idempotent: bool
+
+
+class Catalog(Protocol):
+    """A `BadValueError` is the fault of the model or the program. Any other `KvistError` is the
+    app's, and halts the turn until that is mended."""
+
+    def plan(self, state: State, stack: Stack, tool: str, arguments: Json) -> Plan | Job:
+        """Check a call. A tool that is an agent gives a job."""
+        ...
+
+    def setup(self, state: State, stack: AgentStack) -> Setup: ...
+
+    def prompt(self, state: State, job: Job) -> str: ...
+
+    def budget(self, agent: str) -> Budget | None: ...
+
+    def output(self, agent: str, answer: Json) -> Json:
+        """Check an answer against the agent's output type."""
+        ...
+
+    def sequel(self, job: Job, result: Json) -> Job | None:
+        """The job that follows in a chain of tasks."""
+        ...

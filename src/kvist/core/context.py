@@ -1,0 +1,159 @@
+"""A stack's conversation, and the part of it that fits in a model's context."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import overload
+
+import msgspec
+
+from kvist.core.conversation import Message, Record, ToolSpec
+from kvist.values import Json
+
+# Few enough for code and for most languages. A model that still refuses is sent less.
+_CHARACTERS_PER_TOKEN = 3
+_MESSAGE_OVERHEAD = 16
+_SHORTEST_EXCERPT = 200
+
+
+class Setup(Record, frozen=True):
+    """An agent's config as a model call uses it. An agent that is a function has no `model`."""
+
+    instructions: str = ""
+    model: str = ""
+    tools: tuple[ToolSpec, ...] = ()
+    output: dict[str, Json] = msgspec.field(default_factory=dict)
+    window: int = 0
+
+    def room(self) -> int | None:
+        """The characters left for messages, once the reply and the fixed part have theirs."""
+        if not self.window:
+            return None
+        fixed = len(self.instructions) + len(msgspec.json.encode(self.tools))
+        return max(self.window * 7 // 8 * _CHARACTERS_PER_TOKEN - fixed, 1)
+
+
+@dataclass(slots=True)
+class Conversation:
+    """All of a stack's messages. `pinned` is the current request, which is never trimmed away.
+
+    `skip` and `clip` are those of the last model call, and `weight` the size of what they leave.
+    """
+
+    messages: list[Message] = field(default_factory=list)
+    call_ids: set[str] = field(default_factory=set)
+    pinned: int = 0
+    skip: int = 0
+    clip: int = 0
+    weight: int = 0
+
+    def add(self, message: Message) -> None:
+        self.messages.append(message)
+        self.weight += _weigh(message, self.clip)
+
+    def add_request(self, text: str) -> None:
+        if self.pinned < self.skip:
+            self.weight -= _weigh(self.messages[self.pinned], self.clip)
+        self.pinned = len(self.messages)
+        self.add(Message("user", text))
+
+    def replace_request(self, text: str) -> None:
+        old, new = self.messages[self.pinned], Message("user", text)
+        self.messages = self.messages.copy()  # earlier requests still look at the old list
+        self.messages[self.pinned] = new
+        self.weight += _weigh(new, self.clip) - _weigh(old, self.clip)
+
+    def trim(self, skip: int, clip: int) -> None:
+        if (skip, clip) != (self.skip, self.clip):
+            self.skip, self.clip, self.weight = skip, clip, self._weight_with(skip, clip)
+
+    def shrinks(self, skip: int, clip: int) -> bool:
+        return self._weight_with(skip, clip) < self.weight
+
+    def view(self) -> "View":
+        return View(self.messages, self.pinned, self.skip, self.clip)
+
+    def fit(self, room: int | None) -> tuple[int, int]:
+        """The `skip` and `clip` that bring the conversation within `room` characters, or closest.
+
+        It trims to well under the limit, so that the next calls share a prefix with this one.
+        """
+        if room is None:
+            return 0, 0
+        clip = max(room // 4, _SHORTEST_EXCERPT)
+        if self.weight <= room and not 0 < self.clip < clip:
+            return self.skip, self.clip
+        messages, pinned = self.messages, self.pinned
+        weight = _weigh(messages[pinned], 0)
+        skip = len(messages)
+        for index in range(len(messages) - 1, self.skip - 1, -1):
+            weight += 0 if index == pinned else _weigh(messages[index], clip)
+            if weight > room * 3 // 4 and skip < len(messages):
+                break
+            # Cut only before a whole exchange, and so that a person speaks first.
+            role = messages[index].role
+            if role == "user" or (role == "assistant" and index > pinned):
+                skip = index
+        excess = self._weight_with(skip, clip) - room
+        results = [min(len(m.text), clip) for m in messages[skip:] if m.role == "tool"]
+        if excess > 0 and results:
+            clip = max((sum(results) - excess) // len(results), _SHORTEST_EXCERPT)
+        return skip, clip
+
+    def _weight_with(self, skip: int, clip: int) -> int:
+        return sum(_weigh(m, clip) for m in View(self.messages, self.pinned, skip, 0))
+
+
+class View(Sequence[Message]):
+    """The messages of one request. It copies nothing, so a long conversation costs no more."""
+
+    __slots__ = ("_clip", "_first", "_indices", "_messages")
+
+    def __init__(self, messages: list[Message], pinned: int, skip: int, clip: int) -> None:
+        self._messages, self._clip = messages, clip
+        self._first = pinned if pinned < skip else skip
+        self._indices = range(skip - (pinned < skip), len(messages))
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    @overload
+    def __getitem__(self, position: int) -> Message: ...
+    @overload
+    def __getitem__(self, position: slice) -> list[Message]: ...
+    def __getitem__(self, position: int | slice) -> Message | list[Message]:
+        if isinstance(position, slice):
+            return [self._at(index) for index in self._indices[position]]
+        return self._at(self._indices[position])
+
+    def __iter__(self) -> Iterator[Message]:
+        if self._clip or self._indices.start:
+            return map(self._at, self._indices)
+        return iter(self._messages[: len(self)])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+    def _at(self, index: int) -> Message:
+        message = self._messages[self._first if index == self._indices.start else index]
+        if message.role == "tool" and 0 < self._clip < len(message.text):
+            return msgspec.structs.replace(message, text=_excerpt(message.text, self._clip))
+        return message
+
+
+def _excerpt(text: str, length: int) -> str:
+    """The start and the end of `text`, in exactly `length` characters with the mark between."""
+    mark = f"\n[... excerpt: the middle of {len(text)} characters is left out ...]\n"
+    tail = (length - len(mark)) // 4
+    return text[: length - len(mark) - tail] + mark + text[len(text) - tail :]
+
+
+def _weigh(message: Message, clip: int) -> int:
+    length = len(message.text)
+    if clip and message.role == "tool":
+        length = min(length, clip)
+    if message.calls:
+        length += len(msgspec.json.encode(message.calls))
+    return length + _MESSAGE_OVERHEAD

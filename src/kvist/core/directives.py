@@ -1,0 +1,58 @@
+"""What a tool may return in place of a value. A tool never waits: it tells the engine to."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from kvist.core.conversation import Record, ToolUse
+from kvist.errors import KvistError
+from kvist.values import Json
+
+
+class Job(Record, frozen=True):
+    """Work for an agent: a prompt, or a task with its parameters.
+
+    It gets a fresh stack, unless it continues the agent's `main` one.
+    """
+
+    agent: str
+    prompt: str = ""
+    task: str = ""
+    parameters: dict[str, Json] = {}  # noqa: RUF012 - msgspec copies it
+    main: bool = False
+
+
+class Ask(Record, frozen=True, tag_field="do", tag="ask"):
+    """Put a question to the person. Their answer becomes the tool's result."""
+
+    text: str
+    choices: Sequence[str] | None = None
+
+
+class Wait(Record, frozen=True, tag_field="do", tag="wait"):
+    """Set a timer that outlives the process, and `then` call a tool."""
+
+    seconds: float
+    then: ToolUse | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.seconds, int | float) or not 0 <= self.seconds < math.inf:
+            raise KvistError(f"Wait takes a number of seconds from 0 up, not {self.seconds!r}")
+        if not isinstance(self.then, ToolUse | None):
+            raise KvistError(f"Wait's then= takes a ToolUse, not {self.then!r}")
+
+
+class Delegate(Record, frozen=True, tag_field="do", tag="delegate"):
+    """Hand a job to an agent. Its result becomes the tool's."""
+
+    job: Job
+
+
+class Finish(Record, frozen=True, tag_field="do", tag="finish"):
+    """End the calling agent's task, with this answer or this error."""
+
+    answer: Json = None
+    error: str | None = None
+
+
+Directive: TypeAlias = ToolUse | Ask | Wait | Delegate | Finish

@@ -1,0 +1,260 @@
+"""The entries of a log. They are the stored format: add fields with defaults, and change none.
+
+`stack` names the program, loop pass or agent conversation that an entry belongs to. `slot` tells
+apart the calls that one model reply made.
+"""
+
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from kvist.core.budget import Budget
+from kvist.core.conversation import Record, ToolSpec, ToolUse, Usage
+from kvist.core.directives import Directive, Job
+from kvist.values import Json
+
+
+class Entry(Record, frozen=True, kw_only=True, tag_field="kind", tag=True):
+    """One fact in a log. `seq` counts from 1, and `time` is in seconds since 1970."""
+
+    seq: int = 0
+    time: float = 0.0
+    stack: str = ""
+
+    @property
+    def kind(self) -> str:
+        return type(self).__name__
+
+
+# Turns
+
+
+class TurnStart(Entry, frozen=True, kw_only=True):
+    """A program in line syntax, compiled from `source`; or jobs for agents."""
+
+    source: str = ""
+    program: str | None = None
+    jobs: tuple[Job, ...] = ()
+    budget: Budget
+
+
+class Halt(Entry, frozen=True, kw_only=True):
+    """The turn can go no further until someone resumes it."""
+
+    status: Literal["limit", "failed"]
+    reason: str
+
+
+class Resume(Entry, frozen=True, kw_only=True):
+    budget: Budget | None = None
+
+
+class TurnEnd(Entry, frozen=True, kw_only=True):
+    status: Literal["done", "failed", "cancelled"]
+    error: str | None = None
+
+
+# Programs
+
+
+class ScopeChange(Entry, frozen=True, kw_only=True):
+    """What was done to the scope from outside a program."""
+
+    values: dict[str, Json] = msgspec.field(default_factory=dict)
+    removed: tuple[str, ...] = ()
+
+
+class Say(Entry, frozen=True, kw_only=True):
+    text: str
+
+
+class Assign(Entry, frozen=True, kw_only=True):
+    name: str
+    value: Json
+
+
+class Choice(Entry, frozen=True, kw_only=True):
+    """Whether the body of the `if` or `repeat` on `line` runs next."""
+
+    line: int
+    enter: bool
+    count: int | None = None
+
+
+class Each(Entry, frozen=True, kw_only=True):
+    items: list[Json]
+
+
+class Pass(Entry, frozen=True, kw_only=True):
+    """One pass of an `each` starts, on a stack of its own."""
+
+    index: int
+
+
+class Stop(Entry, frozen=True, kw_only=True):
+    """The program reached `done`, or a value that it cannot use."""
+
+    error: str | None = None
+
+
+# Agents
+
+
+class TaskDefinition(Entry, frozen=True, kw_only=True):
+    agent: str
+    prompt: str
+    task: str = ""
+    budget: Budget | None = None
+
+
+class Config(Entry, frozen=True, kw_only=True):
+    """How an agent's config differs from the last one logged. None is unchanged."""
+
+    agent: str
+    instructions: str | None = None
+    model: str | None = None
+    tools: tuple[ToolSpec, ...] | None = None
+    output: dict[str, Json] | None = None
+    window: int | None = None
+
+
+class Configure(Entry, frozen=True, kw_only=True):
+    """A change to an agent, for this session. With `templated`, `instructions` is a template."""
+
+    agent: str
+    instructions: str | None = None
+    templated: bool = False
+    task: str | None = None
+    tools: tuple[str, ...] | None = None
+    model: str | None = None
+
+
+class OutsideInput(Entry, frozen=True, kw_only=True):
+    """A message for an agent, which it reads before its next model call."""
+
+    agent: str
+    text: str
+
+
+class AskOracle(Entry, frozen=True, kw_only=True):
+    """A model call, `delay` seconds from now.
+
+    The request is the last `Config` and the stack's conversation, without its first `skip`
+    messages and with tool results cut to `clip` characters.
+    """
+
+    skip: int = 0
+    clip: int = 0
+    delay: float = 0.0
+
+
+class OracleResponse(Entry, frozen=True, kw_only=True):
+    text: str = ""
+    calls: tuple[ToolUse, ...] = ()
+    stop: Literal["complete", "cut_off", "refused", "paused"] = "complete"
+    usage: Usage | None = None
+    extras: dict[str, Json] | None = None
+    model: str = ""
+    seconds: float = 0.0
+
+
+class OracleFailure(Entry, frozen=True, kw_only=True):
+    """A model call gave no reply. The causes are `OracleError`'s, and `fault` for any other."""
+
+    error: str
+    cause: Literal["outage", "overflow", "rejected", "fault"]
+    retry_after: float | None = None
+    seconds: float = 0.0
+
+
+class Correction(Entry, frozen=True, kw_only=True):
+    """The model is told why its answer does not fit the agent's output type."""
+
+    text: str
+
+
+class TaskResult(Entry, frozen=True, kw_only=True):
+    """A task ended. In a chain, `then` is the next one."""
+
+    value: Json = None
+    error: str | None = None
+    then: Job | None = None
+
+
+# Calls of tools, people and agents
+
+
+class ToolCall(Entry, frozen=True, kw_only=True):
+    """Committed just before the function starts."""
+
+    slot: int = 0
+    tool: str
+    arguments: dict[str, Json]
+    key: str = ""
+
+
+class ToolResult(Entry, frozen=True, kw_only=True):
+    """What a tool gave, or why it did not run. `changes` take effect together with it."""
+
+    slot: int = 0
+    tool: str
+    value: Json = None
+    error: str | None = None
+    then: Directive | None = None
+    changes: tuple[Configure | OutsideInput, ...] = ()
+    seconds: float = 0.0
+
+
+class Interrupted(Entry, frozen=True, kw_only=True):
+    """An attempt ended with no result, or an approval lapsed. With no slot, it was a model call."""
+
+    slot: int | None = None
+    cause: Literal["stopped", "timeout", "error", "forked"]
+    detail: str = ""
+    seconds: float = 0.0
+
+
+class Wake(Entry, frozen=True, kw_only=True):
+    """A timer ran out."""
+
+    slot: int = 0
+
+
+class AskHuman(Entry, frozen=True, kw_only=True):
+    slot: int = 0
+    form: Literal["ask", "approve", "doubt"]
+    text: str
+    choices: tuple[str, ...] = ()
+    tool: str | None = None
+    arguments: dict[str, Json] | None = None
+
+
+class HumanResponse(Entry, frozen=True, kw_only=True):
+    question: str
+    text: str
+
+
+class AgentCall(Entry, frozen=True, kw_only=True):
+    slot: int = 0
+    job: Job
+
+
+class AgentResult(Entry, frozen=True, kw_only=True):
+    slot: int = 0
+    agent: str
+    value: Json = None
+    error: str | None = None
+
+
+AnyEntry: TypeAlias = (
+    TurnStart | Halt | Resume | TurnEnd
+    | ScopeChange | Say | Assign | Choice | Each | Pass | Stop
+    | TaskDefinition | Config | Configure | OutsideInput
+    | AskOracle | OracleResponse | OracleFailure | Correction | TaskResult
+    | ToolCall | ToolResult | Interrupted | Wake
+    | AskHuman | HumanResponse | AgentCall | AgentResult
+)  # fmt: skip
+
+encode = msgspec.json.Encoder().encode
+_decoder: "msgspec.json.Decoder[AnyEntry]" = msgspec.json.Decoder(AnyEntry)
+decode = _decoder.decode

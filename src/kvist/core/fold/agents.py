@@ -1,0 +1,212 @@
+"""Folding an agent's entries: its tasks, its conversation and its config."""
+
+from msgspec.structs import asdict, replace
+
+from kvist.core.budget import Meter
+from kvist.core.context import Setup
+from kvist.core.conversation import Message, ToolUse, Usage
+from kvist.core.directives import Finish, Job
+from kvist.core.entries import (
+    AskOracle,
+    Config,
+    Configure,
+    Correction,
+    Interrupted,
+    OracleFailure,
+    OracleResponse,
+    OutsideInput,
+    TaskDefinition,
+    TaskResult,
+)
+from kvist.core.state import AgentStack, Call, Outcome, State
+from kvist.values import as_text
+
+_ONE_CALL = Usage(calls=1)
+_CUT_OFF = OracleFailure(error="the model's reply was cut off before its end", cause="fault")
+
+
+def assign(state: State, job: Job, label: str, meters: tuple[Meter, ...]) -> AgentStack:
+    """Give a job to its agent's main stack, or to a new one."""
+    stack = _main_stack(state, job.agent) if job.main else None
+    stack = stack or AgentStack(f"{job.agent}#{label}", job.agent)
+    stack.job, stack.meters, stack.tasks = job, meters, 0
+    state.activate(stack)
+    return stack
+
+
+def define_task(state: State, entry: TaskDefinition) -> None:
+    stack = state.agent_stack(entry.stack)
+    stack.agent = entry.agent
+    if stack.job:
+        _read_inbox(stack)
+    else:  # woken by a message, which is the prompt
+        del stack.inbox[0]
+    stack.working_on, stack.job = stack.job or Job(entry.agent), None
+    stack.tasks += 1
+    stack.corrections = 0
+    stack.conversation.add_request(entry.prompt)
+    if entry.budget and not state.turns[-1].new_budget:
+        stack.meters += (Meter(entry.budget),)
+
+
+def log_config(state: State, entry: Config) -> None:
+    fields = asdict(entry)
+    changed = {name: fields[name] for name in Setup.__struct_fields__ if fields[name] is not None}
+    state.setups[entry.agent] = replace(state.setups.get(entry.agent, Setup()), **changed)
+
+
+def steer(state: State, entry: Configure | OutsideInput) -> None:
+    if isinstance(entry, OutsideInput):
+        stack = _main_stack(state, entry.agent)
+        stack.inbox.append(entry.text)
+        if stack.id not in state.active and state.open_turn:
+            stack.meters = (state.open_turn.meter,)
+        state.activate(stack)
+        return
+    changed = {name: value for name, value in asdict(entry).items() if value is not None}
+    if entry.instructions is None:
+        del changed["templated"]
+    state.changes[entry.agent] = replace(state.changes.get(entry.agent, entry), **changed)
+    if entry.task is not None:
+        _change_task(state, entry.agent, entry.task)
+
+
+def ask_oracle(state: State, entry: AskOracle) -> None:
+    stack = state.agent_stack(entry.stack)
+    assert not stack.asking and not stack.calls, "the agent is not ready for a model call"
+    setup = state.setups[stack.agent]
+    if setup is not stack.setup:
+        same_model = (setup.model, setup.window) == (stack.setup.model, stack.setup.window)
+        if not (same_model and stack.room):
+            stack.room = setup.room()
+        stack.setup = setup
+    _read_inbox(stack)
+    stack.conversation.trim(entry.skip, entry.clip)
+    stack.asking, stack.failure, stack.finish = entry.seq, None, None
+    state.in_flight[entry.seq] = entry
+    _count_asked(stack, 1)
+
+
+def take_response(state: State, entry: OracleResponse) -> None:
+    stack = _stop_asking(state, entry)
+    stack.failures = 0
+    if stack.setup.model:
+        usage = entry.usage or _ONE_CALL
+        state.usage += usage
+        for meter in stack.meters:
+            meter.charge(usage)
+    if entry.stop == "cut_off":
+        stack.failure = _CUT_OFF
+    elif entry.stop == "refused":
+        stack.finish = Finish(error=f"the model refused: {entry.text or 'it gave no reason'}")
+    else:
+        uses = tuple(map(_well_formed, entry.calls))
+        stack.conversation.add(Message("assistant", entry.text, uses, extras=entry.extras))
+        for slot, use in enumerate(entry.calls):
+            stack.conversation.call_ids.add(use.id)
+            stack.calls[slot] = Call(use.name, use.arguments)
+        if not uses and entry.stop == "complete":
+            stack.finish = Finish(entry.text)
+
+
+def take_failure(state: State, entry: OracleFailure | Interrupted) -> None:
+    stack = _stop_asking(state, entry)
+    _count_asked(stack, -1)
+    if isinstance(entry, OracleFailure):
+        stack.failure = entry
+        if entry.cause == "overflow":
+            stack.room = stack.conversation.weight // 2
+        else:
+            stack.failures += 1
+
+
+def take_results(stack: AgentStack) -> None:
+    """Once every call of a reply is settled, their results join the conversation in call order."""
+    if any(call.phase != "settled" for call in stack.calls.values()):
+        return
+    uses = stack.conversation.messages[-1].calls
+    for use, call in zip(uses, stack.calls.values(), strict=True):
+        value, error = call.outcome
+        text = as_text(value) if error is None else error
+        stack.conversation.add(Message("tool", text, (), use.id, use.name, error is not None))
+    stack.calls.clear()
+
+
+def correct(state: State, entry: Correction) -> None:
+    stack = state.agent_stack(entry.stack)
+    stack.conversation.add(Message("user", entry.text))
+    stack.corrections += 1
+    stack.finish = None
+
+
+def end_task(state: State, entry: TaskResult) -> None:
+    stack = state.agent_stack(entry.stack)
+    stack.job, stack.working_on, stack.finish, stack.failure = entry.then, None, None, None
+    if entry.then:
+        return
+    if not stack.inbox:
+        del state.active[stack.id], state.stirred[stack.id]
+    outcome, turn = Outcome(entry.value, entry.error), state.turns[-1]
+    if stack.caller:
+        (caller, slot), stack.caller = stack.caller, None
+        caller.calls[slot].phase, caller.calls[slot].outcome = "returned", outcome
+        state.stir(caller)
+    elif stack.id in turn.outcomes:
+        turn.outcomes[stack.id], turn.answered_by[stack.id] = outcome, stack.agent
+
+
+def abandon(stack: AgentStack, status: str) -> None:
+    """The turn has ended. Open calls get a result, so that the conversation can go on later."""
+    for call in stack.calls.values():
+        if call.phase != "settled":
+            fate = "its outcome is unknown" if call.attempts else "it did not run"
+            call.phase = "settled"
+            call.outcome = Outcome(error=f"The call was cancelled (turn {status}); {fate}.")
+    if stack.calls:
+        take_results(stack)
+    _read_inbox(stack)
+    stack.job = stack.working_on = stack.finish = stack.failure = stack.caller = None
+    stack.asking = stack.failures = 0
+
+
+def _main_stack(state: State, agent: str) -> AgentStack:
+    if agent not in state.stacks:
+        state.stacks[agent] = AgentStack(agent, agent)
+    return state.agent_stack(agent)
+
+
+def _change_task(state: State, agent: str, prompt: str) -> None:
+    working = [
+        stack
+        for stack in state.active.values()
+        if isinstance(stack, AgentStack) and stack.agent == agent and stack.working_on
+    ]
+    for stack in working:
+        stack.conversation.replace_request(prompt)
+    if not working:
+        _main_stack(state, agent).conversation.add_request(prompt)
+
+
+def _read_inbox(stack: AgentStack) -> None:
+    for text in stack.inbox:
+        stack.conversation.add(Message("user", text))
+    stack.inbox.clear()
+
+
+def _stop_asking(state: State, entry: OracleResponse | OracleFailure | Interrupted) -> AgentStack:
+    stack = state.agent_stack(entry.stack)
+    del state.in_flight[stack.asking]
+    stack.asking = 0
+    state.spend_time(stack, entry.time, entry.seconds)
+    return stack
+
+
+def _count_asked(stack: AgentStack, calls: int) -> None:
+    if stack.setup.model:
+        for meter in stack.meters:
+            meter.asked += calls
+
+
+def _well_formed(use: ToolUse) -> ToolUse:
+    """Providers refuse a conversation with malformed arguments. The call's result quotes them."""
+    return use if isinstance(use.arguments, dict) else replace(use, arguments={})

@@ -1,0 +1,128 @@
+"""Folding the life of a call, which is the same for programs and for models."""
+
+from kvist.core.conversation import ToolUse
+from kvist.core.directives import Ask, Delegate, Finish, Wait
+from kvist.core.entries import (
+    AgentCall,
+    AgentResult,
+    AskHuman,
+    HumanResponse,
+    Interrupted,
+    ToolCall,
+    ToolResult,
+    Wake,
+)
+from kvist.core.fold import agents, programs
+from kvist.core.questions import read_json, split_verdict
+from kvist.core.state import AgentStack, Call, Outcome, Stack, State
+
+
+def start_tool(state: State, entry: ToolCall) -> None:
+    _, call = _call_of(state, entry)
+    assert call.phase in ("new", "cleared", "doubt"), f"the call is {call.phase}"
+    call.tool, call.arguments, call.key = entry.tool, entry.arguments, entry.key
+    call.phase, call.since = "running", entry.seq
+    call.attempts += 1
+    state.in_flight[entry.seq] = entry
+
+
+def take_result(state: State, entry: ToolResult) -> None:
+    stack, call = _call_of(state, entry)
+    state.in_flight.pop(call.since, None)
+    state.spend_time(stack, entry.time, entry.seconds)
+    for change in entry.changes:
+        agents.steer(state, change)
+    match entry.then:
+        case None:
+            _settle(state, stack, call, Outcome(entry.value, entry.error))
+        case ToolUse():
+            _hop(call, entry.then)
+        case Wait(seconds):
+            call.phase, call.then = "waiting", entry.then
+            state.timers[entry.stack, entry.slot] = entry.time + seconds
+        case Ask() | Delegate():
+            call.phase, call.then = "directed", entry.then
+        case Finish(answer, error):
+            if isinstance(stack, AgentStack):
+                stack.finish = stack.finish or entry.then
+            _settle(state, stack, call, Outcome(answer, error))
+
+
+def interrupt(state: State, entry: Interrupted) -> None:
+    assert entry.slot is not None
+    stack = state.active[entry.stack]
+    call = stack.calls[entry.slot]
+    state.in_flight.pop(call.since, None)
+    state.spend_time(stack, entry.time, entry.seconds)
+    call.phase = "doubt" if call.attempts else "new"
+    call.interruption = entry
+
+
+def wake(state: State, entry: Wake) -> None:
+    del state.timers[entry.stack, entry.slot]
+    stack, call = _call_of(state, entry)
+    assert isinstance(call.then, Wait)
+    if call.then.then:
+        _hop(call, call.then.then)
+    else:
+        _settle(state, stack, call, Outcome(f"Waited {call.then.seconds:g} seconds."))
+
+
+def ask_human(state: State, entry: AskHuman) -> None:
+    _, call = _call_of(state, entry)
+    if entry.tool:
+        call.tool, call.arguments = entry.tool, entry.arguments
+    call.phase = "waiting"
+    state.asked[f"q{entry.seq}"] = entry
+
+
+def take_answer(state: State, entry: HumanResponse) -> None:
+    question = state.asked.pop(entry.question)
+    state.answers[entry.question] = entry.text
+    stack, call = _call_of(state, question)
+    if question.form == "ask":
+        _settle(state, stack, call, Outcome(entry.text))
+        return
+    match split_verdict(entry.text):
+        case "yes" | "retry", _:
+            call.phase, call.since = "cleared", entry.seq
+        case "result", value:
+            _settle(state, stack, call, Outcome(read_json(value, "the result")))
+        case "error", reason:
+            _settle(state, stack, call, Outcome(error=reason))
+        case _, reason:
+            refusal = f"the person refused the call of {call.tool}" + (reason and f": {reason}")
+            _settle(state, stack, call, Outcome(error=refusal))
+
+
+def call_agent(state: State, entry: AgentCall) -> None:
+    stack, call = _call_of(state, entry)
+    call.phase, call.agent = "waiting", entry.job.agent
+    agents.assign(state, entry.job, str(entry.seq), stack.meters).caller = stack, entry.slot
+
+
+def take_agent_result(state: State, entry: AgentResult) -> None:
+    _settle(state, *_call_of(state, entry), Outcome(entry.value, entry.error))
+
+
+def _call_of(
+    state: State, entry: ToolCall | ToolResult | Wake | AskHuman | AgentCall | AgentResult
+) -> tuple[Stack, Call]:
+    stack = state.active[entry.stack]
+    if not stack.calls and not isinstance(stack, AgentStack):  # this is the instruction's first
+        stack.calls[0] = Call("", {})
+    return stack, stack.calls[entry.slot]
+
+
+def _hop(call: Call, use: ToolUse) -> None:
+    call.tool, call.arguments, call.phase = use.name, use.arguments, "new"
+    call.key, call.attempts, call.then = "", 0, None
+    call.hops += 1
+
+
+def _settle(state: State, stack: Stack, call: Call, outcome: Outcome) -> None:
+    call.phase, call.outcome = "settled", outcome
+    if isinstance(stack, AgentStack):
+        agents.take_results(stack)
+    else:
+        programs.take_outcome(state, stack, outcome)

@@ -1,0 +1,97 @@
+"""Folding a program's entries: its scope and its position."""
+
+from kvist.core.code import END
+from kvist.core.entries import Assign, Choice, Each, Pass, Say, ScopeChange, Stop
+from kvist.core.state import Loop, Outcome, ProgramStack, State
+from kvist.language.printer import instruction_line
+from kvist.language.program import AskStep, CallStep, EachBlock, RepeatBlock, ToolStep
+from kvist.values import Json
+
+
+def change_scope(state: State, entry: ScopeChange) -> None:
+    state.scope.update(entry.values)
+    for name in entry.removed:
+        state.scope.pop(name, None)
+
+
+def execute(state: State, entry: Say | Assign | Choice | Each | Pass | Stop) -> None:
+    stack = state.program_stack(entry.stack)
+    node = stack.node
+    match entry:
+        case Say():
+            state.turns[-1].said = entry.text
+            go_to(state, stack, node.next)
+        case Assign():
+            _bind(stack, entry.name, entry.value)
+            go_to(state, stack, node.next)
+        case Choice():
+            if isinstance(node.instruction, RepeatBlock):
+                made, wanted = stack.repeats[entry.line] if stack.position < 0 else (0, entry.count)
+                stack.repeats[entry.line] = made + 1, wanted
+            go_to(state, stack, node.body if entry.enter else node.next)
+        case Each():
+            stack.loop = Loop(entry.items)
+            _leave_loop_if_finished(state, stack)
+        case Pass():
+            assert stack.loop and isinstance(node.instruction, EachBlock)
+            stack.loop.started += 1
+            scope = stack.scope | {node.instruction.item: stack.loop.items[entry.index]}
+            child = ProgramStack(
+                f"pass#{entry.seq}", stack.code, node.body, scope, stack.meters, stack, entry.index
+            )
+            state.activate(child)
+            go_to(state, child, node.body)
+        case Stop():
+            _stop(state, stack, entry.error)
+
+
+def take_outcome(state: State, stack: ProgramStack, outcome: Outcome) -> None:
+    """The `ask`, `tool` or `call` at the stack's position has its result."""
+    stack.calls.clear()
+    step = stack.node.instruction
+    assert isinstance(step, AskStep | ToolStep | CallStep)
+    if not isinstance(step, AskStep) and step.error_target:
+        stack.scope[step.error_target] = outcome.error or ""
+    elif outcome.error is not None:
+        _stop(state, stack, outcome.error)
+        return
+    if step.target:
+        _bind(stack, step.target, outcome.value)
+    go_to(state, stack, stack.node.next)
+
+
+def go_to(state: State, stack: ProgramStack, position: int) -> None:
+    stack.position = position
+    if position != END:
+        return
+    del state.active[stack.id], state.stacks[stack.id]
+    state.stirred.pop(stack.id, None)
+    if parent := stack.parent:
+        assert parent.loop
+        parent.loop.finished += 1
+        state.stir(parent)
+        _leave_loop_if_finished(state, parent)
+
+
+def _leave_loop_if_finished(state: State, stack: ProgramStack) -> None:
+    loop, block = stack.loop, stack.node.instruction
+    assert loop and isinstance(block, EachBlock)
+    if loop.finished == len(loop.items):
+        stack.loop = None
+        if block.target:
+            _bind(stack, block.target, [loop.results[index] for index in sorted(loop.results)])
+        go_to(state, stack, stack.node.next)
+
+
+def _bind(stack: ProgramStack, name: str, value: Json) -> None:
+    stack.scope[name] = value
+    if stack.parent and stack.parent.loop:
+        stack.parent.loop.results[stack.index] = value
+
+
+def _stop(state: State, stack: ProgramStack, error: str | None) -> None:
+    if error is not None:
+        step = stack.node.instruction
+        error = f"line {step.line}, `{instruction_line(step)[:200]}`: {error}"
+    turn = state.turns[-1]
+    turn.stopping = turn.stopping or Outcome(error=error)

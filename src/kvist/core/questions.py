@@ -1,0 +1,84 @@
+"""A pause is data with an id: what is asked, and which answers fit."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from kvist.errors import BadValueError, KvistError
+from kvist.values import Json, as_text, storable_text, to_json
+
+APPROVE_CHOICES = ("yes", "no")
+DOUBT_CHOICES = ("retry", "result: <JSON>", "error: <text>")
+
+_SHOWN_CHARACTERS = 2000
+_WORD_AND_REST = re.compile(r"\s*(\w+)[.!]?\s*(?:[:,](.*))?", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Question:
+    """Something that a person must answer. For a tool call it has `tool` and `arguments`."""
+
+    id: str
+    kind: Literal["ask", "approve", "doubt"]
+    text: str
+    choices: list[str]
+    agent: str | None = None
+    tool: str | None = None
+    arguments: dict[str, Json] | None = None
+
+
+def read_answer(question: Question, text: str) -> str:
+    """The answer as it is logged, or an error that says which answers fit."""
+    if not isinstance(text, str):
+        raise KvistError(f"an answer is text, not {type(text).__name__}")
+    text = storable_text(text)
+    if question.kind == "ask":
+        if not question.choices or text in question.choices:
+            return text
+        for choice in question.choices:
+            if choice.strip().casefold() == text.strip().casefold():
+                return choice
+    else:
+        word, rest = split_verdict(text)
+        match question.kind, word, rest:
+            case "approve", "yes" | "y", "":
+                return "yes"
+            case "approve", "no" | "n", _:
+                return f"no: {rest}" if rest else "no"
+            case "doubt", "retry", "":
+                return "retry"
+            case "doubt", "error", _ if rest:
+                return f"error: {rest}"
+            case "doubt", "result", _ if rest:
+                read_json(rest, "the result")
+                return f"result: {rest}"
+    fitting = ["yes", "no", "no: <reason>"] if question.kind == "approve" else question.choices
+    raise KvistError(
+        f"{text[:80]!r} does not answer question {question.id}; it takes {' | '.join(fitting)}"
+    )
+
+
+def split_verdict(text: str) -> tuple[str, str]:
+    """`no: too much` as its word and the rest."""
+    found = _WORD_AND_REST.fullmatch(text)
+    return (found[1].lower(), (found[2] or "").strip()) if found else ("", text)
+
+
+def read_json(text: str, what: str) -> Json:
+    try:
+        return to_json(msgspec.json.decode(text), what)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise BadValueError(f"{what} is not valid JSON: {error}") from None
+
+
+def show_call(tool: str, arguments: dict[str, Json]) -> str:
+    """A call as a person reads it. Values are quoted, so none can pass for another argument."""
+
+    def show(value: Json) -> str:
+        text = as_text([value])[1:-1]
+        hidden = len(text) - _SHOWN_CHARACTERS
+        return text if hidden <= 0 else f"{text[:_SHOWN_CHARACTERS]}… ({hidden} more characters)"
+
+    return f"{tool}({', '.join(f'{name}={show(value)}' for name, value in arguments.items())})"

@@ -1,0 +1,198 @@
+"""All that can be known of a session from its log. Only `fold.apply` changes it."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+from kvist.core.budget import Budget, Meter
+from kvist.core.code import Code, Node
+from kvist.core.context import Conversation, Setup
+from kvist.core.conversation import Request, Usage
+from kvist.core.directives import Directive, Finish, Job
+from kvist.core.entries import (
+    AskHuman,
+    AskOracle,
+    Configure,
+    Halt,
+    Interrupted,
+    OracleFailure,
+    ToolCall,
+    TurnEnd,
+    TurnStart,
+)
+from kvist.core.questions import Question
+from kvist.values import Json
+
+Status: TypeAlias = Literal["done", "waiting", "paused", "limit", "failed", "cancelled"]
+Phase: TypeAlias = Literal[
+    "new",  # to be checked, and approved if it needs that
+    "cleared",  # a person said yes, or retry
+    "running",
+    "doubt",  # it started, and has no result
+    "directed",  # the tool returned a question or a job that is yet to be logged
+    "waiting",  # for a person, a timer or an agent
+    "returned",  # the agent that it waited for has ended
+    "settled",
+]
+
+
+class Outcome(NamedTuple):
+    value: Json = None
+    error: str | None = None
+
+
+@dataclass(slots=True)
+class Call:
+    """One use of a tool, a person or an agent, by a program or a model.
+
+    `since` is the entry that began its phase. `hops` counts the tools that it has passed through.
+    """
+
+    tool: str
+    arguments: Json
+    phase: Phase = "new"
+    since: int = 0
+    key: str = ""
+    attempts: int = 0
+    hops: int = 0
+    interruption: Interrupted | None = None
+    then: Directive | None = None
+    agent: str = ""
+    outcome: Outcome = Outcome()  # noqa: RUF009 - immutable
+
+
+@dataclass(slots=True)
+class Loop:
+    """An `each` under way. `results` has what each finished pass bound last, if anything."""
+
+    items: list[Json]
+    started: int = 0
+    finished: int = 0
+    results: dict[int, Json] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class ProgramStack:
+    """A program, or one pass of an `each` in it. `repeats` has passes made and wanted, by line."""
+
+    id: str
+    code: Code
+    position: int
+    scope: dict[str, Json]
+    meters: tuple[Meter, ...]
+    parent: "ProgramStack | None" = None
+    index: int = 0
+    calls: dict[int, Call] = field(default_factory=dict)
+    repeats: dict[int, tuple[int, int | None]] = field(default_factory=dict)
+    loop: Loop | None = None
+
+    @property
+    def node(self) -> Node:
+        return self.code.nodes[self.position]
+
+
+@dataclass(slots=True)
+class AgentStack:
+    """An agent's conversation. `job` is yet to be defined, and `working_on` has been."""
+
+    id: str
+    agent: str
+    job: Job | None = None
+    working_on: Job | None = None
+    tasks: int = 0
+    caller: "tuple[Stack, int] | None" = None
+    meters: tuple[Meter, ...] = ()
+    conversation: Conversation = field(default_factory=Conversation)
+    inbox: list[str] = field(default_factory=list)
+    calls: dict[int, Call] = field(default_factory=dict)
+    setup: Setup = Setup()  # noqa: RUF009 - frozen
+    room: int | None = None
+    asking: int = 0
+    failure: OracleFailure | None = None
+    failures: int = 0
+    corrections: int = 0
+    finish: Finish | None = None
+
+    def request(self) -> Request:
+        """What the model was sent, if the stack's last entry is an `AskOracle`."""
+        setup = self.setup
+        return Request(
+            setup.instructions, self.conversation.view(), setup.tools, setup.output or None
+        )
+
+
+Stack: TypeAlias = ProgramStack | AgentStack
+
+
+@dataclass(slots=True)
+class Turn:
+    """`stopping` is how it will end once its running tools have. `outcomes` is by root stack."""
+
+    start: TurnStart
+    meter: Meter
+    new_budget: Budget | None = None
+    said: str | None = None
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    answered_by: dict[str, str] = field(default_factory=dict)
+    halt: Halt | None = None
+    stopping: Outcome | None = None
+    end: TurnEnd | None = None
+
+
+@dataclass(slots=True)
+class State:
+    """`active` stacks have work left, and `stirred` ones may have something to decide now."""
+
+    length: int = 0
+    time: float = 0.0
+    scope: dict[str, Json] = field(default_factory=dict)
+    turns: list[Turn] = field(default_factory=list)
+    stacks: dict[str, Stack] = field(default_factory=dict)
+    active: dict[str, Stack] = field(default_factory=dict)
+    stirred: dict[str, Stack] = field(default_factory=dict)
+    in_flight: dict[int, AskOracle | ToolCall] = field(default_factory=dict)
+    timers: dict[tuple[str, int], float] = field(default_factory=dict)
+    asked: dict[str, AskHuman] = field(default_factory=dict)
+    answers: dict[str, str] = field(default_factory=dict)
+    setups: dict[str, Setup] = field(default_factory=dict)
+    changes: dict[str, Configure] = field(default_factory=dict)
+    usage: Usage = field(default_factory=Usage)
+
+    @property
+    def open_turn(self) -> Turn | None:
+        return self.turns[-1] if self.turns and not self.turns[-1].end else None
+
+    @property
+    def status(self) -> Status:
+        if not self.turns:
+            return "done"
+        if settled := self.turns[-1].end or self.turns[-1].halt:
+            return settled.status
+        return "waiting" if self.asked or self.timers else "paused"
+
+    def agent_stack(self, id: str) -> AgentStack:
+        stack = self.stacks[id]
+        assert isinstance(stack, AgentStack)
+        return stack
+
+    def program_stack(self, id: str) -> ProgramStack:
+        stack = self.stacks[id]
+        assert isinstance(stack, ProgramStack)
+        return stack
+
+    def question(self, id: str) -> Question:
+        entry = self.asked[id]
+        stack = self.stacks[entry.stack]
+        agent = stack.agent if isinstance(stack, AgentStack) else None
+        choices = list(entry.choices)
+        return Question(id, entry.form, entry.text, choices, agent, entry.tool, entry.arguments)
+
+    def activate(self, stack: Stack) -> None:
+        self.stacks[stack.id] = self.active[stack.id] = self.stirred[stack.id] = stack
+
+    def stir(self, stack: Stack) -> None:
+        self.stirred[stack.id] = stack
+
+    def spend_time(self, stack: Stack, until: float, seconds: float) -> None:
+        """Effects overlap, so one counts only for the time since the entry before its result."""
+        for meter in stack.meters:
+            meter.seconds += max(min(seconds, until - self.time), 0)

@@ -124,6 +124,7 @@ class Program:
     """`str(program)` is line syntax that parses back to an equal program."""
 
     instructions: list[Instruction]
+    source: str = field(default="", compare=False, repr=False)  # the request, for the log
 
     def __str__(self) -> str:
         from kvist.language.printer import listing  # the printer imports this module

@@ -1,0 +1,61 @@
+"""An agent's config."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from kvist.core.budget import Budget
+from kvist.engine.templates import Template
+from kvist.errors import KvistError
+from kvist.oracles.protocol import Oracle
+
+
+def _echo(prompt: str) -> str:
+    return prompt
+
+
+@dataclass
+class Agent:
+    """Something that answers a prompt.
+
+    `runtime` is any callable from prompt to text, and also gets `instructions=` if it has that
+    parameter. Without one, the keywords from `model` to `budget` make this a tool-calling agent.
+    `description` is what compilers and other agents are told of it.
+    """
+
+    name: str
+    instructions: str | Template = ""
+    runtime: Callable[..., Any] = _echo
+    _: KW_ONLY
+    model: str | Oracle | None = None
+    tools: Sequence[Any] = ()
+    output: Any = None
+    namespaces: Mapping[str, str] | None = None
+    budget: Budget | None = None
+    description: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip() or "#" in self.name:
+            raise KvistError(f"an agent's name is text without '#', not {self.name!r}")
+        for field, fits, wanted in [
+            ("instructions", isinstance(self.instructions, str | Template), "text or a Template"),
+            ("runtime", callable(self.runtime), "a callable (a model goes in model=)"),
+            ("model", isinstance(self.model, str | Oracle | None), "a name or an Oracle"),
+            ("tools", isinstance(self.tools, list | tuple), "a list"),
+            ("budget", isinstance(self.budget, Budget | None), "a Budget"),
+        ]:
+            if not fits:
+                given = getattr(self, field)
+                raise KvistError(f"agent {self.name!r}: {field} must be {wanted}, not {given!r}")
+        if self.runtime is not _echo and (self.model is not None or self.tools):
+            raise KvistError(f"agent {self.name!r} has a runtime, so it takes no model or tools")
+
+    @property
+    def _uses_model(self) -> bool:
+        keywords = (self.model, self.output, self.namespaces, self.budget)
+        return self.runtime is _echo and (bool(self.tools) or any(k is not None for k in keywords))
+
+    @property
+    def _summary(self) -> str:
+        instructions = self.instructions if isinstance(self.instructions, str) else ""
+        return self.description or instructions.strip().split("\n\n")[0][:300]

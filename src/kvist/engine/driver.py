@@ -1,0 +1,218 @@
+"""The one place where things happen: commit the intent, act, commit the result.
+
+A result and the intents that follow from it share a commit, so a round of an agent takes two.
+"""
+
+import asyncio
+import contextlib
+import math
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeAlias
+
+from msgspec.structs import replace
+
+from kvist.core.decide import decide
+from kvist.core.entries import AnyEntry, AskOracle, Say, ToolCall, Wake, encode
+from kvist.core.state import State
+from kvist.engine.committer import Committer, committer_for
+from kvist.engine.effects.performer import Effects
+from kvist.engine.journal import Journal, clock
+from kvist.engine.results import summary_of
+from kvist.errors import SessionBusyError, StoreError
+from kvist.stores.protocol import Append, Store
+
+LEASE_SECONDS = 30.0
+# A timer that is further off than this is left to a later resume.
+HOLD_SECONDS = 5.0
+_POLL_SECONDS = 0.1
+_SUMMARY_SECONDS = 1.0
+_BATCH = 1000
+
+Opening: TypeAlias = Callable[[State], Sequence[AnyEntry]]
+# An effect in flight goes by its intent's number, and a question by its id.
+_Ticket: TypeAlias = int | str
+
+
+class Driver:
+    """Runs one session until it ends, must wait, or has done `steps` effects.
+
+    `opening` gives the entries to start with, or raises. `held_back` is afterwards the intent that
+    one more step would have committed.
+    """
+
+    def __init__(
+        self, journal: Journal, effects: Effects, opening: Opening, steps: float = math.inf
+    ) -> None:
+        self.held_back: AnyEntry | None = None
+        self.paused = False
+        self._journal, self._effects, self._steps = journal, effects, steps
+        self._opening: Opening | None = opening
+        self._tasks: dict[_Ticket, asyncio.Task[None]] = {}
+        self._arrived: dict[_Ticket, AnyEntry] = {}
+        self._crash: BaseException | None = None
+        self._stirred = asyncio.Event()
+        self._announced = journal.state.length
+        self._summarised = self._renewed = -math.inf
+
+    async def run(self, epoch: int) -> None:
+        """Drive under the lease `epoch`. If this raises, the caller must `release` it."""
+        self._renewed = time.monotonic()
+        poller = asyncio.create_task(self._poll())
+        try:
+            with committer_for(self._journal.store) as committer:
+                while await self._advance(committer, epoch):
+                    await self._stirred.wait()
+                    self._stirred.clear()
+        except BaseException:
+            self._journal.forget()
+            raise
+        finally:
+            tasks = [poller, *self._tasks.values()]
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=1)  # an async tool gets a moment to clean up
+
+    async def _advance(self, committer: Committer, epoch: int) -> bool:
+        """Commit what has arrived and all that follows, then act. False once the lease is gone."""
+        journal = self._journal
+        while True:
+            self._announce(journal.catch_up())
+            after, arrived = journal.state.length, list(self._arrived)
+            entries, steps, more = self._stage()
+            going_on = more or bool(self._crash) or self._expects_more(steps)
+            append = self._append(epoch, after, entries, going_on)
+            outcome = await committer.commit(append) if append else "committed"
+            if outcome == "committed":
+                break
+            if outcome == "replaced":
+                raise SessionBusyError(f"another driver has taken over {journal.session!r}")
+            journal.forget()  # someone steered first: decide again, from what they wrote
+
+        self._opening, self._steps = None, steps
+        for ticket in arrived:
+            del self._arrived[ticket]
+            self._tasks.pop(ticket, None)
+        self._announce(entries)
+        if self._crash:
+            raise self._crash
+        if entries and isinstance(entries[-1], Say):
+            await self._effects.say(entries[-1].text)
+        if going_on:
+            self._act()
+        if more:
+            asyncio.get_running_loop().call_soon(self._stirred.set)
+        return going_on
+
+    def _stage(self) -> tuple[list[AnyEntry], float, bool]:
+        """Fold in the next entries. Also gives the steps left, and whether more follow at once."""
+        state, stage, now, steps = self._journal.state, self._journal.stage, clock(), self._steps
+        entries = [stage(entry, now) for entry in self._opening(state)] if self._opening else []
+        if self._opening and state.in_flight:
+            steps -= 1  # a model call that the last driver did not finish
+        for ticket, result in self._arrived.items():
+            if ticket in state.in_flight or ticket in state.asked:
+                entries.append(stage(result, now))
+        self.held_back = None
+        if self._crash:
+            return entries, steps, False
+        for (stack, slot), due in list(state.timers.items()):
+            if due <= now and steps > 0 and self._is_live():
+                entries.append(stage(Wake(stack=stack, slot=slot), now))
+                steps -= 1
+
+        while entry := decide(state, self._effects.catalog):
+            if isinstance(entry, AskOracle | ToolCall | Say):
+                if steps <= 0:
+                    self.held_back = entry
+                    break
+                steps -= 1
+            if isinstance(entry, ToolCall) and not entry.key:
+                entry = replace(entry, key=secrets.token_hex(16))
+            entries.append(stage(entry, now))
+            # Text is shown before anything that follows it starts.
+            if isinstance(entry, Say) or len(entries) >= _BATCH:
+                return entries, steps, True
+        return entries, steps, False
+
+    def _is_live(self) -> bool:
+        turn = self._journal.state.open_turn
+        return bool(turn and not turn.halt and not turn.stopping)
+
+    def _expects_more(self, steps: float) -> bool:
+        state = self._journal.state
+        if state.in_flight:
+            return True
+        soon = time.time() + HOLD_SECONDS
+        can_go_on = self._is_live() and (
+            bool(state.asked and self._effects.can_ask)
+            or any(due <= soon for due in state.timers.values())
+        )
+        being_asked = any(question in self._tasks for question in state.asked)
+        self.paused = bool(self.held_back) or can_go_on
+        return can_go_on and (steps > 0 or being_asked)
+
+    def _append(
+        self, epoch: int, after: int, entries: list[AnyEntry], going_on: bool
+    ) -> Append | None:
+        now, hold, summary = time.monotonic(), None, None
+        if not going_on:
+            hold = 0.0
+        elif now - self._renewed > LEASE_SECONDS / 3:
+            hold, self._renewed = LEASE_SECONDS, now
+        elif not entries:
+            return None
+        if hold is not None or now - self._summarised > _SUMMARY_SECONDS:
+            summary, self._summarised = summary_of(self._journal.state), now
+        lines = [encode(entry) for entry in entries]
+        return Append(self._journal.session, epoch, after, lines, summary, hold)
+
+    def _act(self) -> None:
+        """Make the tasks match the log: start what is newly in flight, and stop what is over."""
+        state, effects = self._journal.state, self._effects
+        for ticket in [t for t in self._tasks if t not in state.in_flight and t not in state.asked]:
+            self._tasks.pop(ticket).cancel()
+        for seq, intent in state.in_flight.items():
+            if seq not in self._tasks:
+                self._start(seq, effects.perform(state, intent))
+        if state.asked and effects.can_ask and self._steps > 0 and self._is_live():
+            question = next(iter(state.asked))  # a person answers one at a time
+            if question not in self._tasks:
+                self._steps -= 1
+                self._start(question, effects.ask(state, question))
+
+    def _start(self, ticket: _Ticket, effect: Callable[[], Awaitable[AnyEntry | None]]) -> None:
+        async def perform() -> None:
+            try:
+                if result := await effect():
+                    self._arrived[ticket] = result
+            except asyncio.CancelledError:
+                raise
+            except BaseException as error:  # Ctrl-C, sys.exit or a broken IO: not the run's fault
+                self._crash = error
+            self._stirred.set()
+
+        self._tasks[ticket] = asyncio.create_task(perform())
+
+    def _announce(self, entries: list[AnyEntry]) -> None:
+        for entry in entries:
+            if entry.seq > self._announced:
+                self._announced = entry.seq
+                self._effects.announce(entry)
+
+    async def _poll(self) -> None:
+        """Steering, timers and the lease need a look even while nothing arrives."""
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            self._stirred.set()
+
+
+def release(store: Store, session: str, epoch: int) -> bool:
+    """End a lease after its driver was interrupted. False if the store cannot be written now."""
+    with contextlib.suppress(StoreError):
+        while record := store.find(session):
+            if store.commit([Append(session, epoch, record.length, (), hold=0)]) != ["behind"]:
+                break
+        return True
+    return False

@@ -1,0 +1,109 @@
+"""Acting on an intent: calling the model, running the tool, or talking to the person.
+
+An effect reads the state when it is made, and never after it has started. It gives the entry that
+records what happened.
+"""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeAlias
+
+from kvist.core.entries import (
+    AnyEntry,
+    AskOracle,
+    HumanResponse,
+    ToolCall,
+)
+from kvist.core.questions import Question, read_answer
+from kvist.core.state import AgentStack, State
+from kvist.engine.catalog import RuntimeCatalog
+from kvist.engine.effects.model import consult
+from kvist.engine.effects.tool import run_tool
+from kvist.engine.io import IO
+from kvist.errors import KvistError
+from kvist.stores.protocol import Store
+from kvist.threads import on_calling_thread
+from kvist.tools.context import Context
+from kvist.tools.definition import Tool
+
+Effect: TypeAlias = Callable[[], Awaitable[AnyEntry | None]]
+
+_ANSWER_ATTEMPTS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Watcher:
+    on_entry: Callable[[AnyEntry], object] | None
+    on_text: Callable[[str, str], object] | None
+
+
+class Effects:
+    def __init__(
+        self,
+        catalog: RuntimeCatalog,
+        io: IO | None,
+        store: Store,
+        session: str,
+        watchers: list[Watcher],
+    ) -> None:
+        self.catalog, self.can_ask = catalog, io is not None
+        self._io, self._store, self._session, self._watchers = io, store, session, watchers
+
+    def announce(self, entry: AnyEntry) -> None:
+        for watcher in self._watchers:
+            if watcher.on_entry:
+                watcher.on_entry(entry)
+
+    async def say(self, text: str) -> None:
+        if self._io and inspect.isawaitable(shown := self._io.say(text)):  # type: ignore[func-returns-value]
+            await shown
+
+    def ask(self, state: State, question: str) -> Effect:
+        return partial(self._ask, state.question(question), state.asked[question].stack)
+
+    def perform(self, state: State, intent: AskOracle | ToolCall) -> Effect:
+        stack = state.stacks[intent.stack]
+        if isinstance(intent, AskOracle):
+            assert isinstance(stack, AgentStack)
+            request = stack.request()
+            if any(watcher.on_text for watcher in self._watchers):
+                request = replace(request, on_text=partial(self._stream, stack.agent))
+            oracle = self.catalog.oracle(state, stack.agent)
+            return partial(consult, oracle, request, intent, stack.conversation.call_ids)
+        tool = self.catalog.tool(state, stack, intent.tool)
+        assert isinstance(tool, Tool)
+        context = Context(
+            intent.key,
+            self._session,
+            stack.agent if isinstance(stack, AgentStack) else None,
+            stack.id,
+            intent.seq,
+            getattr(self._store, "path", None),
+            self.catalog.configuring,
+        )
+        return partial(run_tool, tool, intent, context, stack.calls[intent.slot].attempts)
+
+    def _stream(self, agent: str, text: str) -> None:
+        for watcher in self._watchers:
+            if watcher.on_text:
+                watcher.on_text(agent, text)
+
+    async def _ask(self, question: Question, stack: str) -> HumanResponse | None:
+        assert self._io
+        prompt = question.text + (f" [{' / '.join(question.choices)}]" if question.choices else "")
+        complaint = ""
+        with suppress(EOFError):
+            for _ in range(_ANSWER_ATTEMPTS):
+                answer = await on_calling_thread(partial(self._io.ask, complaint + prompt))
+                answer = await answer if inspect.isawaitable(answer) else answer
+                try:
+                    text = read_answer(question, answer)
+                except KvistError as error:
+                    complaint = f"{error}\n"
+                else:
+                    return HumanResponse(stack=stack, question=question.id, text=text)
+        self.can_ask = False
+        return None

@@ -1,0 +1,70 @@
+"""One attempt at a tool call, and its result made fit for the log."""
+
+import asyncio
+import time
+from functools import partial
+
+from kvist.core.conversation import ToolUse
+from kvist.core.directives import Ask, Delegate, Directive, Finish, Wait
+from kvist.core.entries import (
+    Interrupted,
+    ToolCall,
+    ToolResult,
+)
+from kvist.engine.effects.attempt import raise_if_cancelled, since
+from kvist.errors import BadValueError, describe
+from kvist.threads import call
+from kvist.tools.context import Context
+from kvist.tools.definition import Tool
+from kvist.values import as_text, storable_text, to_json
+
+_FIRST_RETRY_SECONDS = 0.1
+
+
+async def run_tool(
+    tool: Tool, intent: ToolCall, context: Context, attempt: int
+) -> ToolResult | Interrupted:
+    started = time.perf_counter()
+    result = partial(ToolResult, stack=intent.stack, slot=intent.slot, tool=intent.tool)
+    interrupted = partial(Interrupted, stack=intent.stack, slot=intent.slot)
+    deadline = asyncio.timeout(tool.timeout)
+    try:
+        async with deadline:
+            value = await call(tool._bind(intent.arguments, dict.fromkeys(tool._injected, context)))
+    except (Exception, asyncio.CancelledError) as error:
+        raise_if_cancelled()
+        seconds, message = since(started), storable_text(describe(error))
+        if deadline.expired():
+            detail = f"it timed out after {tool.timeout:g} seconds"
+            if not tool.idempotent or attempt <= max(tool.retries, 1):
+                return interrupted(cause="timeout", detail=detail, seconds=seconds)
+            message = f"TimeoutError: {detail}"
+        elif attempt <= tool.retries:
+            await asyncio.sleep(min(_FIRST_RETRY_SECONDS * 2 ** min(attempt - 1, 10), 10))
+            return interrupted(cause="error", detail=message, seconds=seconds)
+        return result(error=message, seconds=seconds)
+    done = partial(result, seconds=since(started))
+    where = f"the result of {intent.tool}"
+    try:
+        if isinstance(value, Directive):
+            return done(then=_storable(value, where), changes=tuple(context._changes))
+        return done(value=to_json(value, where), changes=tuple(context._changes))
+    except BadValueError as error:
+        return done(error=f"the tool ran, but {error}")
+
+
+def _storable(directive: Directive, where: str) -> Directive:
+    match directive:
+        case ToolUse(name, arguments):
+            return ToolUse(as_text(to_json(name, where)), to_json(arguments or {}, where))
+        case Ask(text, choices):
+            listed = [as_text(choice) for choice in to_json(list(choices or ()), where)]
+            return Ask(as_text(to_json(text, where)), tuple(listed) or None)
+        case Wait(seconds, then):
+            use = _storable(then, where) if then else None
+            assert isinstance(use, ToolUse | None)
+            return Wait(seconds, use)
+        case Finish(answer, error):
+            return Finish(to_json(answer, where), to_json(error, where))
+        case Delegate():
+            return directive

@@ -1,0 +1,89 @@
+"""A session's stored log, and the state that it folds into."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from kvist.core.entries import AnyEntry, decode, encode
+from kvist.core.fold import apply
+from kvist.core.state import State
+from kvist.engine.results import summary_of
+from kvist.errors import KvistError, StoreError, describe
+from kvist.stores.protocol import Store
+from kvist.values import Json
+
+
+class Journal:
+    """Entries are folded before they are committed, since each decision rests on the last.
+
+    Whoever stages entries and then fails to commit them must call `forget`.
+    """
+
+    def __init__(self, store: Store, session: str) -> None:
+        self.store, self.session = store, session
+        self.state = State()
+
+    def forget(self) -> None:
+        self.state = State()
+
+    def catch_up(self, until: int | None = None) -> list[AnyEntry]:
+        """Fold what has been committed since the last look, and return it."""
+        return self.take(self.store.read(self.session, self.state.length, until))
+
+    def take(self, lines: Iterable[bytes]) -> list[AnyEntry]:
+        entries = []
+        for line in lines:
+            seq = self.state.length + 1
+            entries.append(entry := read_entry(self.session, seq, line))
+            try:
+                apply(self.state, entry)
+            except (AssertionError, LookupError, KvistError) as error:
+                self.forget()
+                raise StoreError(
+                    f"entry {seq} of session {self.session!r} does not follow from those before "
+                    f"it ({describe(error)})"
+                ) from error
+        return entries
+
+    def stage(self, entry: AnyEntry, now: float) -> AnyEntry:
+        entry = replace(entry, seq=self.state.length + 1, time=now)
+        apply(self.state, entry)
+        return entry
+
+    def steer(self, change: Callable[[State], Sequence[AnyEntry]]) -> None:
+        """Check and append in one transaction, whether or not a driver is live."""
+        staged: list[AnyEntry] = []
+
+        def decide(lines: list[bytes]) -> tuple[list[bytes], dict[str, Json]]:
+            self.take(lines)
+            staged.extend(change(self.state))
+            now = clock()
+            return [encode(self.stage(entry, now)) for entry in staged], summary_of(self.state)
+
+        self.catch_up()  # most of the reading, while others can still write
+        try:
+            self.store.steer(self.session, self.state.length, decide)
+        except BaseException:
+            if staged:
+                self.forget()
+            raise
+
+
+def read_entry(session: str, seq: int, line: bytes) -> AnyEntry:
+    try:
+        return decode(line)
+    except (msgspec.DecodeError, KvistError, UnicodeDecodeError, RecursionError) as error:
+        raise StoreError(f"entry {seq} of session {session!r} cannot be read: {error}") from None
+
+
+def read_log(
+    store: Store, session: str, after: int = 0, until: int | None = None
+) -> list[AnyEntry]:
+    lines = store.read(session, after, until)
+    return [read_entry(session, seq, line) for seq, line in enumerate(lines, after + 1)]
+
+
+def clock() -> float:
+    return round(time.time(), 3)

@@ -1,0 +1,101 @@
+"""The entries that a driver starts with: a new turn, or the taking over of an unfinished one.
+
+Each raises, before anything is appended, if today's code cannot do the work.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from kvist.core.budget import Budget
+from kvist.core.conversation import ToolUse
+from kvist.core.directives import Wait
+from kvist.core.entries import (
+    AnyEntry,
+    AskOracle,
+    Interrupted,
+    Resume,
+    ToolCall,
+    TurnEnd,
+    TurnStart,
+)
+from kvist.core.state import AgentStack, Stack, State
+from kvist.engine.catalog import RuntimeCatalog
+from kvist.errors import KvistError
+from kvist.language.program import CallStep, Instruction, ToolStep
+
+
+def make_way(state: State, session: str) -> list[AnyEntry]:
+    """Before a new turn. One that has failed is given up; any other must end first."""
+    turn = state.open_turn
+    if not turn:
+        return []
+    if turn.halt and turn.halt.status == "failed":
+        return [TurnEnd(status="failed", error=turn.halt.reason)]
+    remedy = "answer its question and resume" if state.asked else "resume"
+    raise KvistError(
+        f"session {session!r} has an unfinished turn ({state.status}): {remedy} it, or cancel it"
+    )
+
+
+def take_over(
+    state: State, catalog: RuntimeCatalog, inherited: int, budget: Budget | None
+) -> list[AnyEntry]:
+    """Before going on with what a stopped driver, or a fork's parent, left."""
+    for stack in state.active.values():
+        _require_code(state, stack, catalog)
+    turn = state.open_turn
+    if not turn:  # only messages wait
+        agents = [stack.agent for stack in state.active.values() if isinstance(stack, AgentStack)]
+        return [TurnStart(budget=budget or budget_of(catalog, agents))] if agents else []
+    entries = list(_loose_ends(state, catalog, inherited))
+    if budget or (turn.halt and turn.halt.status == "failed"):
+        entries.append(Resume(budget=budget))
+    return entries
+
+
+def budget_of(catalog: RuntimeCatalog, agents: list[str]) -> Budget:
+    """A turn with one agent has that agent's budget."""
+    return (catalog.budget(agents[0]) if len(agents) == 1 else None) or Budget()
+
+
+def require_agents(state: State, steps: Iterable[Instruction], catalog: RuntimeCatalog) -> None:
+    for agent in {step.agent for step in steps if isinstance(step, CallStep)}:
+        catalog.setup_of(state, agent)
+
+
+def _loose_ends(state: State, catalog: RuntimeCatalog, inherited: int) -> Iterator[AnyEntry]:
+    for seq, intent in state.in_flight.items():
+        match intent:
+            case ToolCall(stack=id, slot=slot):
+                why = "it was running at the fork" if seq <= inherited else "its process stopped"
+                yield Interrupted(stack=id, slot=slot, cause="stopped", detail=why)
+            case AskOracle(stack=id):  # it is simply made again, unless the config has changed
+                asker = state.agent_stack(id)
+                if catalog.setup(state, asker) != asker.setup:
+                    yield Interrupted(stack=id, cause="stopped", detail="the config has changed")
+    for stack in state.active.values():
+        for slot, call in stack.calls.items():
+            if call.phase == "cleared" and call.since <= inherited:
+                why = "it was allowed before the fork"
+                yield Interrupted(stack=stack.id, slot=slot, cause="forked", detail=why)
+
+
+def _require_code(state: State, stack: Stack, catalog: RuntimeCatalog) -> None:
+    needed = {call.tool for call in stack.calls.values() if call.phase != "settled"}
+    for call in stack.calls.values():
+        if isinstance(call.then, Wait) and isinstance(call.then.then, ToolUse):
+            needed.add(call.then.then.name)
+    if isinstance(stack, AgentStack):
+        catalog.setup_of(state, stack.job.agent if stack.job else stack.agent)
+        # A name that the model made up, or that `configure` took away, is an error for the model.
+        change = state.changes.get(stack.agent)
+        offered = change.tools if change else None
+        needed &= {spec.name for spec in stack.setup.tools} if offered is None else set(offered)
+    else:
+        steps = list(stack.code.ahead(stack.position))
+        require_agents(state, steps, catalog)
+        needed |= {step.tool for step in steps if isinstance(step, ToolStep)}
+    if gone := sorted(needed - {""} - catalog.toolbox(state, stack).keys()):
+        raise KvistError(
+            f"the session's pending work needs the tool {gone[0]!r}, which is gone: "
+            "put it back, or cancel the turn"
+        )

@@ -1,0 +1,55 @@
+"""Agents, tools and the like, by name. A clash is an error."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias, TypeVar
+
+from kvist.engine.agent import Agent
+from kvist.errors import KvistError, unknown
+from kvist.tools.builtin import BUILTIN_TOOLS
+
+T = TypeVar("T")
+Named: TypeAlias = Iterable[T] | Mapping[str, T] | None
+
+
+def by_name(what: str, given: Named[Any], resolve: Callable[[Any], T]) -> dict[str, T]:
+    if isinstance(given, Mapping):
+        return {name: resolve(item) for name, item in given.items()}
+    if isinstance(given, str) or not isinstance(given, Iterable | None):
+        raise KvistError(f"{what}s= takes a list or a dict, not {given!r}")
+    registry: dict[str, T] = {}
+    for item in map(resolve, given or ()):
+        name = name_of(item)
+        if not name:
+            raise KvistError(f"the {what} {item!r} has no name; give it one with a dict")
+        if registry.setdefault(name, item) != item:
+            raise KvistError(f"two {what}s are named {name!r}")
+    return registry
+
+
+def name_of(item: object) -> str:
+    for attribute in ("name", "__name__"):
+        if isinstance(name := getattr(item, attribute, None), str):
+            return name
+    return ""
+
+
+def agents_by_name(given: Named[Agent]) -> dict[str, Agent]:
+    return by_name("agent", given, _agent)
+
+
+def tools_by_name(given: Named[Any]) -> dict[str, Any]:
+    return by_name("tool", given, _tool)
+
+
+def _agent(item: object) -> Agent:
+    if not isinstance(item, Agent):
+        raise KvistError(f"{item!r} is not an Agent; wrap a function as Agent(name, runtime=...)")
+    return item
+
+
+def _tool(item: object) -> object:
+    if not isinstance(item, str):
+        return item
+    if item not in BUILTIN_TOOLS:
+        raise KvistError(unknown("built-in tool", item, BUILTIN_TOOLS))
+    return BUILTIN_TOOLS[item]

@@ -1,0 +1,81 @@
+"""What a caller is told of a turn."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from kvist.core.conversation import Usage
+from kvist.core.questions import Question
+from kvist.core.state import State, Status, Turn
+from kvist.values import Json, as_text
+
+_TITLE_LENGTH = 120
+
+
+@dataclass(frozen=True)
+class Result:
+    """Where a turn stands. `wake_at` is when its next timer runs out, in seconds since 1970."""
+
+    status: Status
+    output: Any = None
+    error: str | None = None
+    questions: list[Question] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    wake_at: float | None = None
+
+
+@dataclass(frozen=True)
+class PastTurn:
+    """One item of `Session.history`. `program` is in line syntax, or None if agents were called."""
+
+    seq: int
+    source: str
+    program: str | None
+    result: Result
+
+
+def result_of(state: State, turn: Turn, typed: Callable[[str, Json], Any]) -> Result:
+    """`typed` turns an agent's answer into its output type."""
+    outputs = [
+        typed(turn.answered_by[stack], deepcopy(value))
+        if stack in turn.answered_by and error is None
+        else None
+        for stack, (value, error) in turn.outcomes.items()
+    ]
+    output = outputs[0] if len(outputs) == 1 else outputs or turn.said
+    if turn.end:
+        return Result(turn.end.status, output, turn.end.error, usage=turn.meter.usage)
+    return Result(
+        state.status,
+        output,
+        turn.halt.reason if turn.halt else None,
+        questions_of(state),
+        turn.meter.usage,
+        min(state.timers.values(), default=None),
+    )
+
+
+def questions_of(state: State) -> list[Question]:
+    return [deepcopy(state.question(id)) for id in state.asked]
+
+
+def source_of(turn: Turn) -> str:
+    start = turn.start
+    asked = "; ".join(job.prompt or job.task for job in start.jobs)
+    return start.source or start.program or asked
+
+
+def summary_of(state: State) -> dict[str, Json]:
+    """The digest kept beside the log, so that listing sessions reads no entries."""
+    title = source_of(state.turns[0])[: _TITLE_LENGTH * 4] if state.turns else ""
+    return {
+        "status": state.status,
+        "title": " ".join(as_text(title).split())[:_TITLE_LENGTH],
+        "turns": len(state.turns),
+        "questions": len(state.asked),
+        "wake_at": min(state.timers.values(), default=None),
+        "usage": msgspec.structs.asdict(state.usage),
+    }

@@ -1,0 +1,20 @@
+"""The checks behind `answer` and `cancel`. They need the log alone, and no app."""
+
+from kvist.core.entries import AnyEntry, HumanResponse, TurnEnd
+from kvist.core.questions import read_answer
+from kvist.core.state import State
+from kvist.errors import KvistError
+
+
+def answering(state: State, question: str, text: str) -> list[AnyEntry]:
+    if question in state.answers:
+        raise KvistError(f"question {question} is already answered: {state.answers[question]!r}")
+    if question not in state.asked:
+        others = f"open: {', '.join(state.asked)}" if state.asked else "none is open"
+        raise KvistError(f"there is no open question {question!r}; {others}")
+    answer = read_answer(state.question(question), text)
+    return [HumanResponse(stack=state.asked[question].stack, question=question, text=answer)]
+
+
+def cancelling(state: State) -> list[AnyEntry]:
+    return [TurnEnd(status="cancelled")] if state.open_turn else []

@@ -1,0 +1,70 @@
+"""What sessions share: the registries and a store."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Self
+
+from kvist.engine.agent import Agent
+from kvist.engine.compiling.protocol import Compiler
+from kvist.engine.io import IO
+from kvist.engine.registry import Named, agents_by_name, tools_by_name
+from kvist.engine.runtime import Runtime
+from kvist.engine.session import Session
+from kvist.errors import KvistError, ProgramError
+from kvist.language.parser import parse
+from kvist.language.program import Program
+from kvist.oracles.protocol import Oracle
+from kvist.stores.opening import open_store
+from kvist.stores.protocol import Store
+from kvist.values import Json
+
+
+class Environment:
+    """An app. `store` is a SQLite path or a `Store`; without one, sessions live in memory."""
+
+    def __init__(
+        self,
+        agents: Named[Agent] = None,
+        tools: Named[Any] = None,
+        *,
+        programs: Mapping[str, Program | str] | None = None,
+        store: str | os.PathLike[str] | Store | None = None,
+    ) -> None:
+        self.agents = agents_by_name(agents)
+        self.tools = tools_by_name(tools)
+        self.programs = {name: _parsed(name, given) for name, given in (programs or {}).items()}
+        self._where = store
+        self._model: str | Oracle | None = None
+        self._origin: dict[str, Json] = {}
+
+    @cached_property
+    def store(self) -> Store:
+        """Opened on first use, so that importing an app touches no file."""
+        return open_store(self._where)
+
+    def session(
+        self, id: str | None = None, *, io: IO | None = None, compiler: Compiler | None = None
+    ) -> Session:
+        """Open a session, or begin one. With no `io`, it pauses at each question."""
+        runtime = Runtime(self.agents, self.tools, io)
+        runtime._model = self._model
+        return Session(compiler, runtime)._attach(self.store, id, self._origin)
+
+    def close(self) -> None:
+        """Close the store, unless it was handed in ready-made."""
+        if "store" in vars(self) and self.store is not self._where:
+            self.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _parsed(name: str, given: Program | str) -> Program:
+    try:
+        return given if isinstance(given, Program) else parse(given)
+    except ProgramError as error:
+        raise KvistError(f"program {name!r}, {error}") from None

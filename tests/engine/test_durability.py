@@ -1,0 +1,217 @@
+import asyncio
+import dataclasses
+import datetime
+import decimal
+import os
+import sys
+import threading
+
+import pytest
+
+from kvist import Agent, Environment, KvistError, SessionBusyError, tool
+from kvist.errors import StoreError
+from kvist.stores.memory import MemoryStore
+
+
+@pytest.fixture
+def reopen(tmp_path):
+    """Opens the same session through a new connection, as another process would."""
+    opened = []
+
+    def reopen(**app):
+        opened.append(Environment(**app, store=tmp_path / "kvist.db"))
+        return opened[-1].session("s")
+
+    yield reopen
+    for env in opened:
+        env.close()
+
+
+def test_work_before_a_pause_never_runs_again(reopen):
+    sent = []
+    tools = {"send": lambda: sent.append(1)}
+    result = reopen(tools=tools).turn("repeat\n! send\n? Good? -> reply\nuntil {reply} is yes")
+    for reply in ["no", "no", "yes"]:
+        reopen().answer(result.questions[0].id, reply)
+        result = reopen(tools=tools).resume()
+    assert (result.status, len(sent)) == ("done", 3)
+    assert [e.text for e in reopen().log if e.kind == "HumanResponse"] == ["no", "no", "yes"]
+
+
+def test_an_answer_goes_to_its_question_once(reopen):
+    first = reopen().turn("? one -> a\n? two -> b").questions[0]
+    reopen().answer(first.id, "early")
+    reopen().resume()
+    with pytest.raises(KvistError, match="already answered: 'early'"):
+        reopen().answer(first.id, "late")
+    with pytest.raises(KvistError, match="no open question 'q99'"):
+        reopen().answer("q99", "what")
+    assert [question.text for question in reopen().questions] == ["two"]
+
+
+def test_a_turn_must_end_before_the_next(reopen):
+    s = reopen()
+    s.turn("? one -> a")
+    with pytest.raises(KvistError, match="unfinished turn"):
+        s.turn(": hi")
+    reopen().cancel()
+    assert (s.questions, s.resume().status, s.turn(": hi").output) == ([], "cancelled", "hi")
+
+
+def test_resuming_without_a_tool_that_is_still_needed_appends_nothing(reopen):
+    s = reopen(tools={"used": lambda: 1, "later": lambda: 2})
+    s.answer(s.turn("! used\n? go -> a\n! later").questions[0].id, "go")
+    before = s.log
+    with pytest.raises(KvistError, match="'later', which is gone"):
+        reopen().resume()
+    assert s.log == before
+    assert reopen(tools={"later": lambda: 2}).resume().status == "done"
+
+
+@dataclasses.dataclass
+class Point:
+    x: int
+    seen: object = None
+
+
+@pytest.mark.parametrize(
+    ("value", "stored"),
+    [
+        (datetime.datetime(2026, 1, 2, 3, 4), "2026-01-02T03:04:00"),
+        (decimal.Decimal("1.10"), "1.10"),
+        ({3, 1}, [1, 3]),
+        (b"hi", "aGk="),
+        (Point(1), {"x": 1, "seen": None}),
+        ("a\x00\udcff", "a\x00\ufffd"),
+        (2**70, 2**70),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_value_is_the_same_live_and_after_a_restart(reopen, value, stored):
+    s = reopen(tools={"get": lambda: value})
+    s.turn("! get -> x\n? wait -> y")
+    assert s.scope["x"] == reopen().scope["x"] == stored
+
+
+@pytest.mark.parametrize("value", [float("nan"), sys.__stdin__], ids=["nan", "file"])
+def test_a_value_that_cannot_be_stored_names_the_tool_and_the_field(reopen, value):
+    runs = []
+    tools = {"get": lambda: runs.append(1) or Point(1, value)}
+    assert "field seen of the result of get" in reopen(tools=tools).turn("! get -> x").error
+    assert (reopen(tools=tools).resume().status, runs) == ("failed", [1])
+
+
+def test_storage_grows_only_by_what_is_new(tmp_path):
+    def run(turns):
+        with Environment([Agent("echo")], {"big": lambda: "x" * 2**20}, store=path) as env:
+            s = env.session("s")
+            if not s.log:
+                s.turn("! big -> big")
+            for _ in range(turns):
+                s.call("echo", os.urandom(512).hex())
+        return path.stat().st_size
+
+    path = tmp_path / "kvist.db"
+    start, first, second = run(0), run(200), run(200)
+    assert start < 1.2 * 2**20
+    assert second - first < 1.1 * (first - start) < 200 * 8000
+
+
+class Crash(BaseException):
+    pass
+
+
+def test_a_call_in_doubt_is_asked_about_and_not_repeated(reopen):
+    runs = []
+
+    def charge():
+        runs.append(1)
+        raise Crash
+
+    with pytest.raises(Crash):
+        reopen(tools=[charge]).turn("! charge -> receipt")
+    s = reopen(tools=[charge])
+    (question,) = s.resume().questions
+    assert (question.kind, question.tool) == ("doubt", "charge")
+    with pytest.raises(KvistError, match="not valid JSON"):
+        s.answer(question.id, "result: {oops")
+    s.answer(question.id, 'result: {"id": 7}')
+    assert (s.resume().status, s.scope["receipt"], runs) == ("done", {"id": 7}, [1])
+
+
+def test_a_second_driver_is_told_and_steering_reaches_the_first(reopen):
+    started, stopped = threading.Event(), threading.Event()
+
+    async def slow():
+        started.set()
+        try:
+            await asyncio.sleep(60)
+        finally:
+            stopped.set()
+
+    results, s = [], reopen(tools=[slow])
+    driver = threading.Thread(target=lambda: results.append(s.turn("! slow")))
+    driver.start()
+    assert started.wait(20)
+    for second in (s, reopen(tools=[slow])):
+        with pytest.raises(SessionBusyError):
+            second.resume()
+    reopen().cancel()
+    driver.join()
+    assert (results[0].status, stopped.is_set()) == ("cancelled", True)
+
+
+class Meddling(MemoryStore):
+    """Calls `meddle` with each write, just before it is committed."""
+
+    def commit(self, appends):
+        self.meddle(b"".join(appends[0].entries))
+        return super().commit(appends)
+
+
+def test_an_answer_that_lands_as_the_driver_lets_go_is_seen():
+    async def slow():
+        await asyncio.sleep(0.01)
+
+    def meddle(written):
+        if b"ToolResult" in written and (questions := env.session("s").questions):
+            env.session("s").answer(questions[0].id, "just in time")
+
+    env = Environment(tools=[slow], store=Meddling())
+    env.store.meddle = meddle
+    source = "each n in [1, 2] in parallel\nif {n} is 1\n? go -> a\nelse\n! slow\nend\nend -> all"
+    s = env.session("s")
+    assert (s.turn(source).status, s.scope["all"]) == ("done", ["just in time"])
+    assert [entry.kind for entry in s.log].count("ToolCall") == 1
+
+
+def test_a_store_that_fails_for_a_while_loses_nothing():
+    runs, full = [], []
+
+    @tool(idempotent=True)
+    def fill():
+        runs.append(1)
+        if len(runs) == 1:
+            full.append(True)
+
+    def meddle(written):
+        if full:
+            raise StoreError("the disk is full")
+
+    env = Environment(tools=[fill], store=Meddling())
+    env.store.meddle = meddle
+    s = env.session()
+    with pytest.raises(StoreError, match="disk is full"):
+        s.turn("! fill\n: finished")
+    full.clear()
+    assert s.resume().output == "finished"
+    assert len({entry.key for entry in s.log if entry.kind == "ToolCall"}) == 1
+
+
+def test_an_entry_that_makes_no_sense_is_reported_by_number():
+    env = Environment()
+    env.session("s").turn(": hi")
+    stray = b'{"kind":"Say","seq":4,"stack":"nowhere","text":"x"}'
+    env.store.steer("s", 3, lambda _: ([stray], {}))
+    with pytest.raises(KvistError, match="entry 4 of session 's'"):
+        env.session("s")

@@ -229,7 +229,8 @@ class _Checker:
                 f"variable {name!r} is read before it is bound; "
                 f"line {line} binds it, but not on every path to here"
             )
-        if line := self._near_bindings.get(name):
+        if name in self._near_bindings:
+            line = self._near_bindings[name]
             return (
                 f"unknown variable {name!r}; line {line} binds it only if it ends with "
                 f"' -> {name}', with a space before the arrow"

@@ -63,5 +63,5 @@ def as_structure(value: Json) -> Json:
 
 def preview(value: Json) -> str:
     """A value as a message shows it: on one line, and short."""
-    text = as_text(value) if not isinstance(value, str) else repr(value[:80])
+    text = repr(value[:80]) if isinstance(value, str) else as_text(to_json(value))
     return text if len(text) <= 60 else text[:57] + "..."

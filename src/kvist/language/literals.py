@@ -34,19 +34,13 @@ def split_outside_quotes(separator: re.Pattern[str], text: str) -> Iterator[tupl
 def text_literal(typed: str) -> str:
     """The text of an `ask`, `call` or `say`: one JSON string, or else just what was typed."""
     typed = typed.strip()
-    if _DOUBLE_QUOTED.fullmatch(typed):
-        with contextlib.suppress(ValueError):
-            return str(read_json(_straightened(typed)))
-    return typed
+    return str(_json_or(typed, typed)) if _DOUBLE_QUOTED.fullmatch(typed) else typed
 
 
 def value_literal(typed: str) -> Json:
     """JSON if `typed` parses as JSON, and otherwise text, without any quotes around it."""
     typed = typed.strip()
-    for spelling in dict.fromkeys((typed, _straightened(typed))):
-        with contextlib.suppress(ValueError):
-            return read_json(spelling)
-    return typed[1:-1] if _QUOTED.fullmatch(typed) else typed
+    return _json_or(typed, typed[1:-1] if _QUOTED.fullmatch(typed) else typed)
 
 
 def list_literal(typed: str) -> list[Json]:
@@ -58,5 +52,8 @@ def list_literal(typed: str) -> list[Json]:
     return [value_literal(item) for _, item in items if item.strip()]
 
 
-def _straightened(typed: str) -> str:
-    return re.sub("[“”„]", '"', typed)
+def _json_or(typed: str, otherwise: str) -> Json:
+    for spelling in dict.fromkeys((typed, re.sub("[“”„]", '"', typed))):
+        with contextlib.suppress(ValueError):
+            return read_json(spelling)
+    return otherwise

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from kvist.errors import KvistError
 from kvist.language.literals import text_literal, value_literal
-from kvist.language.placeholders import is_word
+from kvist.language.placeholders import is_name, is_word, sole_placeholder
 from kvist.language.program import (
     MAX_NESTING,
     AskStep,
@@ -51,15 +51,17 @@ def instruction_line(instruction: Instruction) -> str:
         case SayStep(text):
             return f"say {_text(text)}"
         case SetStep(target, value):
-            return f"set {target} = {_value(value, _UNSAFE_LAST)}"
+            return f"set {_name(target)} = {_value(value, _UNSAFE_LAST)}"
         case DoneStep():
             return "done"
         case IfBlock(condition):
             return f"if {_condition(condition)}"
         case EachBlock(item, items, _, parallel):
             manner = " in parallel" if parallel else ""
-            return f"each {item} in {_value(items, _UNSAFE_LAST)}{manner}"
+            return f"each {_name(item)} in {_value(items, _UNSAFE_LAST)}{manner}"
         case RepeatBlock(count):
+            if isinstance(count, str) and not sole_placeholder(count):
+                raise KvistError(f"'repeat' takes a whole number or a placeholder, not {count!r}")
             return "repeat" if count is None else f"repeat {count}"
     raise KvistError(f"a program holds instructions, not a {type(instruction).__name__}")
 
@@ -87,8 +89,14 @@ def _last_line(block: Instruction) -> str:
 
 def _binding(target: str | None, error_target: str | None = None) -> str:
     if error_target:
-        return f" -> {target or ''}, {error_target}"
-    return f" -> {target}" if target else ""
+        return f" -> {_name(target) if target else ''}, {_name(error_target)}"
+    return f" -> {_name(target)}" if target else ""
+
+
+def _name(name: str) -> str:
+    if not is_name(name):
+        raise KvistError(f"{name!r} cannot name a variable: use letters, digits and _")
+    return name
 
 
 def _condition(condition: Condition) -> str:
@@ -114,7 +122,8 @@ def _text(text: str) -> str:
 
 def _value(value: Json, unsafe: re.Pattern[str] = _UNSAFE_AMONG_OTHERS) -> str:
     if not isinstance(value, str):
-        return _json(to_json(value, "a value in the program"))
+        to_json(value, "a value in the program")  # refuses NaN and the like
+        return _json(value)
     is_bare = _is_visible_line(value) and not unsafe.search(value) and value_literal(value) == value
     return value if is_bare else _json(value)
 
@@ -124,5 +133,5 @@ def _is_visible_line(text: str) -> bool:
 
 
 def _json(value: Json) -> str:
-    written = json.dumps(value, ensure_ascii=False)
+    written = json.dumps(value, ensure_ascii=False, default=to_json)
     return HIDDEN.sub(lambda found: f"\\u{ord(found[0]):04x}", written)

@@ -19,7 +19,7 @@ from kvist.language.conversions import (
     is_number,
     preview,
 )
-from kvist.values import Json, as_text
+from kvist.values import Json, as_text, to_json
 
 UNKNOWN = ...
 """Stands for a value that only a run will tell. It fits every schema."""
@@ -70,12 +70,12 @@ _Fitted: TypeAlias = tuple[Json, list[Fault]]
 
 def fit(value: Json, schema: Json) -> Json:
     """`value` as `schema` needs it. Raises BadValueError, which names each field at fault."""
-    return _or_raise(_Fitter(schema).run(value, schema), "field")
+    return _or_raise(_Fitter(schema).run(to_json(value), schema), "field")
 
 
 def fit_arguments(arguments: Mapping[str, Json], parameters: Json) -> dict[str, Json]:
     """As `fit`, but a name must be among the `properties` unless the schema allows others."""
-    return dict(_or_raise(try_arguments(arguments, parameters), "argument"))
+    return dict(_or_raise(try_arguments(to_json(arguments, "the call"), parameters), "argument"))
 
 
 def try_arguments(arguments: Mapping[str, Json], parameters: Json) -> _Fitted:
@@ -194,7 +194,8 @@ class _Fitter:
         if inner := [faults for faults in misses if faults[0].path]:
             return value, min(inner, key=len)
         complaints = dict.fromkeys(faults[0].complaint for faults in misses)
-        return value, [Fault((), "; or it ".join(complaints))]
+        telling = [one for one in complaints if not one.startswith("must be null,")] or complaints
+        return value, [Fault((), "; or it ".join(list(telling)[:3]))]
 
     def _parts(self, value: Json, schema: dict[str, Json], convert: bool) -> _Fitted:
         faults: list[Fault] = []
@@ -273,7 +274,8 @@ def _bounded(value: Json, schema: dict[str, Json], _convert: bool) -> _Fitted:
     return value, [
         Fault((), f"must have {words} {limit} {unit}, not {len(value)}")
         for keyword, within, words in _BOUNDS[:2]
-        if is_number(limit := schema.get(keyword[:3] + suffix)) and not within(len(value), limit)
+        if isinstance(limit := schema.get(keyword[:3] + suffix), int)
+        and not within(len(value), limit)
     ]
 
 

@@ -14,6 +14,8 @@ class Gate:
     `let_go` drops what must not outlive the store or cross into a forked child.
     """
 
+    _inside: int | None  # the thread
+
     def __init__(self, name: str, let_go: Callable[[], None] = lambda: None) -> None:
         self._name = name
         self._let_go = let_go
@@ -50,7 +52,7 @@ class Gate:
 
     def _reset(self) -> None:
         self._queue, self._lock = threading.Lock(), threading.Lock()
-        self._inside: int | None = None
+        self._inside = None
 
 
 _gates: weakref.WeakSet[Gate] = weakref.WeakSet()

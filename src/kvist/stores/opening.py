@@ -8,7 +8,7 @@ from kvist.stores.memory import MemoryStore
 from kvist.stores.protocol import Store
 
 # Two letters at least, since C://data is a path. A Path made of a URL keeps only one slash.
-_URL = re.compile(r"\s*([a-z][a-z0-9+.:-]+?)://|\s*(postgres(?:ql)?):[/\\]", re.IGNORECASE)
+_URL = re.compile(r"\s*(?:jdbc:)?([a-z][a-z0-9+.-]+):[/\\]", re.IGNORECASE)
 
 
 def open_store(where: str | os.PathLike[str] | Store | None) -> Store:
@@ -25,9 +25,7 @@ def open_store(where: str | os.PathLike[str] | Store | None) -> Store:
     if not path.strip():
         raise StoreError("the store's path is empty; give a file's path, or ':memory:'")
     if url := _URL.match(path):  # only the scheme is shown: the rest may hold a password
-        raise StoreError(
-            f"{url[1] or url[2]}:// stores are not supported; give the path of a SQLite file"
-        )
+        raise StoreError(f"{url[1]}:// stores are not supported; give the path of a SQLite file")
 
     from kvist.stores.sqlite import SqliteStore
 

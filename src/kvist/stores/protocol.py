@@ -1,4 +1,4 @@
-"""What the engine needs of a store. To a store, an entry is one line of JSON that it never reads."""
+"""What the engine needs of a store. To a store, an entry is a line of JSON that it never reads."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

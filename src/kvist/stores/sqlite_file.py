@@ -92,7 +92,7 @@ class SqliteFile:
     def _begin_reading(self) -> None:
         if not self.db.in_transaction:
             self.db.execute("BEGIN")
-        self.db.execute("PRAGMA schema_version").fetchall()  # takes the snapshot, or is refused
+        self._check_format()  # also takes the snapshot, which is where a reader may have to wait
 
     def _begin_writing(self) -> None:
         if self._read_only:
@@ -104,6 +104,12 @@ class SqliteFile:
             time.sleep(PAUSE)
             self._streak_began = now
         _patiently(lambda: self.db.execute("BEGIN IMMEDIATE"))
+        self._check_format()
+
+    def _check_format(self) -> None:
+        """A newer Kvist may have migrated the file since it was opened."""
+        [(version,)] = self.db.execute("PRAGMA user_version")
+        migrations.refuse_newer(version, self.name)
 
     def _create(self) -> None:
         with suppress(FileExistsError):  # a file in the folder's place: the next step says so
@@ -145,7 +151,9 @@ class SqliteFile:
 
     def _open(self, options: str) -> sqlite3.Connection:
         uri = f"{self._path.as_uri()}?{options}"
-        db = sqlite3.connect(uri, 0, isolation_level=None, check_same_thread=False, uri=True)
+        db = sqlite3.connect(
+            uri, timeout=0, isolation_level=None, check_same_thread=False, uri=True
+        )
         db.text_factory = lambda raw: raw.decode(errors="replace")
         return db
 

@@ -42,7 +42,8 @@ class TableStore:
             parent, base, shared = None, None, 0
             if record.parent is not None:
                 head, shared = self._known(record.parent), record.inherited
-                if not 0 <= shared <= (length := self._length(head)):
+                length = self._length(head)
+                if not 0 <= shared <= length:
                     raise KvistError(
                         f"cannot fork session {head.id!r} at entry {shared}: it has {length}"
                     )
@@ -147,6 +148,7 @@ class TableStore:
             fields["holder"] = None
         elif append.hold is not None:
             fields["expires"] = time.time() + append.hold
+            self._abandoned.discard(append.epoch)
         if fields:
             length = append.after + len(append.entries)
             self._tables.update(number, length=length, updated=time.time(), **fields)

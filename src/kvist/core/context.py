@@ -13,6 +13,7 @@ from kvist.values import Json
 _CHARACTERS_PER_TOKEN = 3
 _MESSAGE_OVERHEAD = 16
 _SHORTEST_EXCERPT = 200
+_LEFT_OUT = Message("user", "[The start of this conversation is left out.]")
 
 
 class Setup(Record, frozen=True):
@@ -51,10 +52,10 @@ class Conversation:
         self.weight += _weigh(message, self.clip)
 
     def add_request(self, text: str) -> None:
-        if self.pinned < self.skip:
-            self.weight -= _weigh(self.messages[self.pinned], self.clip)
-        self.pinned = len(self.messages)
+        was_kept_apart, self.pinned = self.pinned < self.skip, len(self.messages)
         self.add(Message("user", text))
+        if was_kept_apart:
+            self.weight = self._weight_with(self.skip, self.clip)
 
     def replace_request(self, text: str) -> None:
         old, new = self.messages[self.pinned], Message("user", text)
@@ -89,9 +90,7 @@ class Conversation:
             weight += 0 if index == pinned else _weigh(messages[index], clip)
             if weight > room * 3 // 4 and skip < len(messages):
                 break
-            # Cut only before a whole exchange, and so that a person speaks first.
-            role = messages[index].role
-            if role == "user" or (role == "assistant" and index > pinned):
+            if messages[index].role != "tool":  # a call and its results go together
                 skip = index
         excess = self._weight_with(skip, clip) - room
         results = [min(len(m.text), clip) for m in messages[skip:] if m.role == "tool"]
@@ -110,8 +109,11 @@ class View(Sequence[Message]):
 
     def __init__(self, messages: list[Message], pinned: int, skip: int, clip: int) -> None:
         self._messages, self._clip = messages, clip
-        self._first = pinned if pinned < skip else skip
-        self._indices = range(skip - (pinned < skip), len(messages))
+        # Providers want a person to speak first, so something stands in for what was skipped.
+        self._first: Message | None = None
+        if skip and (pinned < skip or messages[skip].role != "user"):
+            self._first = messages[pinned] if pinned < skip else _LEFT_OUT
+        self._indices = range(skip - bool(self._first), len(messages))
 
     def __len__(self) -> int:
         return len(self._indices)
@@ -126,7 +128,7 @@ class View(Sequence[Message]):
         return self._at(self._indices[position])
 
     def __iter__(self) -> Iterator[Message]:
-        if self._clip or self._indices.start:
+        if self._clip or self._first or self._indices.start:
             return map(self._at, self._indices)
         return iter(self._messages[: len(self)])
 
@@ -137,7 +139,9 @@ class View(Sequence[Message]):
         return repr(list(self))
 
     def _at(self, index: int) -> Message:
-        message = self._messages[self._first if index == self._indices.start else index]
+        if self._first and index == self._indices.start:
+            return self._first
+        message = self._messages[index]
         if message.role == "tool" and 0 < self._clip < len(message.text):
             return msgspec.structs.replace(message, text=_excerpt(message.text, self._clip))
         return message

@@ -1,0 +1,156 @@
+"""Seeded runs of every shape, whose models, tools and people always reply alike."""
+
+import asyncio
+import json
+import random
+from collections import Counter
+
+from kvist import Agent, Ask, Budget, Context, Environment, ToolUse, Wait, tool
+from kvist.testing import FunctionOracle
+
+TOOLS = ["send", "pay", "look", "fail", "consult", "relay", "nap"]
+
+
+class World:
+    """The app for one seed. `effects` counts what its tools have really done."""
+
+    def __init__(self, seed, store=None):
+        self.seed, self.effects, self.keys = seed, Counter(), set()
+        self.requests = []
+        self.env = Environment(self._agents(), self._tools(), store=store)
+
+    def dice(self, *salt):
+        return random.Random(repr((self.seed, *salt)))
+
+    def start(self, session):
+        if self.seed % 3 == 0:
+            return session.call("lead", "Get it done.", budget=Budget(calls=1000))
+        return session.turn(self._program(), budget=Budget(calls=1000))
+
+    def finish(self, session):
+        """Resume and answer until the turn ends."""
+        while (result := session.resume()).status == "waiting":
+            question = self.dice(len(session.log)).choice(result.questions)
+            session.answer(question.id, self._answer(session, question))
+        return result
+
+    def run(self, id="s"):
+        self.start(session := self.env.session(id))
+        self.finish(session)
+        return session
+
+    def _answer(self, session, question):
+        if question.kind == "ask":
+            return f"re {question.text}"
+        if question.kind == "approve":
+            return "no: not that" if self.dice(question.text).random() < 0.25 else "yes"
+        what = question.arguments["what"]
+        call = [e for e in session.log if e.kind == "ToolCall" and e.arguments == {"what": what}]
+        happened = call[-1].key in self.keys and call[-1].tool == question.tool
+        return f"result: {json.dumps(f'{question.tool} {what}')}" if happened else "retry"
+
+    def _tools(self):
+        async def act(name, what, context):
+            for _ in range(random.Random(context.entry).randrange(4)):
+                await asyncio.sleep(0)  # so that results arrive in varied orders
+            self.effects[name, what] += 1
+            self.keys.add(context.key)
+            await asyncio.sleep(0)
+            return f"{name} {what}"
+
+        async def send(what: str, context: Context):
+            return await act("send", what, context)
+
+        @tool(approve=True)
+        async def pay(what: str, context: Context):
+            return await act("pay", what, context)
+
+        @tool(idempotent=True)
+        async def look(what: str):
+            return {"seen": what}
+
+        @tool(idempotent=True)
+        async def fail(what: str):
+            raise ValueError(what)
+
+        @tool(idempotent=True)
+        async def consult(what: str):
+            return Ask(what)
+
+        @tool(idempotent=True)
+        async def relay(what: str):
+            return ToolUse("pay", {"what": what})
+
+        @tool(idempotent=True)
+        async def nap(what: str):
+            return Wait(0, then=ToolUse("send", {"what": what}))
+
+        return [send, pay, look, fail, consult, relay, nap]
+
+    def _agents(self):
+        model = FunctionOracle(self._reply)
+        return [
+            Agent("lead", "Lead.", model=model, tools=[*TOOLS, "helper"]),
+            Agent("helper", "Help.", model=model, tools=TOOLS),
+            Agent("echo"),
+        ]
+
+    async def _reply(self, request):
+        self.requests.append(request)
+        seen = [(m.role, m.text, [use.name for use in m.calls]) for m in request.messages]
+        dice = self.dice(request.instructions, seen)
+        if len(seen) > 8 or (len(seen) > 1 and dice.random() < 0.3):
+            return f"answer {dice.random()}"
+        names = [spec.name for spec in request.tools] + ["invented"]
+        return [
+            ToolUse(name, {"prompt" if name == "helper" else "what": f"job {dice.random()}"})
+            for name in dice.choices(names, k=dice.randint(1, 3))
+        ]
+
+    def _program(self):
+        dice = self.dice("program")
+
+        def block(depth, path):
+            for _ in range(dice.randint(2, 4)):
+                what = f"n{dice.randrange(10**9)}{path}"
+                match dice.randrange(9 if depth < 2 else 6):
+                    case 0 | 1 | 2:
+                        yield f"tool {dice.choice(TOOLS)} what={what} -> last, error"
+                    case 3:
+                        yield f"call {dice.choice(['helper', 'echo'])} {what} -> last"
+                    case 4:
+                        yield f"ask {what} -> last"
+                    case 5:
+                        yield f"set last = {what}"
+                    case 6 | 7:
+                        yield f"each i{depth} in [1, 2]" + dice.choice(["", " in parallel"])
+                        yield from block(depth + 1, f"{path}-{{i{depth}}}")
+                        yield "end -> last"
+                    case 8:
+                        yield f"if {{last}} contains {dice.randrange(10)}"
+                        yield from block(depth + 1, path)
+                        yield "end"
+
+        return "\n".join(["set last = 0", *block(0, ""), "say {last}"])
+
+
+def essence(session):
+    """What a run came to, without the numbers, times and order that may vary."""
+    result = session.history[-1].result
+    answers = sorted(repr((e.value, e.error)) for e in session.log if e.kind == "TaskResult")
+    return result.status, result.output, result.usage, dict(session.scope), answers
+
+
+def assert_calls_are_answered(request):
+    """What a strict provider demands: one result for each call, straight after it."""
+    awaited, seen = [], set()
+    for message in request.messages:
+        if message.role == "tool":
+            assert awaited.pop(0) == message.call_id
+        else:
+            assert not awaited
+            awaited = [use.id for use in message.calls]
+            assert all(awaited) and len(seen | set(awaited)) == len(seen) + len(awaited)
+            seen.update(awaited)
+    assert not awaited
+    assert request.messages[0].role == "user"

@@ -34,7 +34,7 @@ WEATHER = "tool weather city=Oslo -> w\n"
 @pytest.mark.parametrize(
     "source",
     [
-        'tool weather city=12 days="3" hours=[1, "{given}"] -> w, error\nsay {error} {w.days.0.rain}',
+        'tool weather city=12 days="3" hours=[1, "{given}"] -> w, e\nsay {e} {w.days.0.rain}',
         "tool weather city={given} days=1{given}\ntool anything a=1 -> a\nsay {a.b.c} {{nope}}",
         "if {given} is 1\nset a = 1\nelse\nask Q -> a\nend\nsay {a}",
         "if {given} is 1\ndone\nelse\nset a = 1\nend\nsay {a}",

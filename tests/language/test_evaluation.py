@@ -82,7 +82,7 @@ def outcome(condition):
         *["{none} is empty", "{blank} is empty", "[] is empty", "{} is empty", "0 is not empty"],
         *["{word} contains ES", "{items} contains ann", '{items} contains "3"'],
         *["{items} does not contain an", "{order} contains total", "{none} does not contain u"],
-        *['{reply} is {"tags": ["P", "q"]}', "straße is STRASSE", "é is e\u0301"],
+        *['{reply} is {"tags": ["P", "q"]}', "straße is STRASSE", "a\xa0b is a b", "é is e\u0301"],
         *["{x} is 1 or {x} is 2 and {x} is 3", "{none} is empty or {none.a} is 1"],
     ],
 )

@@ -185,7 +185,8 @@ def _is_empty(value: Json) -> bool:
 
 
 def _folded(value: Json) -> str:
-    return unicodedata.normalize("NFC", as_text(value).strip().casefold())
+    text = re.sub("[\xa0\u202f]", " ", as_text(value))  # no-break spaces look like any other
+    return unicodedata.normalize("NFC", text.strip().casefold())
 
 
 def _is(written: Json, found: Json) -> str:

@@ -66,6 +66,8 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
+            # Threads that spin while they wait are many times slower once a CPU is shared.
+            env={"OMP_WAIT_POLICY": "passive", **os.environ},
         )
         atexit.register(self._kill)
         try:

@@ -141,6 +141,7 @@ def test_a_wrong_name_is_one_clear_line(hub, model, message):
         gguf_file(model)
     assert caught.value.kind == "rejected"
     assert "\n" not in str(caught.value)
+    assert not (cache_folder() / "maker").exists()
 
 
 def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(hub):

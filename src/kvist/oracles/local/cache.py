@@ -63,7 +63,7 @@ def _built(target: Path, build: Callable[[Path], Path]) -> Path:
                 shutil.rmtree(work)
             finally:
                 with contextlib.suppress(OSError):  # unless there is something to carry on from
-                    work.rmdir()
+                    os.removedirs(work)
     return target
 
 

@@ -15,6 +15,10 @@ from kvist.stores.tables import STRIDE, Details, Head
 _HEADS = f"SELECT {', '.join(Head._fields)} FROM sessions"
 _DETAILS = ", ".join(Details._fields)
 _ENTRIES = "SELECT key, crc, CAST(body AS BLOB) FROM entries"
+_NOTHING_NEW = f"""SELECT 1 FROM sessions WHERE id = ? AND ? >= coalesce((
+    SELECT max(key) % {STRIDE} FROM entries
+    WHERE key > number * {STRIDE} + length AND key < (number + 1) * {STRIDE}
+), length)"""
 
 
 class SqliteStore(TableStore):
@@ -24,6 +28,12 @@ class SqliteStore(TableStore):
         self.path = Path(os.path.expanduser(path)).absolute()
         self._file = SqliteFile(self.path)
         super().__init__(_SqliteTables(self._file))
+
+    def read(self, session: str, after: int = 0, until: int | None = None) -> list[bytes]:
+        # A driver asks before every decision, and there is hardly ever anything.
+        if self._file.confirms(_NOTHING_NEW, session, after):
+            return []
+        return super().read(session, after, until)
 
     def remove(self, session: str) -> None:
         super().remove(session)

@@ -81,6 +81,15 @@ class SqliteFile:
                 elif self._connected and self.db.in_transaction:
                     self.db.execute("ROLLBACK")
 
+    def confirms(self, query: str, *values: object) -> bool:
+        """Whether `query` finds a row, asked without the cost of a transaction. False on any
+        trouble, which a transaction will then wait out or explain."""
+        with self._gate:
+            try:
+                return self._connected and bool(self.db.execute(query, values).fetchall())
+            except (sqlite3.Error, UnicodeEncodeError, OverflowError):
+                return False
+
     def empty_wal(self) -> None:
         """Drop old copies of pages, unless another process is in the way."""
         with suppress(sqlite3.Error, StoreError), self._gate:

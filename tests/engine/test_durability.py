@@ -195,7 +195,7 @@ def test_a_store_that_fails_for_a_while_loses_nothing():
             full.append(True)
 
     def meddle(written):
-        if full:
+        if full and written:
             raise StoreError("the disk is full")
 
     env = Environment(tools=[fill], store=Meddling())

@@ -11,12 +11,14 @@ from kvist.threads import in_thread
 # Handing a commit to a thread costs more than a fast disk does, so only slow ones leave the loop.
 _SLOW_SECONDS = 0.004
 
+_Waiting = tuple[Append, asyncio.Future[Outcome]]
+
 
 class Committer:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._drivers = 0
-        self._waiting: list[tuple[Append, asyncio.Future[Outcome]]] = []
+        self._waiting: list[_Waiting] = []
         self._flushing: asyncio.Task[None] | None = None
         self._slow = False
 
@@ -31,23 +33,25 @@ class Committer:
     async def _flush(self) -> None:
         while batch := [waiting for waiting in self._waiting if not waiting[1].done()]:
             self._waiting = []
-            appends = [append for append, _ in batch]
-            try:
-                if self._slow:
-                    outcomes = await in_thread(self._write, appends)
-                else:
-                    outcomes = self._write(appends)
-            except asyncio.CancelledError:
-                raise
-            except BaseException as error:
-                for _, future in batch:
-                    if not future.done():
-                        future.set_exception(error)
-            else:
-                for (_, future), outcome in zip(batch, outcomes, strict=True):
-                    if not future.done():
-                        future.set_result(outcome)
+            await self._settle(batch)
         self._waiting, self._flushing = [], None
+
+    async def _settle(self, batch: list[_Waiting]) -> None:
+        appends = [append for append, _ in batch]
+        try:
+            outcomes = await in_thread(self._write, appends) if self._slow else self._write(appends)
+        except asyncio.CancelledError:
+            raise
+        except BaseException as error:
+            for waiting in batch:
+                if len(batch) > 1:  # so that one session's fault is not every session's
+                    await self._settle([waiting])
+                elif not waiting[1].done():
+                    waiting[1].set_exception(error)
+        else:
+            for (_, future), outcome in zip(batch, outcomes, strict=True):
+                if not future.done():
+                    future.set_result(outcome)
 
     def _write(self, appends: list[Append]) -> list[Outcome]:
         started = time.perf_counter()

@@ -57,7 +57,7 @@ class Driver:
         self._summarised = self._renewed = -math.inf
 
     async def run(self, epoch: int) -> None:
-        """Drive under the lease `epoch`. If this raises, the caller must `release` it."""
+        """Drive under the lease `epoch`, and end that lease whatever happens."""
         self._renewed = time.monotonic()
         poller = asyncio.create_task(self._poll())
         try:
@@ -66,7 +66,7 @@ class Driver:
                     await self._stirred.wait()
                     self._stirred.clear()
         except BaseException:
-            self._journal.forget()
+            _release(self._journal.store, self._journal.session, epoch)
             raise
         finally:
             tasks = [poller, *self._tasks.values()]
@@ -208,11 +208,9 @@ class Driver:
             self._stirred.set()
 
 
-def release(store: Store, session: str, epoch: int) -> bool:
-    """End a lease after its driver was interrupted. False if the store cannot be written now."""
+def _release(store: Store, session: str, epoch: int) -> None:
+    """End the lease of an interrupted driver. If the store cannot be written, it runs out."""
     with contextlib.suppress(StoreError):
         while record := store.find(session):
             if store.commit([Append(session, epoch, record.length, (), hold=0)]) != ["behind"]:
-                break
-        return True
-    return False
+                return

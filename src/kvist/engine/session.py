@@ -15,7 +15,7 @@ from kvist.core.state import State
 from kvist.engine import openings, steering
 from kvist.engine.catalog import RuntimeCatalog
 from kvist.engine.compiling.protocol import Compiler, StubCompiler
-from kvist.engine.driver import LEASE_SECONDS, Driver, Opening, release
+from kvist.engine.driver import LEASE_SECONDS, Driver, Opening
 from kvist.engine.effects.performer import Effects, Watcher
 from kvist.engine.journal import Journal, read_log
 from kvist.engine.results import PastTurn, Result, questions_of, result_of, source_of
@@ -50,7 +50,6 @@ class Session:
         self._lock = threading.RLock()
         self._mirror = ScopeMirror()
         self._watchers: list[Watcher] = []
-        self._unreleased: int | None = None
 
     def _attach(self, store: Store, id: str | None, origin: dict[str, Json]) -> Self:
         self._journal = Journal(store, new_id() if id is None else checked_id(id))
@@ -252,18 +251,12 @@ class Session:
         store = self._journal.store
         with self._lock:
             self._create()
-            if self._unreleased is not None and release(store, self.id, self._unreleased):
-                self._unreleased = None
             epoch = store.acquire(self.id, LEASE_SECONDS)
             # The driver's state runs ahead of the store, so readers get a journal of their own.
             journal, self._journal = self._journal, Journal(store, self.id)
         effects = Effects(catalog, self.runtime.io, store, self.id, self._watchers)
         driver = Driver(journal, effects, opening, steps)
-        try:
-            await driver.run(epoch)
-        except BaseException:
-            self._unreleased = None if release(store, self.id, epoch) else epoch
-            raise
+        await driver.run(epoch)
         with self._lock:
             self._journal = journal
             self._mirror.refresh(self.runtime.scope, journal.state.scope)

@@ -1,0 +1,34 @@
+"""The `each` block. Its passes have their own scopes, where a Python loop has one for all."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from kvist.language.lowering.draft import Draft
+from kvist.language.lowering.syntax import names_bound
+from kvist.language.lowering.terms import Term, kind_of, schema_of, written
+from kvist.language.program import EachBlock
+
+
+@contextmanager
+def each_block(
+    draft: Draft,
+    item: str,
+    items: Term,
+    body: Sequence[ast.AST],
+    target: str | None,
+    leaks: bool = True,
+) -> Iterator[None]:
+    """Emit an `each` around what is lowered inside. In Python, `leaks` leaves `item` bound."""
+    # `each` takes an agent's answer line by line, which is what a loop over one is meant to do.
+    if kind_of(items) not in (None, "array", "object"):
+        raise draft.error(f"a for loop needs a list, and this is of type {kind_of(items)}")
+    own = names_bound(*body)
+    with draft.block() as instructions:
+        draft.lost |= own
+        draft.bind(item, schema_of(items).get("items"))
+        yield
+    draft.lost |= own | ({item} if leaks else set())
+    draft.emit(EachBlock(item, written(items), instructions, target=target))
+    if target:
+        draft.bind(target, {"type": "array"})

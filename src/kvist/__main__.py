@@ -1,0 +1,3 @@
+from kvist.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,109 @@
+"""From what follows `--app` to an `Environment`."""
+
+import importlib
+import importlib.util
+import os
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+
+import kvist
+from kvist.builtin_app import builtin_app
+from kvist.environment import Environment
+from kvist.errors import KvistError, describe, unknown
+from kvist.text import read_text
+
+BUILTIN = "builtin"
+
+
+def absolute(app: str) -> str:
+    """`app` in a form that names the same thing from any folder."""
+    place, name = _split(app)
+    return os.path.abspath(place) + (f":{name}" if name else "") if _is_file(place) else app
+
+
+def load(app: str, folder: str) -> Environment:
+    """A module is looked for in `folder` first, and a file's imports in its own folder."""
+    if app == BUILTIN:
+        return builtin_app()
+    place, name = _split(app)
+    if _is_file(place):
+        module = _run_file(place)
+    elif os.path.isdir(place) and not name:
+        raise KvistError(f"--app {place} is a folder; give the Python file that holds the app")
+    elif all(part.isidentifier() for part in place.split(".")):
+        module = _import(place, folder)
+    else:
+        raise KvistError(f"--app takes FILE.py, FILE.py:NAME, MODULE:NAME or builtin, not {app!r}")
+    return _environment_in(module, place, name)
+
+
+def _split(app: str) -> tuple[str, str]:
+    place, colon, name = app.rpartition(":")
+    place, name = (place, name) if colon and name.isidentifier() else (app, "")
+    return os.path.expanduser(place), name
+
+
+def _is_file(place: str) -> bool:
+    return place.lower().endswith(".py")
+
+
+def _run_file(place: str) -> ModuleType:
+    source, path = read_text(place), Path(place).absolute()
+    sys.path.insert(0, str(path.parent))
+    # Under its own name, so that a neighbour that imports it gets this copy; unless that is taken.
+    name = path.stem
+    spec = (
+        importlib.util.find_spec(name) if name.isidentifier() and name not in sys.modules else None
+    )
+    if not spec or spec.origin != str(path):
+        name = "__kvist_app__"
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    with _located(place):
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _import(name: str, folder: str) -> ModuleType:
+    sys.path.insert(0, folder)
+    with _located(name):
+        return importlib.import_module(name)
+
+
+@contextmanager
+def _located(place: str) -> Iterator[None]:
+    try:
+        yield
+    except SyntaxError as error:
+        where = f"{error.filename}:{error.lineno}"
+        raise KvistError(f"{where}: the app does not load: SyntaxError: {error.msg}") from None
+    except (Exception, SystemExit) as error:
+        libraries = ("<", os.path.dirname(kvist.__file__), *sysconfig.get_paths().values())
+        libraries = tuple(set(libraries) - {sysconfig.get_path("data")})
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [f"{f.filename}:{f.lineno}" for f in frames if not f.filename.startswith(libraries)]
+        cause = str(error) if isinstance(error, KvistError) else describe(error)
+        where = own[-1] if own else place
+        raise KvistError(f"{where}: the app does not load: {' '.join(cause.split())}") from None
+
+
+def _environment_in(module: ModuleType, place: str, name: str) -> Environment:
+    found = {key: item for key, item in vars(module).items() if isinstance(item, Environment)}
+    if name in found:
+        return found[name]
+    if name in vars(module):
+        kind = type(vars(module)[name]).__name__
+        raise KvistError(f"{place}: {name} is a {kind}, not an Environment")
+    if not found:
+        raise KvistError(f"{place} holds no Environment; add one, as in env = Environment(...)")
+    if name:
+        raise KvistError(f"{place}: {unknown('Environment', name, found)}")
+    if len(set(map(id, found.values()))) > 1:
+        choices = " or ".join(f"{place}:{key}" for key in found)
+        raise KvistError(f"{place} holds more than one Environment; give --app {choices}")
+    return next(iter(found.values()))

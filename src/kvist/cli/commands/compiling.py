@@ -1,0 +1,135 @@
+"""`compile` and `check`, which run nothing and touch no store."""
+
+import os
+import shutil
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kvist.cli import options
+from kvist.cli.exits import Exit
+from kvist.cli.invocation import Invocation, shared_options
+from kvist.cli.terminal import counted
+from kvist.errors import KvistError
+
+
+@click.command("compile")
+@click.argument("request")
+@click.option("-o", "--output", metavar="FILE", help="Save the program, for `kvist run FILE`.")
+@options.variables
+@shared_options
+def compile_(
+    invocation: Invocation, request: str, output: str | None, variables: dict[str, Any]
+) -> Exit:
+    """Print the program for a request, without running it.
+
+    REQUEST is as for `kvist run`.
+    """
+    from kvist.cli.preview import highlighted, reach_of
+    from kvist.cli.sources import compiled, source_of
+    from kvist.cli.workspace import scratch_workspace
+
+    workspace, terminal = scratch_workspace(invocation), invocation.terminal
+    workspace.session.scope.update(variables)
+    source = source_of(request, workspace, invocation.folder)
+    if output is not None:
+        _require_writable(output, source.name if source.plain else "")
+    program = compiled(source, workspace)
+    reach = reach_of(program, workspace)
+    if output is not None:
+        _save(output, f"{program}\n")
+        terminal.note(f"Wrote {output}")
+    elif not terminal.json:
+        for line in str(program).split("\n"):
+            terminal.out(*highlighted(line))
+    terminal.data({"program": str(program), **asdict(reach)})
+    return Exit.DONE
+
+
+@click.command()
+@click.argument("file", required=False)
+@options.variables
+@shared_options
+def check(invocation: Invocation, file: str | None, variables: dict[str, Any]) -> Exit:
+    """Check a program, or the app, without running it.
+
+    FILE holds line syntax. Without it, the app's agents, tools and programs are checked.
+    """
+    from kvist.cli.preview import reach_of
+    from kvist.cli.sources import compiled, source_in, source_of
+    from kvist.cli.workspace import scratch_workspace
+    from kvist.language.parser import starts_with_sign
+
+    if file is not None and file.endswith(".py") and invocation.app is None:
+        invocation.app, file = file, None
+    workspace, terminal = scratch_workspace(invocation), invocation.terminal
+    workspace.session.scope.update(variables)
+    env, catalog = workspace.env, workspace.catalog
+
+    def check_program(word: str) -> None:
+        is_file = word not in env.programs and not starts_with_sign(word)
+        folder = invocation.folder
+        source = source_in(word, folder) if is_file else source_of(word, workspace, folder)
+        if source.plain:
+            raise KvistError(f"{word} is plain language: `kvist compile` makes a program to check")
+        reach_of(compiled(source, workspace), workspace)
+
+    if file is not None:
+        check_program(file)
+        checked = file
+    else:
+        catalog.context()
+        checks: list[partial[object]] = [
+            *(partial(catalog.setup_of, workspace.state, name) for name in catalog.agents),
+            *(partial(check_program, name) for name in env.programs),
+        ]
+        faults = []
+        for check_one in checks:
+            try:
+                check_one()
+            except KvistError as error:
+                faults.append(str(error))
+        if faults:
+            raise KvistError("\nerror: ".join(dict.fromkeys(faults)))
+        parts = {"agent": catalog.agents, "tool": env.tools, "program": env.programs}
+        counts = ", ".join(counted(len(named), noun) for noun, named in parts.items())
+        checked = f"{invocation.app or 'the built-in app'} ({counts})"
+    if not terminal.json:
+        terminal.out(("ok", "good"), f": {checked}")
+    terminal.data({"ok": True})
+    return Exit.DONE
+
+
+def _require_writable(output: str, request_file: str) -> None:
+    """Before the compile, which may take long."""
+    path = Path(os.path.realpath(output))
+    if os.path.isdir(path):
+        raise KvistError(f"cannot write {output!r}: it is a folder")
+    if not os.path.isdir(path.parent):
+        raise KvistError(f"cannot write {output!r}: there is no folder {path.parent}")
+    if os.path.exists(path) and not (os.path.isfile(path) and os.access(path, os.W_OK)):
+        raise KvistError(f"cannot write {output!r}: it is read-only, or not a regular file")
+    if request_file and path == Path(os.path.realpath(request_file)):
+        raise KvistError(f"cannot write {output!r}: the program would replace its own request")
+
+
+def _save(output: str, text: str) -> None:
+    """A full disk leaves the old file whole."""
+    path = Path(os.path.realpath(output))
+    draft = path.with_name(f".kvist-{os.getpid()}.tmp")
+    try:
+        try:
+            draft.write_text(text, encoding="utf-8")
+            if path.exists():
+                shutil.copymode(path, draft)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise KvistError(f"cannot write {output!r}: {error.strerror}") from None
+
+
+COMMANDS = [compile_, check]

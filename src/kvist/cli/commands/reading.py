@@ -1,0 +1,86 @@
+"""`ls` and `log`, which load no app and create no store."""
+
+import shutil
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kvist.cli.exits import Exit
+from kvist.cli.invocation import Invocation, shared_options
+from kvist.cli.terminal import STATUS_STYLES, moment, one_line
+from kvist.errors import KvistError
+
+if TYPE_CHECKING:
+    from kvist.cli.stores import ChosenStore
+
+_PIPED_WIDTH = 200
+
+
+@click.command()
+@shared_options
+def ls(invocation: Invocation) -> Exit:
+    """List the sessions, the latest first."""
+    terminal, stored = invocation.terminal, _store(invocation)
+    rows: list[dict[str, Any]] = [
+        {"id": record.id, "status": "done", "title": "", "turns": 0}
+        | record.summary
+        | {"entries": record.length, "created": record.created, "updated": record.updated}
+        | ({"status": "running"} if record.driven else {})
+        for record in stored.store.sessions()
+    ]
+    if terminal.json:
+        terminal.data(rows)
+    elif not rows:
+        terminal.note(f"No sessions in {stored.name}.")
+    else:
+        width = max(len(row["id"]) for row in [*rows, {"id": "ID"}])
+        heading = f"{'ID':<{width}}  {'STATUS':<9}  {'UPDATED':<19}  TURNS  "
+        terminal.out((f"{heading}REQUEST", "bold"))
+        room = max(_width(invocation) - len(heading), 20)
+        for row in rows:
+            terminal.out(
+                f"{row['id']:<{width}}  ",
+                (f"{row['status']:<9}", STATUS_STYLES.get(row["status"], "warning")),
+                (f"  {moment(row['updated'])}  ", "dim"),
+                f"{row['turns']:>5}  {one_line(row['title'], room)}",
+            )
+    return Exit.DONE
+
+
+@click.command()
+@click.argument("id")
+@click.option(
+    "--at",
+    type=int,
+    metavar="N",
+    help="Show everything at entry N: the entry, scope, open questions and any model request.",
+)
+@shared_options
+def log(invocation: Invocation, id: str, at: int | None) -> Exit:
+    """Show a session's entries."""
+    from kvist.cli import history
+
+    stored = _store(invocation)
+    length = stored.record(id).length
+    if at is None:
+        history.show_entries(invocation.terminal, stored.store, id, _width(invocation))
+    elif 1 <= at <= length:
+        history.show_moment(invocation.terminal, stored.store, id, at)
+    else:
+        raise KvistError(f"session {id!r} has no entry {at}: its entries are 1 to {length}")
+    return Exit.DONE
+
+
+def _store(invocation: Invocation) -> "ChosenStore":
+    from kvist.cli.stores import ChosenStore
+
+    if invocation.app is not None and invocation.store is None:
+        invocation.terminal.note("The app is not loaded: if it has its own store, give --store.")
+    return ChosenStore(invocation, create=False)
+
+
+def _width(invocation: Invocation) -> int:
+    return shutil.get_terminal_size().columns if invocation.terminal.has_screen else _PIPED_WIDTH
+
+
+COMMANDS = [ls, log]

@@ -1,0 +1,109 @@
+"""`run` and `chat`."""
+
+from typing import Any
+
+import click
+
+from kvist.cli import options
+from kvist.cli.exits import BrokenRunError, Exit
+from kvist.cli.invocation import Invocation, shared_options, show_error
+from kvist.errors import KvistError, StoreError
+
+_FAREWELLS = ("exit", "quit")
+
+
+@click.command()
+@click.argument("request")
+@click.option("--agent", metavar="NAME", help="Send REQUEST to this agent, and compile nothing.")
+@options.session_id
+@options.variables
+@options.yes
+@options.no_input
+@shared_options
+@options.limits
+def run(
+    invocation: Invocation,
+    request: str,
+    agent: str | None,
+    id: str | None,
+    variables: dict[str, Any],
+    yes: bool,
+    no_input: bool,
+    limits: options.Limits,
+) -> Exit:
+    """Compile a request, show the program, and run it.
+
+    REQUEST is plain language, line syntax that starts with a sign (? ! @ : =), a .kv file of line
+    syntax, a .md or .txt file of plain language, or the name of one of the app's programs.
+    """
+    from kvist.cli.sources import source_of
+    from kvist.cli.turns import Turns
+    from kvist.cli.workspace import Opener
+
+    workspace = Opener(invocation, create=True).open(id)
+    workspace.session.scope.update(variables)
+    turns = Turns(workspace, limits, no_input=no_input)
+    if agent is not None:
+        return turns.call(agent, request)
+    return turns.run(source_of(request, workspace, invocation.folder), confirm=not yes)
+
+
+@click.command()
+@click.option("--agent", metavar="NAME", help="Talk to this agent, and compile nothing.")
+@options.session_id
+@options.variables
+@options.yes
+@shared_options
+@options.limits
+def chat(
+    invocation: Invocation,
+    agent: str | None,
+    id: str | None,
+    variables: dict[str, Any],
+    yes: bool,
+    limits: options.Limits,
+) -> Exit:
+    """Run turn after turn on one scope.
+
+    Each line is a request, as for `kvist run`. End with Ctrl-D or `exit`.
+    """
+    from kvist.cli.sources import source_of
+    from kvist.cli.turns import Turns
+    from kvist.cli.workspace import Opener
+
+    workspace = Opener(invocation, create=True).open(id)
+    terminal, session = workspace.terminal, workspace.session
+    if agent is not None:
+        workspace.catalog.setup_of(workspace.state, agent)
+    session.scope.update(variables)
+    turns = Turns(workspace, limits, brief=True)
+
+    def take_turn(line: str) -> Exit:
+        if agent is not None:
+            return turns.call(agent, line)
+        source = source_of(line, workspace, invocation.folder)
+        unseen = source.plain or bool(source.name)  # line syntax that was just typed has been read
+        return turns.run(source, show=unseen, confirm=unseen and not yes)
+
+    terminal.note((f"Session {session.id}. End with Ctrl-D or exit.", "dim"))
+    status = turns.resume() if workspace.state.open_turn else Exit.DONE
+    while status != Exit.WAITING:
+        try:
+            line = terminal.read_line("> ")
+        except EOFError:
+            return Exit.DONE
+        except KeyboardInterrupt as stop:
+            stop.add_note(f"To carry on:\n  {workspace.stored.command('chat', id=session.id)}")
+            raise
+        if line.strip().lower() in _FAREWELLS:
+            return Exit.DONE
+        try:
+            status = take_turn(line) if line.strip() else status
+        except (BrokenRunError, StoreError):
+            raise
+        except KvistError as error:
+            show_error(terminal, error)
+    return status
+
+
+COMMANDS = [run, chat]

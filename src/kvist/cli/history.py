@@ -1,0 +1,83 @@
+"""A log as a person reads it: one line for each entry, or everything at one of them."""
+
+import textwrap
+from collections.abc import Iterator
+
+import msgspec
+
+from kvist.cli.terminal import Terminal, moment, one_line
+from kvist.core.entries import AnyEntry, AskHuman, AskOracle
+from kvist.engine.journal import Journal, read_log
+from kvist.engine.results import questions_of
+from kvist.stores.protocol import Store
+from kvist.values import Json, as_text
+
+_HEADER = ("kind", "seq", "time", "stack")
+
+
+def show_entries(terminal: Terminal, store: Store, session: str, width: int) -> None:
+    entries = read_log(store, session)
+    digits = len(str(len(entries)))
+    stack_width = min(max((len(entry.stack) for entry in entries), default=0), 24)
+    for entry in entries:
+        if terminal.json:
+            terminal.data(msgspec.to_builtins(entry))
+            continue
+        place = f"{entry.seq:>{digits}}  {moment(entry.time)[-8:]}  "
+        place += f"{one_line(entry.stack, 24):<{stack_width}}  "
+        kind = f"{entry.kind:<16}"
+        digest = one_line(_digest(entry), max(width - len(place + kind), 20))
+        terminal.out((place, "dim"), (kind if digest else entry.kind, "name"), digest)
+
+
+def show_moment(terminal: Terminal, store: Store, session: str, seq: int) -> None:
+    journal = Journal(store, session)
+    entry, state = journal.catch_up(until=seq)[-1], journal.state
+    stack = state.stacks.get(entry.stack)
+    sections = {
+        "entry": entry,
+        "status": state.status,
+        "scope": getattr(stack, "scope", state.scope),  # a pass of `each` has its own
+        "questions": questions_of(state),
+    }
+    if isinstance(entry, AskOracle):
+        asker = state.agent_stack(entry.stack)
+        request = vars(asker.request()) | {"messages": list(asker.request().messages)}
+        sections["request"] = {"model": asker.setup.model} | {
+            name: value for name, value in request.items() if value is not None
+        }
+    shown = msgspec.to_builtins(sections)
+    if terminal.json:
+        terminal.data(shown)
+        return
+    shown["entry"]["time"] = moment(entry.time)
+    for name, value in shown.items():
+        terminal.out((name.capitalize(), "bold"))
+        terminal.out(textwrap.indent("\n".join(_outline(value)) if value else "none", "  "))
+
+
+def _digest(entry: AnyEntry) -> str:
+    fields = {k: v for k, v in msgspec.to_builtins(entry).items() if k not in _HEADER}
+    pairs = [f"{name}={_inline(value)}" for name, value in fields.items()]
+    return " ".join([f"q{entry.seq}", *pairs] if isinstance(entry, AskHuman) else pairs)
+
+
+def _inline(value: Json) -> str:
+    return as_text([value])[1:-1]
+
+
+def _outline(value: Json) -> Iterator[str]:
+    """Nested data as indented lines, with text in full and its own lines kept."""
+    if not value or not isinstance(value, dict | list | tuple):
+        yield from value.split("\n") if value and isinstance(value, str) else [_inline(value)]
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            lines = list(_outline(item))
+            if len(lines) == 1 and not (item and isinstance(item, dict | list | tuple)):
+                yield f"{key}: {lines[0]}"
+            else:
+                yield f"{key}:{' |' if isinstance(item, str) else ''}"
+                yield from (f"  {line}" for line in lines)
+    else:
+        for item in value:
+            yield from (f"{' ' if n else '-'} {line}" for n, line in enumerate(_outline(item)))

@@ -1,0 +1,79 @@
+"""Options that several commands take."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import click
+
+Limits: TypeAlias = dict[str, float | None]  # those of a Budget's fields that were given
+
+_LIMITS = {
+    "calls": (int, "Model calls that the turn may make, or 'none'.  [default: 100]"),
+    "tokens": (int, "Tokens that it may use."),
+    "dollars": (float, "Dollars that it may cost."),
+    "seconds": (float, "Seconds that it may spend in models and tools."),
+}
+
+
+def _variables(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    from kvist.core.questions import read_json
+    from kvist.errors import BadValueError
+
+    variables = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals or not name.strip().isidentifier():
+            raise click.BadParameter(f"{pair[:80]!r} is not NAME=VALUE, such as city=Oslo")
+        try:
+            variables[name.strip()] = read_json(value, name)
+        except (BadValueError, UnicodeError):
+            variables[name.strip()] = value
+    return variables
+
+
+variables = click.option(
+    "--set",
+    "variables",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_variables,
+    help="Bind a variable. The value is JSON if it parses as JSON, and otherwise text.",
+)
+session_id = click.option("--id", metavar="ID", help="Name the session, or add to one that exists.")
+yes = click.option(
+    "-y", "--yes", is_flag=True, help="Run the program without asking first. Answers nothing else."
+)
+no_input = click.option(
+    "--no-input", is_flag=True, help="Pause at a question or a timer, and exit with status 3."
+)
+
+
+def limits(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add `--max-calls` and the rest, which reach the command as `limits`."""
+
+    @functools.wraps(command)
+    def with_limits(*arguments: Any, **options: Any) -> Any:
+        given = {name: options.pop(f"max_{name}") for name in _LIMITS}
+        limits = {name: _limit(name, text) for name, text in given.items() if text is not None}
+        return command(*arguments, limits=limits, **options)
+
+    for name, (_, help) in reversed(_LIMITS.items()):
+        click.option(f"--max-{name}", metavar="N", help=help)(with_limits)
+    return with_limits
+
+
+def _limit(name: str, text: str) -> float | None:
+    if text.strip().lower() == "none":
+        return None
+    kind = _LIMITS[name][0]
+    try:
+        number: float = kind(text)
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < 2**63:
+        wanted = "a whole number" if kind is int else "a number"
+        message = f"{text[:80]!r} is not {wanted} from 0 up, or 'none'"
+        raise click.BadParameter(message, param_hint=f"'--max-{name}'")
+    return number

@@ -1,0 +1,148 @@
+"""Starting a turn, or carrying on with one, until it ends or must wait."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from kvist.cli import outcome, preview
+from kvist.cli.exits import BrokenRunError, Exit
+from kvist.cli.narrator import Narrator
+from kvist.cli.options import Limits
+from kvist.cli.sources import Source, compiled
+from kvist.cli.terminal import moment
+from kvist.cli.workspace import Workspace
+from kvist.core.budget import Budget
+from kvist.engine import openings
+from kvist.engine.results import Result
+from kvist.errors import KvistError, describe
+from kvist.values import as_text, to_json
+
+_NAP_SECONDS = 0.5
+
+
+class NeedsAppError(KvistError):
+    """A session with no remembered app has work left for a tool or an agent."""
+
+
+class Turns:
+    """Each method runs one turn, reports it, and gives the exit status.
+
+    `brief` leaves out the report of a turn that went well.
+    """
+
+    def __init__(
+        self, workspace: Workspace, limits: Limits, *, no_input: bool = False, brief: bool = False
+    ) -> None:
+        self._workspace, self._limits = workspace, limits
+        self._no_input, self._brief = no_input, brief
+        self._session, self._terminal = workspace.session, workspace.terminal
+
+    def run(self, source: Source, *, confirm: bool, show: bool = True) -> Exit:
+        self._require_way()
+        program = compiled(source, self._workspace)
+        if show:
+            preview.show(program, self._workspace)
+        if confirm and self._terminal.has_person and not self._terminal.confirm("Run it?"):
+            self._terminal.note("Not run.")
+            self._terminal.data({"error": "not run"})
+            return Exit.FAILED
+        budget = self._budget(Budget())
+        return self._drive(lambda: self._session.turn(program, budget=budget), None)
+
+    def call(self, agent: str, prompt: str) -> Exit:
+        self._require_way()
+        if not prompt.strip():
+            raise KvistError("the prompt is empty")
+        budget = self._budget(openings.budget_of(self._workspace.catalog, [agent]))
+        return self._drive(lambda: self._session.call(agent, prompt, budget=budget), agent)
+
+    def resume(self) -> Exit:
+        self._require_code()
+        turn = self._workspace.state.open_turn
+        budget = self._budget(turn.meter.budget if turn else Budget())
+        speaker = turn.start.jobs[0].agent if turn and len(turn.start.jobs) == 1 else None
+        return self._drive(lambda: self._session.resume(budget), speaker)
+
+    def _budget(self, current: Budget) -> Budget | None:
+        return replace(current, **self._limits) if self._limits else None
+
+    def _require_way(self) -> None:
+        """Before a compile, which may take long."""
+        workspace = self._workspace
+        try:
+            openings.make_way(workspace.state, self._session.id)
+        except KvistError as error:
+            error.add_note(f"  {workspace.command('resume')}\n  {workspace.command('cancel')}")
+            raise
+        if not workspace.has_app:
+            self._terminal.note("This session remembers no app: give --app for tools and agents.")
+
+    def _require_code(self) -> None:
+        """Before the app is remembered, so that a wrong `--app` does not replace the right one."""
+        workspace = self._workspace
+        try:
+            openings.take_over(workspace.state, workspace.catalog, 0, None)
+        except KvistError:
+            if workspace.has_app:
+                raise
+            raise NeedsAppError(
+                f"session {self._session.id!r} remembers no app, and needs its tools or agents:"
+                f"\n  {workspace.command('resume', app='APP')}"
+            ) from None
+
+    def _drive(self, start: Callable[[], Result], speaker: str | None) -> Exit:
+        workspace, terminal = self._workspace, self._terminal
+        agent = workspace.catalog.agents.get(speaker or "")
+        speaker = speaker if agent and agent.output in (None, str) else None
+        narrator = Narrator(terminal, workspace.state, speaker, may_ask=not self._no_input)
+        self._session.runtime.io = narrator
+        on_text = narrator.on_text if terminal.has_screen else None
+        try:
+            with (
+                terminal.spinner.turning("Running"),
+                self._session.watch(on_entry=narrator.on_entry, on_text=on_text),
+            ):
+                workspace.remember()
+                result = start()
+                while self._slept(result):
+                    result = self._session.resume()
+        except KeyboardInterrupt as stop:
+            raise self._with_way_back(stop) from None
+        except SystemExit as error:
+            raise self._with_way_back(BrokenRunError(f"a tool raised {describe(error)}")) from None
+        except KvistError as error:
+            if narrator.has_begun:
+                raise self._with_way_back(BrokenRunError(str(error))) from None
+            raise
+        narrator.end_reply()
+        self._show_reply(result, narrator.streamed)
+        return outcome.report(workspace, result, narrator.said, brief=self._brief)
+
+    def _slept(self, result: Result) -> bool:
+        """Wait for a timer, or until another process steers the session."""
+        due = result.wake_at
+        if due is None or result.status != "waiting" or result.questions or self._no_input:
+            return False
+        self._terminal.note((f"Sleeping until {moment(due)}", "dim"))
+        self._terminal.spinner.show("Sleeping")
+        length = self._workspace.state.length
+        while (left := due - time.time()) > 0 and self._workspace.state.length == length:
+            time.sleep(min(left, _NAP_SECONDS))
+        return True
+
+    def _show_reply(self, result: Result, streamed: str) -> None:
+        by_agent = self._workspace.state.turns[-1].start.program is None
+        if by_agent and result.output is not None and not self._terminal.json:
+            reply = as_text(to_json(result.output))
+            if reply.strip() != streamed.strip():
+                self._terminal.out(reply)
+
+    def _with_way_back(self, error: BaseException) -> BaseException:
+        is_open = True
+        with suppress(KvistError):  # the store may be what broke
+            is_open = self._workspace.state.open_turn is not None
+        if is_open:
+            error.add_note(f"To carry on:\n  {self._workspace.command('resume')}")
+        return error

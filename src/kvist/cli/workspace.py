@@ -1,0 +1,124 @@
+"""A session together with the app, model and folder that it runs in.
+
+A session remembers these as its origin, so that any later process can carry on with it.
+"""
+
+import os
+from contextlib import chdir
+from dataclasses import dataclass
+
+from kvist.cli import apps
+from kvist.cli.invocation import Invocation
+from kvist.cli.stores import ChosenStore
+from kvist.cli.terminal import Terminal
+from kvist.core.state import State
+from kvist.engine.catalog import RuntimeCatalog
+from kvist.engine.session import Session, checked_id
+from kvist.environment import Environment
+from kvist.errors import KvistError
+from kvist.oracles.names import default_model, oracle_named
+from kvist.values import Json, storable_text
+
+
+@dataclass
+class Workspace:
+    """`env` is empty for a session that was made from Python and is given no `--app`."""
+
+    terminal: Terminal
+    stored: ChosenStore
+    env: Environment
+    session: Session
+
+    @property
+    def state(self) -> State:
+        with self.session._state() as state:
+            return state
+
+    @property
+    def catalog(self) -> RuntimeCatalog:
+        return RuntimeCatalog(self.session.runtime)
+
+    @property
+    def has_app(self) -> bool:
+        return "app" in self.env._origin
+
+    @property
+    def model(self) -> str:
+        return str(self.env._model or default_model())
+
+    def command(self, name: str, *words: str, **options: object) -> str:
+        return self.stored.command(name, self.session.id, *words, **options)
+
+    def remember(self) -> None:
+        """Make today's `--app` and `--model` the session's own."""
+        record = self.stored.store.find(self.session.id)
+        if record and self.has_app and record.origin != self.env._origin:
+            self.stored.store.remember(record.id, self.env._origin)
+
+
+class Opener:
+    """Checks `--app`, `--model` and `--store`, and then opens sessions under them."""
+
+    def __init__(self, invocation: Invocation, *, create: bool) -> None:
+        self._invocation = invocation
+        self._given: dict[str, Json] = {}
+        self._env = None
+        if invocation.model is not None:
+            oracle_named(invocation.model)
+            self._given["model"] = _absolute_model(invocation.model)
+        if invocation.app is not None:
+            self._env = apps.load(invocation.app, invocation.folder)
+            self._given |= {"app": apps.absolute(invocation.app), "imports": invocation.folder}
+        own = self._env._where if self._env else None
+        self.stored = ChosenStore(invocation, own, create=create)
+
+    def open(self, id: str | None) -> Workspace:
+        """The session `id`, which need not exist yet, in its app and its working folder."""
+        record = self.stored.store.find(checked_id(id)) if id is not None else None
+        origin = {"folder": self._invocation.folder, "default_model": default_model()}
+        origin |= (record.origin if record else {"app": apps.BUILTIN}) | self._given
+        origin["folder"] = self._enter(origin["folder"])
+        if origin["default_model"] != default_model():
+            os.environ["KVIST_MODEL"] = origin["default_model"]
+        env = self._env or Environment()
+        if not self._env and "app" in origin:
+            env = apps.load(origin["app"], origin.get("imports", origin["folder"]))
+        env._model = origin.get("model")
+        env._origin = {key: storable_text(value) for key, value in origin.items()}
+        return self._workspace(env, id)
+
+    def open_bare(self, id: str) -> Workspace:
+        """A session that exists, to steer and not to run. Its app is not loaded."""
+        return self._workspace(Environment(), self.stored.record(id).id)
+
+    def _workspace(self, env: Environment, id: str | None) -> Workspace:
+        env.store = self.stored.store
+        return Workspace(self._invocation.terminal, self.stored, env, env.session(id))
+
+    def _enter(self, folder: str) -> str:
+        here = self._invocation.folder
+        if folder == storable_text(here):
+            return here
+        try:
+            self._invocation.cleanup.enter_context(chdir(folder))
+        except OSError as error:
+            if self._env:
+                return here
+            raise KvistError(
+                f"the session's working folder {folder} cannot be entered ({error.strerror}); "
+                "to go on in this one, give --app (the built-in app is --app builtin)"
+            ) from None
+        self._invocation.terminal.note((f"Working in {folder}", "dim"))
+        return folder
+
+
+def scratch_workspace(invocation: Invocation) -> Workspace:
+    """A new session that is kept nowhere, for commands that run nothing."""
+    invocation.store = ":memory:"
+    return Opener(invocation, create=True).open(None)
+
+
+def _absolute_model(model: str) -> str:
+    provider, _, path = model.partition(":")
+    is_file = provider == "local" and os.path.exists(path)
+    return f"local:{os.path.abspath(path)}" if is_file else model

@@ -7,6 +7,7 @@ import inspect
 import os
 import queue
 import threading
+import weakref
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
@@ -138,8 +139,9 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     started: queue.SimpleQueue[asyncio.Task[T]] = queue.SimpleQueue()
 
     def work() -> _Job:
-        if not hasattr(_local, "loop"):
+        if not hasattr(_local, "loop") or _local.loop.is_closed():
             _local.loop = asyncio.new_event_loop()
+            weakref.finalize(threading.current_thread(), _close, _local.loop, os.getpid())
         task = _local.loop.create_task(coroutine, context=context)
         started.put(task)
         while not task.done():
@@ -160,3 +162,9 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     finally:
         caller.waiting = False
     return task.result()
+
+
+def _close(loop: asyncio.AbstractEventLoop, owner: int) -> None:
+    """Left to the collector at exit, a loop may lose its sockets first and print a traceback."""
+    if owner == os.getpid() and not loop.is_running():
+        loop.close()

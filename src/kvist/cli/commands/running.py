@@ -93,7 +93,9 @@ def chat(
         except EOFError:
             return Exit.DONE
         except KeyboardInterrupt as stop:
-            stop.add_note(f"To carry on:\n  {workspace.stored.command('chat', id=session.id)}")
+            again = {"id": session.id} | ({"agent": agent} if agent else {})
+            if workspace.state.turns:
+                stop.add_note(f"To carry on:\n  {workspace.stored.command('chat', **again)}")
             raise
         if line.strip().lower() in _FAREWELLS:
             return Exit.DONE

@@ -82,7 +82,10 @@ def resume(invocation: Invocation, id: str, no_input: bool, limits: options.Limi
 @click.argument("id")
 @shared_options
 def cancel(invocation: Invocation, id: str) -> Exit:
-    """End a session's unfinished turn, also one that another process is running."""
+    """End a session's unfinished turn.
+
+    It works also while another process is running the session.
+    """
     from kvist.cli.workspace import Opener
 
     workspace = Opener(invocation, create=False).open_bare(id)

@@ -1,0 +1,45 @@
+import signal
+from pathlib import Path
+
+from command_line import at_terminal, kvist_here
+
+
+def test_a_program_is_highlighted_and_runs_only_once_allowed(shop):
+    with at_terminal("run", "! send text=hi", *shop) as screen:
+        screen.expect("\x1b[35m\x1b[1mtool")
+        screen.expect("Run it? [Y/n] ")
+        screen.type("n\n")
+        assert screen.finish() == 1
+    assert not Path("sent.log").exists()
+
+
+def test_yes_answers_nothing_else_and_ctrl_c_keeps_the_question():
+    with at_terminal("run", "! write_file path=a.txt text=hi", "--yes", "--id", "s") as screen:
+        screen.expect("[yes / no] ")
+        screen.process.send_signal(signal.SIGINT)
+        assert screen.finish() == 130
+    assert "Run it?" not in screen.text
+    assert screen.text.endswith("Interrupted.\nTo carry on:\n  kvist resume s\n")
+    assert kvist_here("resume", "s", input="yes\n").status == 0
+    assert Path("a.txt").read_text() == "hi"
+
+
+def test_the_spinner_leaves_no_trace(shop):
+    with at_terminal("run", "! hold\n! noisy\n? Name? -> n\n: Hi {n}", *shop) as screen:
+        screen.expect("Run it? [Y/n] ")
+        screen.type("\n")
+        screen.expect("Running hold (")
+        Path("go").touch()
+        screen.expect("noise")
+        screen.expect("Name? ")
+        screen.type("Ada\n")
+        assert screen.finish() == 0
+    assert "[Y/n] \nnoise\nName? Ada\nHi Ada\ndone" in screen.text
+
+
+def test_a_reply_streams_and_is_shown_once(shop):
+    with at_terminal("run", "--agent", "streamer", "go", *shop) as screen:
+        screen.expect("first half, ")
+        Path("go").touch()
+        assert screen.finish() == 0
+    assert screen.text.startswith("first half, second half\ndone")

@@ -9,7 +9,7 @@ from kvist.engine.agent import Agent
 from kvist.engine.compiling.protocol import Compiler
 from kvist.engine.io import IO
 from kvist.engine.registry import Named, agents_by_name, tools_by_name
-from kvist.engine.runtime import Runtime
+from kvist.engine.runtime import Loans, Runtime
 from kvist.engine.session import Session
 from kvist.errors import KvistError, ProgramError
 from kvist.language.parser import parse
@@ -33,8 +33,11 @@ class Environment:
     ) -> None:
         self.agents = agents_by_name(agents)
         self.tools = tools_by_name(tools)
+        if not isinstance(programs, Mapping | None):
+            raise KvistError(f"programs= takes a dict of names and programs, not {programs!r}")
         self.programs = {name: _parsed(name, given) for name, given in (programs or {}).items()}
         self._where = store
+        self._lent: dict[tuple[str, str, str, str], Any] = {}
         self._model: str | Oracle | None = None
         self._origin: dict[str, Json] = {}
 
@@ -49,7 +52,9 @@ class Environment:
         """Open a session, or begin one. With no `io`, it pauses at each question."""
         runtime = Runtime(self.agents, self.tools, io)
         runtime._model = self._model
-        return Session(compiler, runtime)._attach(self.store, id, self._origin)
+        session = Session(compiler, runtime)._attach(self.store, id, self._origin)
+        runtime._loans = Loans(session.id, self._lent)
+        return session
 
     def close(self) -> None:
         """Close the store, unless it was handed in ready-made."""

@@ -59,8 +59,10 @@ class OracleError(KvistError):
         retry_after: float | None = None,
     ) -> None:
         super().__init__(message)
+        if kind not in ("outage", "overflow", "rejected"):
+            raise KvistError(f"OracleError's kind is outage, overflow or rejected, not {kind!r}")
         self.kind = kind
-        self.retry_after = retry_after
+        self.retry_after = None if retry_after is None else min(max(0, float(retry_after)), 1e9)
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:

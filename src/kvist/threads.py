@@ -74,6 +74,9 @@ _workers = _Pool("kvist-worker")
 _loops = _Pool("kvist-loop")
 _local = threading.local()
 _caller: contextvars.ContextVar[_Caller | None] = contextvars.ContextVar("caller", default=None)
+_awaited: contextvars.ContextVar[asyncio.Future[Any] | None] = contextvars.ContextVar(
+    "awaited", default=None
+)
 
 
 async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
@@ -95,10 +98,17 @@ async def on_calling_thread(function: Callable[[], T]) -> T:
     return await _run_on(caller if caller and caller.waiting else _workers, function)
 
 
+def is_abandoned() -> bool:
+    """Whether the loop has stopped waiting for the blocking code that asks this."""
+    future = _awaited.get()
+    return future is not None and future.cancelled()
+
+
 async def _run_on(place: _Pool | _Caller, function: Callable[[], T]) -> T:
     loop = asyncio.get_running_loop()
     future: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
     context = contextvars.copy_context()
+    context.run(_awaited.set, future)
 
     def settle(value: object, error: BaseException | None) -> None:
         if not future.done():

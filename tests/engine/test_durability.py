@@ -215,3 +215,18 @@ def test_an_entry_that_makes_no_sense_is_reported_by_number():
     env.store.steer("s", 3, lambda _: ([stray], {}))
     with pytest.raises(KvistError, match="entry 4 of session 's'"):
         env.session("s")
+
+
+def test_an_interrupted_driver_records_a_tool_that_is_about_to_finish():
+    async def main():
+        async def quick():
+            turn.cancel()
+            await asyncio.sleep(0.01)
+
+        s = Environment(tools=[quick]).session()
+        turn = asyncio.create_task(s.aturn("! quick\n: after"))
+        with pytest.raises(asyncio.CancelledError):
+            await turn
+        return [entry.kind for entry in s.log], (await s.aresume()).output
+
+    assert asyncio.run(main()) == (["TurnStart", "ToolCall", "ToolResult"], "after")

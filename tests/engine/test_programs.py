@@ -258,3 +258,18 @@ def test_the_async_api_leaves_the_loop_free():
         return [result.output for result in await turns]
 
     assert asyncio.run(main()) == ["freed"] * 20
+
+
+def test_a_program_may_set_a_name_back_to_what_it_was():
+    s = session()
+    s.turn("= n 0")
+    s.scope["n"] = 5
+    s.turn("= n 0")
+    assert s.scope == {"n": 0}
+    s.scope.clear()
+    s.turn("= n 0")
+    assert s.scope == {"n": 0}
+
+
+def test_a_count_that_is_out_of_all_proportion_stops_at_a_limit():
+    assert "after 10000 passes" in session().turn("repeat 1000000000\nset x = 1\nend").error

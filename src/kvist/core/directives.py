@@ -1,6 +1,5 @@
 """What a tool may return in place of a value. A tool never waits: it tells the engine to."""
 
-import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -28,6 +27,10 @@ class Ask(Record, frozen=True, tag_field="do", tag="ask"):
     text: str
     choices: Sequence[str] | None = None
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.choices, list | tuple | None):
+            raise KvistError(f"Ask's choices= takes a list, not {self.choices!r}")
+
 
 class Wait(Record, frozen=True, tag_field="do", tag="wait"):
     """Set a timer that outlives the process, and `then` call a tool."""
@@ -36,7 +39,7 @@ class Wait(Record, frozen=True, tag_field="do", tag="wait"):
     then: ToolUse | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.seconds, int | float) or not 0 <= self.seconds < math.inf:
+        if not isinstance(self.seconds, int | float) or not 0 <= self.seconds < 1e10:
             raise KvistError(f"Wait takes a number of seconds from 0 up, not {self.seconds!r}")
         if not isinstance(self.then, ToolUse | None):
             raise KvistError(f"Wait's then= takes a ToolUse, not {self.then!r}")

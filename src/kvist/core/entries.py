@@ -4,13 +4,14 @@
 apart the calls that one model reply made.
 """
 
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, TypeVar, cast
 
 import msgspec
 
 from kvist.core.budget import Budget
 from kvist.core.conversation import Record, ToolSpec, ToolUse, Usage
 from kvist.core.directives import Directive, Job
+from kvist.errors import BadValueError
 from kvist.values import Json
 
 
@@ -258,3 +259,13 @@ AnyEntry: TypeAlias = (
 encode = msgspec.json.Encoder().encode
 _decoder: "msgspec.json.Decoder[AnyEntry]" = msgspec.json.Decoder(AnyEntry)
 decode = _decoder.decode
+
+_E = TypeVar("_E", bound=Entry)
+
+
+def readable(entry: _E, what: str) -> _E:
+    """An entry made from outside values, as it will be read back. Only reading checks its types."""
+    try:
+        return cast(_E, decode(encode(entry)))
+    except (msgspec.MsgspecError, TypeError, ValueError, OverflowError) as error:
+        raise BadValueError(f"{what} cannot be stored: {error}") from None

@@ -10,11 +10,11 @@ from kvist.core.catalog import Plan
 from kvist.core.context import Setup
 from kvist.core.conversation import ToolSpec
 from kvist.core.directives import Job
-from kvist.core.entries import Configure
+from kvist.core.entries import Configure, readable
 from kvist.core.state import AgentStack, Stack, State
 from kvist.engine.agent import Agent
 from kvist.engine.output import OutputType
-from kvist.engine.registry import name_of
+from kvist.engine.registry import agents_by_name, name_of
 from kvist.engine.runtime import Runtime
 from kvist.engine.runtime_oracle import RuntimeOracle
 from kvist.errors import BadValueError, KvistError, unknown
@@ -39,8 +39,8 @@ class RuntimeCatalog:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._toolboxes: dict[tuple[str, tuple[str, ...] | None], Toolbox] = {}
-        self._setups: dict[tuple[str, int], Setup] = {}
+        self._toolboxes: dict[tuple[str, Configure | None], Toolbox] = {}
+        self._setups: dict[tuple[str, Configure | None], Setup] = {}
         self._oracles: dict[str, Oracle] = {}
         self._outputs: dict[str, OutputType] = {}
 
@@ -77,7 +77,7 @@ class RuntimeCatalog:
     @cached_property
     def agents(self) -> dict[str, Agent]:
         """The runtime's agents, and those that are only some other agent's tool."""
-        agents = dict(self._runtime.agents)
+        agents = agents_by_name(self._runtime.agents)
         waiting = [*agents.values(), *self._runtime.tools.values()]
         seen: set[int] = set()
         for item in waiting:
@@ -111,7 +111,7 @@ class RuntimeCatalog:
 
     def setup_of(self, state: State, name: str) -> Setup:
         change = state.changes.get(name)
-        key = name, change.seq if change else 0
+        key = name, change
         if key not in self._setups:
             agent, oracle, output = (
                 self.agent(name),
@@ -131,7 +131,8 @@ class RuntimeCatalog:
     def oracle(self, state: State, name: str) -> Oracle:
         agent, change = self.agent(name), state.changes.get(name)
         if change and change.model:
-            return self._oracle_named(change.model)
+            lent: Oracle | None = self._runtime._loans.find(name, "model", change.model)
+            return lent or self._oracle_named(change.model)
         if not agent._uses_model:
             return RuntimeOracle(name, agent.runtime)
         model = self._runtime._model or (default_model() if agent.model is None else agent.model)
@@ -154,7 +155,7 @@ class RuntimeCatalog:
                 "parameters": spec.parameters,
                 "returns": returns,
             }
-        agents = {name: agent._summary for name, agent in self._runtime.agents.items()}
+        agents = {name: agent._summary for name, agent in self.agents.items()}
         return {"tools": tools, "agents": agents, "scope": list(self._runtime.scope)}
 
     def configuring(
@@ -164,27 +165,31 @@ class RuntimeCatalog:
         agent = self.agent(name)
         if all(part is None for part in (instructions, task, tools, model)):
             raise KvistError("configure needs instructions=, task=, tools= or model=")
+        loans = self._runtime._loans
         if isinstance(model, Oracle):
-            self._runtime._lent_oracles[_oracle_name(model)] = model
+            loans.lend(name, "model", _oracle_name(model), model)
             model = _oracle_name(model)
-        elif model is not None:
+        elif isinstance(model, str):
             self._oracle_named(model)
+        if isinstance(tools, str) or not isinstance(tools, Iterable | None):
+            raise KvistError(f"tools= takes a list, not {tools!r}")
         if tools is not None:
-            toolbox = self._assemble(agent, tools)
-            self._runtime._lent_tools |= toolbox
-            tools = tuple(toolbox)
-        return Configure(agent=name, instructions=instructions, task=task, tools=tools, model=model)
+            given = list(tools)
+            tools = tuple(self._assemble(agent, given))
+            for tool, item in zip(tools, given, strict=True):
+                if not isinstance(item, str):
+                    loans.lend(name, "tool", tool, item)
+        change = Configure(
+            agent=name, instructions=instructions, task=task, tools=tools, model=model
+        )
+        return readable(change, f"the change to agent {name!r}")
 
     def _agent_toolbox(self, name: str, change: Configure | None) -> Toolbox:
-        key = name, change.tools if change else None
-        if key not in self._toolboxes:
+        if (name, change) not in self._toolboxes:
             agent = self.agent(name)
-            if key[1] is None:
-                self._toolboxes[key] = self._assemble(agent, agent.tools)
-            else:
-                lent = self._runtime._lent_tools
-                self._toolboxes[key] = self._assemble(agent, [lent.get(n, n) for n in key[1]])
-        return self._toolboxes[key]
+            tools = agent.tools if change is None or change.tools is None else change.tools
+            self._toolboxes[name, change] = self._assemble(agent, tools)
+        return self._toolboxes[name, change]
 
     def _assemble(self, agent: Agent, items: Iterable[Any]) -> Toolbox:
         toolbox: Toolbox = {}
@@ -197,6 +202,8 @@ class RuntimeCatalog:
         return toolbox
 
     def _tool_named(self, agent: Agent, name: str) -> Tool | Agent:
+        if lent := self._runtime._loans.find(agent.name, "tool", name):
+            return _as_tool(lent, name)
         known = dict(self._candidates(agent))
         if name not in known:
             raise KvistError(f"agent {agent.name!r}: {unknown('tool', name, known)}")
@@ -210,8 +217,6 @@ class RuntimeCatalog:
         yield from ((name_of(item), item) for item in agent.tools if not isinstance(item, str))
 
     def _oracle_named(self, model: str) -> Oracle:
-        if model in self._runtime._lent_oracles:
-            return self._runtime._lent_oracles[model]
         if model not in self._oracles:
             self._oracles[model] = oracle_named(model)
         return self._oracles[model]

@@ -26,6 +26,7 @@ from kvist.stores.protocol import Append, Store
 LEASE_SECONDS = 30.0
 # A timer that is further off than this is left to a later resume.
 HOLD_SECONDS = 5.0
+_GRACE_SECONDS = 0.5
 _POLL_SECONDS = 0.1
 _SUMMARY_SECONDS = 1.0
 _BATCH = 1000
@@ -54,21 +55,39 @@ class Driver:
         self._crash: BaseException | None = None
         self._stirred = asyncio.Event()
         self._announced = journal.state.length
-        self._summarised = self._renewed = -math.inf
+        self._summarised = self._renewed = self._grace_ends = -math.inf
+
+    @property
+    def opened(self) -> bool:
+        return self._opening is None
 
     async def run(self, epoch: int) -> None:
-        """Drive under the lease `epoch`, and end that lease whatever happens."""
+        """Drive under the lease `epoch`, and end that lease whatever happens.
+
+        When cancelled, as by Ctrl-C, it gives running tools a moment, so that few end in doubt.
+        """
+        driving = asyncio.create_task(self._drive(epoch))
+        try:
+            await asyncio.shield(driving)
+        except asyncio.CancelledError as cancelled:
+            self._crash, self._grace_ends = cancelled, time.monotonic() + _GRACE_SECONDS
+            self._stirred.set()
+            await driving
+            raise
+        if self._crash:
+            raise self._crash
+
+    async def _drive(self, epoch: int) -> None:
         self._renewed = time.monotonic()
-        poller = asyncio.create_task(self._poll())
+        poller, going_on = asyncio.create_task(self._poll()), True
         try:
             with committer_for(self._journal.store) as committer:
-                while await self._advance(committer, epoch):
+                while going_on := await self._advance(committer, epoch):
                     await self._stirred.wait()
                     self._stirred.clear()
-        except BaseException:
-            _release(self._journal.store, self._journal.session, epoch)
-            raise
         finally:
+            if going_on:
+                _release(self._journal.store, self._journal.session, epoch)
             tasks = [poller, *self._tasks.values()]
             for task in tasks:
                 task.cancel()
@@ -78,25 +97,25 @@ class Driver:
         """Commit what has arrived and all that follows, then act. False once the lease is gone."""
         journal = self._journal
         while True:
-            self._announce(journal.catch_up())
+            while news := journal.catch_up():
+                self._announce(news)
             after, arrived = journal.state.length, list(self._arrived)
             entries, steps, more = self._stage()
-            going_on = more or bool(self._crash) or self._expects_more(steps)
+            going_on = more or self._expects_more(steps)
             append = self._append(epoch, after, entries, going_on)
             outcome = await committer.commit(append) if append else "committed"
             if outcome == "committed":
                 break
             if outcome == "replaced":
                 raise SessionBusyError(f"another driver has taken over {journal.session!r}")
-            journal.forget()  # someone steered first: decide again, from what they wrote
+            if entries:  # someone steered first: decide again, from what they wrote
+                journal.forget()
 
         self._opening, self._steps = None, steps
         for ticket in arrived:
             del self._arrived[ticket]
             self._tasks.pop(ticket, None)
         self._announce(entries)
-        if self._crash:
-            raise self._crash
         if entries and isinstance(entries[-1], Say):
             await self._effects.say(entries[-1].text)
         if going_on:
@@ -138,10 +157,13 @@ class Driver:
 
     def _is_live(self) -> bool:
         turn = self._journal.state.open_turn
-        return bool(turn and not turn.halt and not turn.stopping)
+        return bool(turn and not (turn.halt or turn.stopping or self._crash))
 
     def _expects_more(self, steps: float) -> bool:
         state = self._journal.state
+        if self._crash:
+            running = any(isinstance(intent, ToolCall) for intent in state.in_flight.values())
+            return running and time.monotonic() < self._grace_ends
         if state.in_flight:
             return True
         soon = time.time() + HOLD_SECONDS

@@ -1,11 +1,13 @@
 """How a run talks to a person."""
 
+import select
 import sys
 from collections import deque
 from collections.abc import Iterable
 from typing import Protocol, runtime_checkable
 
 from kvist.text import printable
+from kvist.threads import is_abandoned
 
 
 @runtime_checkable
@@ -27,6 +29,7 @@ class ClickIO:
         _echo(f"{prompt.rstrip()} ", err=True, nl=False)
         typed = False
         try:
+            _await_typing()
             answer = input()
             typed = sys.stdin.isatty()
         except (OSError, RuntimeError, ValueError) as error:
@@ -53,6 +56,15 @@ class ScriptedIO:
             raise EOFError
         self.transcript.append(self.answers[0])
         return self.answers.popleft()
+
+
+def _await_typing() -> None:
+    """`input` cannot be interrupted, and the question may be settled from another process."""
+    if sys.platform != "win32" and sys.stdin.isatty():
+        while not select.select([sys.stdin], [], [], 0.1)[0]:
+            if is_abandoned():
+                _echo("(settled elsewhere)", err=True, nl=False)
+                raise EOFError
 
 
 def _echo(text: str, *, err: bool = False, nl: bool = True) -> None:

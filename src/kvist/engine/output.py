@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from kvist.errors import BadValueError, KvistError
+from kvist.errors import BadValueError, KvistError, describe
 from kvist.values import Json, to_json
 
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL)
@@ -17,6 +17,8 @@ class OutputType:
     def __init__(self, agent: str, annotation: Any) -> None:
         import pydantic
 
+        if isinstance(annotation, dict | list | str):
+            raise KvistError(f"agent {agent!r}: output= takes a type, not {annotation!r}")
         try:
             self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(annotation)
             schema = self._adapter.json_schema()
@@ -64,3 +66,5 @@ class OutputType:
                 for fault in error.errors()[:10]
             )
             raise BadValueError("; ".join(faults)) from None
+        except Exception as error:  # from the type's own validator
+            raise BadValueError(describe(error)) from error

@@ -1,6 +1,6 @@
 """One session's agents, tools, IO and scope."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kvist.engine.agent import Agent
 from kvist.engine.io import IO, ClickIO
@@ -15,6 +15,22 @@ if TYPE_CHECKING:
 _TERMINAL = ClickIO()
 
 
+class Loans(NamedTuple):
+    """A log holds only names. These are the tools and models that `configure` got as objects.
+
+    An environment's sessions share `objects`, so the loans last as long as it does.
+    """
+
+    session: str
+    objects: dict[tuple[str, str, str, str], Any]
+
+    def lend(self, agent: str, what: str, name: str, thing: object) -> None:
+        self.objects[self.session, agent, what, name] = thing
+
+    def find(self, agent: str, what: str, name: str) -> Any:
+        return self.objects.get((self.session, agent, what, name))
+
+
 class Runtime:
     """What programs run against. `agents`, `tools` and `scope` are plain dicts, free to change."""
 
@@ -25,16 +41,16 @@ class Runtime:
         io: IO | None = _TERMINAL,
         scope: dict[str, Any] | None = None,
     ) -> None:
-        if not isinstance(io, IO | None):
+        if not isinstance(io, IO | None) or isinstance(io, type):
             raise KvistError(f"io= takes an object with say(text) and ask(prompt), not {io!r}")
+        if not isinstance(scope, dict | None):
+            raise KvistError(f"scope= takes a dict, not {scope!r}")
         self.agents = agents_by_name(agents)
         self.tools = tools_by_name(tools)
         self.io = io
         self.scope = {} if scope is None else scope
         self._model: str | Oracle | None = None
-        # A log holds only names. These are the objects that `configure` was given under them.
-        self._lent_tools: dict[str, Any] = {}
-        self._lent_oracles: dict[str, Oracle] = {}
+        self._loans = Loans("", {})
 
     def run(self, program: Program | str) -> "Result":
         """Run a program in a session of its own. The scope is kept."""

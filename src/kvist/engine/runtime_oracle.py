@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from itertools import takewhile
 from typing import Any
 
 from kvist.core.conversation import Reply, Request
@@ -19,5 +20,7 @@ class RuntimeOracle:
 
     async def reply(self, request: Request) -> Reply:
         keywords = {"instructions": request.instructions} if self._takes_instructions else {}
-        answer = await call(self._runtime, request.messages[-1].text, **keywords)
+        unread = takewhile(lambda message: message.role == "user", reversed(request.messages))
+        prompt = "\n\n".join([message.text for message in unread][::-1])
+        answer = await call(self._runtime, prompt, **keywords)
         return Reply(as_text(to_json(answer, f"the answer of {self._agent}")))

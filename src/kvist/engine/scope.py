@@ -33,6 +33,11 @@ class ScopeMirror:
         removed = tuple(name for name in self._seen if name not in scope)
         return [ScopeChange(values=values, removed=removed)] if values or removed else []
 
+    def note_logged(self, changes: list[ScopeChange]) -> None:
+        for change in changes:
+            kept = {name: value for name, value in self._seen.items() if name not in change.removed}
+            self._seen = kept | change.values
+
 
 def _same(one: Json, other: Json) -> bool:
     return one is other or encode(one) == encode(other)  # == alone takes True for 1

@@ -1,5 +1,6 @@
 """A session: one log, and everything that can be done with it."""
 
+import asyncio
 import math
 import secrets
 import threading
@@ -9,22 +10,22 @@ from typing import Any, Self
 
 from kvist.core.budget import Budget
 from kvist.core.directives import Job
-from kvist.core.entries import AnyEntry, OutsideInput, TurnStart
+from kvist.core.entries import AnyEntry, OutsideInput, ScopeChange, TurnStart
 from kvist.core.questions import Question
 from kvist.core.state import State
 from kvist.engine import openings, steering
 from kvist.engine.catalog import RuntimeCatalog
 from kvist.engine.compiling.protocol import Compiler, StubCompiler
-from kvist.engine.driver import LEASE_SECONDS, Driver, Opening
+from kvist.engine.driver import LEASE_SECONDS, Driver
 from kvist.engine.effects.performer import Effects, Watcher
 from kvist.engine.journal import Journal, read_log
 from kvist.engine.results import PastTurn, Result, questions_of, result_of, source_of
 from kvist.engine.runtime import Runtime
 from kvist.engine.scope import ScopeMirror
-from kvist.errors import KvistError, ProgramError
+from kvist.errors import KvistError, ProgramError, SessionBusyError
 from kvist.language.checker import check
 from kvist.language.parser import parse
-from kvist.language.program import Program, walk
+from kvist.language.program import Instruction, Program, walk
 from kvist.oracles.protocol import Oracle
 from kvist.stores.memory import MemoryStore
 from kvist.stores.protocol import SessionRecord, Store
@@ -32,6 +33,7 @@ from kvist.threads import on_calling_thread, run_blocking
 from kvist.values import Json, storable_text
 
 _MAX_ID_LENGTH = 200
+_LETTING_GO_TRIES = 40
 
 
 class Session:
@@ -43,9 +45,11 @@ class Session:
     def __init__(self, compiler: Compiler | None = None, runtime: Runtime | None = None) -> None:
         self.compiler = compiler or StubCompiler()
         self.runtime = runtime or Runtime()
-        if not hasattr(self.compiler, "compile") or not isinstance(self.runtime, Runtime):
-            raise KvistError("Session takes a Compiler and then a Runtime")
+        compiles = hasattr(self.compiler, "compile") and not isinstance(self.compiler, type)
+        if not compiles or not isinstance(self.runtime, Runtime):
+            raise KvistError("Session takes a compiler, such as StubCompiler(), and then a Runtime")
         self._journal = Journal(MemoryStore(), new_id())
+        self._spare: Journal | None = None
         self._origin: dict[str, Json] = {}
         self._lock = threading.RLock()
         self._mirror = ScopeMirror()
@@ -94,6 +98,8 @@ class Session:
             if not isinstance(program, Program):
                 raise KvistError(f"a compiler gives a Program, not {type(program).__name__}")
             program = Program(program.instructions, source)
+        if not all(isinstance(step, Instruction) for step in program.instructions):
+            raise KvistError("a Program holds instructions; get one from a compiler")
         if problems := check(program, context):
             raise ProgramError(problems)
         return program
@@ -117,7 +123,8 @@ class Session:
 
     def answer(self, id: str, text: str) -> None:
         """Record the answer to a question. `resume` then carries on."""
-        self._steer(lambda state: steering.answering(state, id, text))
+        question = _text(id, "a question's id")
+        self._steer(lambda state: steering.answering(state, question, text))
 
     def send(self, agent: str, text: str) -> None:
         """Leave a message on the agent's main stack. If it is idle, `resume` wakes it."""
@@ -226,9 +233,8 @@ class Session:
         return await self._start(catalog, TurnStart(jobs=tuple(jobs), budget=budget))
 
     async def _start(self, catalog: RuntimeCatalog, start: TurnStart) -> Result:
-        changes = self._mirror.changes(self.runtime.scope)
         return await self._drive(
-            catalog, lambda state: [*openings.make_way(state, self.id), *changes, start], math.inf
+            catalog, lambda state, changes: [*openings.make_way(state, self.id), *changes, start]
         )
 
     async def _carry_on(self, budget: Budget | None, steps: float) -> Result:
@@ -238,29 +244,54 @@ class Session:
                 raise KvistError(f"session {self.id!r} has no turn to carry on with")
             if not state.open_turn and not state.active:
                 return result_of(state, state.turns[-1], catalog.typed)
-            changes = self._mirror.changes(self.runtime.scope)
         record = self._journal.store.find(self.id)
         inherited = record.inherited if record else 0
         return await self._drive(
             catalog,
-            lambda state: [*openings.take_over(state, catalog, inherited, budget), *changes],
+            lambda state, changes: [
+                *openings.take_over(state, catalog, inherited, budget),
+                *changes,
+            ],
             steps,
         )
 
-    async def _drive(self, catalog: RuntimeCatalog, opening: Opening, steps: float) -> Result:
+    async def _drive(
+        self,
+        catalog: RuntimeCatalog,
+        opening: Callable[[State, list[ScopeChange]], list[AnyEntry]],
+        steps: float = math.inf,
+    ) -> Result:
         store = self._journal.store
+        with self._state():
+            changes = self._mirror.changes(self.runtime.scope)
+        epoch = await self._acquire()
         with self._lock:
-            self._create()
-            epoch = store.acquire(self.id, LEASE_SECONDS)
             # The driver's state runs ahead of the store, so readers get a journal of their own.
-            journal, self._journal = self._journal, Journal(store, self.id)
+            journal, self._journal = self._journal, self._spare or Journal(store, self.id)
         effects = Effects(catalog, self.runtime.io, store, self.id, self._watchers)
-        driver = Driver(journal, effects, opening, steps)
-        await driver.run(epoch)
+        driver = Driver(journal, effects, lambda state: opening(state, changes), steps)
+        try:
+            await driver.run(epoch)
+        finally:
+            if driver.opened:
+                with self._lock:
+                    self._mirror.note_logged(changes)
         with self._lock:
-            self._journal = journal
+            self._journal, self._spare = journal, self._journal
             self._mirror.refresh(self.runtime.scope, journal.state.scope)
             return result_of(journal.state, journal.state.turns[-1], catalog.typed)
+
+    async def _acquire(self) -> int:
+        self._create()
+        for _ in range(_LETTING_GO_TRIES):
+            try:
+                return self._journal.store.acquire(self.id, LEASE_SECONDS)
+            except SessionBusyError:
+                with self._state() as state:
+                    if state.open_turn:
+                        raise
+            await asyncio.sleep(0.05)  # its turn has just been cancelled, so it is letting go
+        return self._journal.store.acquire(self.id, LEASE_SECONDS)
 
 
 def new_id() -> str:

@@ -1,6 +1,6 @@
 """The checks behind `answer` and `cancel`. They need the log alone, and no app."""
 
-from kvist.core.entries import AnyEntry, HumanResponse, TurnEnd
+from kvist.core.entries import AnyEntry, HumanResponse, ToolCall, ToolResult, TurnEnd
 from kvist.core.questions import read_answer
 from kvist.core.state import State
 from kvist.errors import KvistError
@@ -17,4 +17,12 @@ def answering(state: State, question: str, text: str) -> list[AnyEntry]:
 
 
 def cancelling(state: State) -> list[AnyEntry]:
-    return [TurnEnd(status="cancelled")] if state.open_turn else []
+    if not state.open_turn:
+        return []
+    error = "The call was cancelled while it ran; its outcome is unknown."
+    results = [
+        ToolResult(stack=call.stack, slot=call.slot, tool=call.tool, error=error)
+        for call in state.in_flight.values()
+        if isinstance(call, ToolCall)
+    ]
+    return [*results, TurnEnd(status="cancelled")]

@@ -96,7 +96,7 @@ def _consult(state: State, stack: AgentStack, catalog: Catalog) -> AnyEntry:
 
 def _give_up(stack: AgentStack, failure: OracleFailure) -> TaskResult | Halt:
     """Halting loses nothing, so a task fails only where someone is there to deal with that."""
-    if failure.cause in ("fault", "overflow") and (not stack.setup.model or _is_handled(stack)):
+    if not stack.setup.model or (failure.cause in ("fault", "overflow") and _is_handled(stack)):
         return TaskResult(stack=stack.id, error=failure.error)
     return Halt(stack=stack.id, status="failed", reason=failure.error)
 

@@ -46,9 +46,8 @@ def decide_call(
     return None
 
 
-def loop_limit(state: State, stack: Stack, passes: int, what: str) -> Halt | None:
-    limit = state.turns[-1].meter.budget._passes
-    if passes < limit:
+def loop_limit(state: State, stack: Stack, passes: int, what: str, scale: int = 1) -> Halt | None:
+    if passes < state.turns[-1].meter.budget._passes * scale:
         return None
     reason = f"{what} stopped after {passes} passes; a budget of more calls allows more"
     return Halt(stack=stack.id, status="limit", reason=reason)

@@ -21,6 +21,8 @@ from kvist.language import program as p
 from kvist.language.evaluation import count_of, evaluate, fill, holds, items_of
 
 MAX_OPEN_PASSES = 256
+# A count is its own limit, but it may have come from a model or a typing slip.
+_COUNTED_SCALE = 100
 
 
 def decide_program(state: State, stack: ProgramStack, catalog: Catalog) -> AnyEntry | None:
@@ -67,6 +69,6 @@ def _repeat(state: State, stack: ProgramStack, block: p.RepeatBlock) -> Choice |
     made, wanted = stack.repeats[block.line]
     if made == wanted or (block.until and holds(block.until, stack.scope)):
         return Choice(stack=stack.id, line=block.line, enter=False)
-    if wanted is None and (halt := loop_limit(state, stack, made, f"line {block.line}: repeat")):
-        return halt
-    return Choice(stack=stack.id, line=block.line, enter=True)
+    scale = 1 if wanted is None else _COUNTED_SCALE
+    halt = loop_limit(state, stack, made, f"line {block.line}: repeat", scale)
+    return halt or Choice(stack=stack.id, line=block.line, enter=True)

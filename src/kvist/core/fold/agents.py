@@ -144,6 +144,7 @@ def end_task(state: State, entry: TaskResult) -> None:
     stack.job, stack.working_on, stack.finish, stack.failure = entry.then, None, None, None
     if entry.then:
         return
+    _come_to_rest(stack)
     if not stack.inbox:
         del state.active[stack.id], state.stirred[stack.id]
     outcome, turn = Outcome(entry.value, entry.error), state.turns[-1]
@@ -164,9 +165,19 @@ def abandon(stack: AgentStack, status: str) -> None:
             call.outcome = Outcome(error=f"The call was cancelled (turn {status}); {fate}.")
     if stack.calls:
         take_results(stack)
-    _read_inbox(stack)
+    _come_to_rest(stack)
+    if status == "cancelled":  # so that the messages wake no one
+        _read_inbox(stack)
     stack.job = stack.working_on = stack.finish = stack.failure = stack.caller = None
     stack.asking = stack.failures = 0
+
+
+def _come_to_rest(stack: AgentStack) -> None:
+    stack.tasks = 0
+    messages = stack.conversation.messages
+    if not stack.setup.model and messages and messages[-1].role == "user":
+        # A function is given all that follows its last answer, and must not get this again.
+        stack.conversation.add(Message("assistant", "(no answer)"))
 
 
 def _main_stack(state: State, agent: str) -> AgentStack:

@@ -41,6 +41,8 @@ def execute(state: State, entry: Say | Assign | Choice | Each | Pass | Stop) -> 
             )
             state.activate(child)
             go_to(state, child, node.body)
+        case Stop(error=None) if not stack.parent:
+            go_to(state, stack, END)
         case Stop():
             _stop(state, stack, entry.error)
 

@@ -44,8 +44,10 @@ def resume(state: State, entry: Resume) -> None:
 def end(state: State, entry: TurnEnd) -> None:
     assert state.open_turn, "no turn is open"
     state.open_turn.end = entry
-    for stack in state.active.values():
-        if isinstance(stack, AgentStack):
-            agents.abandon(stack, entry.status)
+    working = [stack for stack in state.active.values() if isinstance(stack, AgentStack)]
     for work in (state.active, state.stirred, state.in_flight, state.timers, state.asked):
         work.clear()
+    for stack in working:
+        agents.abandon(stack, entry.status)
+        if stack.inbox:
+            state.activate(stack)

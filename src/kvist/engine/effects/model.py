@@ -13,6 +13,7 @@ from kvist.core.entries import (
     AskOracle,
     OracleFailure,
     OracleResponse,
+    readable,
 )
 from kvist.core.questions import read_json
 from kvist.engine.effects.attempt import raise_if_cancelled, since
@@ -33,7 +34,7 @@ async def consult(
         reply = await oracle.reply(request)
         if not isinstance(reply, Reply):
             raise TypeError(f"an oracle gives a Reply, not {type(reply).__name__}")
-        return OracleResponse(
+        response = OracleResponse(
             stack=intent.stack,
             text=storable_text(reply.text),
             calls=_identified(reply.calls, used_ids, intent.seq),
@@ -43,6 +44,7 @@ async def consult(
             model=reply.model,
             seconds=since(started),
         )
+        return readable(response, "the model's reply")
     except (Exception, asyncio.CancelledError) as error:
         raise_if_cancelled()
         return _failure(intent, error, since(started))

@@ -58,7 +58,7 @@ class Effects:
                 watcher.on_entry(entry)
 
     async def say(self, text: str) -> None:
-        if self._io and inspect.isawaitable(shown := self._io.say(text)):  # type: ignore[func-returns-value]
+        if self._io is not None and inspect.isawaitable(shown := self._io.say(text)):  # type: ignore[func-returns-value]
             await shown
 
     def ask(self, state: State, question: str) -> Effect:
@@ -92,7 +92,7 @@ class Effects:
                 watcher.on_text(agent, text)
 
     async def _ask(self, question: Question, stack: str) -> HumanResponse | None:
-        assert self._io
+        assert self._io is not None
         prompt = question.text + (f" [{' / '.join(question.choices)}]" if question.choices else "")
         complaint = ""
         with suppress(EOFError):

@@ -10,6 +10,7 @@ from kvist.core.entries import (
     Interrupted,
     ToolCall,
     ToolResult,
+    readable,
 )
 from kvist.engine.effects.attempt import raise_if_cancelled, since
 from kvist.errors import BadValueError, describe
@@ -47,7 +48,8 @@ async def run_tool(
     where = f"the result of {intent.tool}"
     try:
         if isinstance(value, Directive):
-            return done(then=_storable(value, where), changes=tuple(context._changes))
+            directed = done(then=_storable(value, where), changes=tuple(context._changes))
+            return readable(directed, where)
         return done(value=to_json(value, where), changes=tuple(context._changes))
     except BadValueError as error:
         return done(error=f"the tool ran, but {error}")

@@ -47,7 +47,7 @@ LOWERED = {
     'fact_checker("Check", a, tone="dry")': 'call "fact checker" "Check\\n{a}\\ntone: dry"',
     "x, y = a, 2\nx += '!'": "set x = {a}\nset y = 2\nset x = {x}!",
     "x = a\nx": "set x = {a}\nsay {x}",
-    "import sys\ndef main():\n  'Doc.'\n  return a\nif __name__ == '__main__':\n  main()": "say {a}",
+    "import sys\ndef main():\n  'Hm'\n  return a\nif __name__ == '__main__':\n  main()": "say {a}",
     "x = input('Q').strip().lower()\nif x in ('y', 'ok'): exit()": "ask Q -> x\n"
     "if {x} is y or {x} is ok\ndone\nend",
     "if not (int(a) < 3 or 'x' in b.lower()): exit()": "if {a} >= 3 and {b} does not contain x\n"

@@ -6,6 +6,7 @@ What has no equivalent in line syntax is refused with its line and column, not a
 from collections.abc import Mapping
 
 from kvist.language.lowering.draft import Draft
+from kvist.language.lowering.files import with_file_tools
 from kvist.language.lowering.functions import functions_of
 from kvist.language.lowering.statements import lower_script
 from kvist.language.lowering.syntax import script_of, unsupported
@@ -18,9 +19,10 @@ def lower(code: str, context: Mapping[str, Json] | None = None) -> Program:
 
     Each instruction's `line` is its line in `code`. The program has not been checked.
     """
-    script = script_of(code)
     context = context or {}
-    draft = Draft(script, functions_of(context), context.get("scope") or ())
+    functions = functions_of(context)
+    script = with_file_tools(script_of(code), functions)
+    draft = Draft(script, functions, context.get("scope") or ())
     try:
         lower_script(draft, script)
     except RecursionError:

@@ -4,16 +4,12 @@ import ast
 import re
 from collections.abc import Callable
 
-from kvist.errors import ProgramError, unknown
+from kvist.errors import unknown
 from kvist.language.lowering.draft import Draft
 from kvist.language.lowering.functions import Function, identifier
 from kvist.language.lowering.syntax import quoted, unsupported
 from kvist.language.lowering.terms import Term, Variable, written
 from kvist.language.program import AskStep, CallStep, ToolStep
-
-
-class UnknownFunctionError(ProgramError):
-    """The code calls something that is neither a tool nor an agent."""
 
 
 def called_name(draft: Draft, call: ast.Call) -> str | None:
@@ -50,8 +46,7 @@ def lower_call(
         return draft.bind(target, {"type": "string"}) if target else None
     function = draft.functions.get(name)
     if function is None:
-        message = unknown("function", name, ["input", "print", *draft.functions])
-        raise UnknownFunctionError(unsupported(call, message).problems)
+        raise unsupported(call, unknown("function", name, ["input", "print", *draft.functions]))
     if function.is_agent:
         draft.emit(CallStep(function.name, written(_prompt(draft, call, value)), target))
     else:

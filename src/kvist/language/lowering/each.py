@@ -20,7 +20,6 @@ def each_block(
     leaks: bool = True,
 ) -> Iterator[None]:
     """Emit an `each` around what is lowered inside. In Python, `leaks` leaves `item` bound."""
-    # `each` takes an agent's answer line by line, which is what a loop over one is meant to do.
     if kind_of(items) not in (None, "array", "object"):
         raise draft.error(f"a for loop needs a list, and this is of type {kind_of(items)}")
     own = names_bound(*body)

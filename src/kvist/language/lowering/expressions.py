@@ -116,7 +116,8 @@ def _part(node: ast.expr, whole: Term, key: str | int) -> Term:
     if not isinstance(whole, Variable) or not fits:
         raise unsupported(node, f"{quoted(node)} is not supported")
     kind = kind_of(whole)
-    if kind not in (None, "object" if isinstance(key, str) else "array"):
+    # Text may hold an object: an agent's answer does, if it has an output type.
+    if kind not in ((None, "object", "string") if isinstance(key, str) else (None, "array")):
         raise unsupported(node, f"{whole.path} is of type {kind}, and has no part {key!r}")
     return part_of(whole, key)
 
@@ -171,7 +172,8 @@ def _call(draft: Draft, call: ast.Call, target: str | None) -> Term:
 def _formatted(draft: Draft, call: ast.Call, template: str) -> Term:
     given = {str(n): value(draft, node) for n, node in enumerate(call.args)}
     given |= {str(keyword.arg): value(draft, keyword.value) for keyword in call.keywords}
-    terms, unnamed = [], iter(given)
+    terms: list[Term] = []
+    unnamed = iter(given)
     try:
         for literal, field, style, conversion in string.Formatter().parse(template):
             if style or conversion:

@@ -48,8 +48,7 @@ def functions_of(context: Mapping[str, Json]) -> dict[str, Function]:
         parameters = _parameters(tool.get("parameters") or {})
         add(Function(name, tool.get("description") or "", parameters, tool.get("returns")))
     for name, description in (context.get("agents") or {}).items():
-        # An agent with `output=` returns an object, so the type of its answer is left open.
-        add(Function(name, description or "", _AGENT_PARAMETERS, None, is_agent=True))
+        add(Function(name, description or "", _AGENT_PARAMETERS, {"type": "string"}, is_agent=True))
     return functions
 
 

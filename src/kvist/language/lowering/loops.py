@@ -39,7 +39,7 @@ def lower_while(draft: Draft, loop: ast.While, lower_body: LowerBody) -> None:
 
 def _is_sure(draft: Draft, test: Condition) -> bool:
     """Whether the constants that were just set make the test hold."""
-    scope = {}
+    scope: dict[str, Term] = {}
     for step in reversed(draft.instructions):
         if not isinstance(step, SetStep) or "{" in str(step.value):
             break
@@ -62,6 +62,13 @@ def lower_for(draft: Draft, loop: ast.For, lower_body: LowerBody) -> None:
             return
         case ast.Call(ast.Name("range"), bounds, []):
             items = _range(draft, loop.iter, bounds)
+        case ast.Call(ast.Attribute(text, "splitlines"), [], []) | ast.Call(
+            ast.Attribute(text, "split"), [ast.Constant("\n")], []
+        ):
+            items = value(draft, text)  # `each` takes a variable's text line by line
+            if not isinstance(items, Variable):
+                raise unsupported(text, "loop over a list, or the lines of a variable")
+            items = Variable(items.path)
         case _:
             items = value(draft, loop.iter)
     if jumps_in(loop.body):

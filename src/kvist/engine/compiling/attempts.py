@@ -1,0 +1,64 @@
+"""One reply of the model, taken as far towards a program as it goes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from kvist.core.conversation import Reply
+from kvist.engine.compiling import lints
+from kvist.engine.compiling.mends import with_agents_briefed, with_result_shown
+from kvist.engine.compiling.replies import code_in, refusal_in
+from kvist.errors import ProgramError
+from kvist.language.checker import check
+from kvist.language.lowering import lower
+from kvist.language.parser import parse
+from kvist.language.program import Program
+from kvist.values import Json
+
+_MAX_REASON = 200
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A program with `faults` is never used. One with a single doubt is, if none is better."""
+
+    code: str
+    program: Program | None = None
+    faults: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    declined: bool = False
+
+    @property
+    def is_usable(self) -> bool:
+        return not self.faults and len(self.doubts) <= 1
+
+    @property
+    def rank(self) -> tuple[bool, bool, int]:
+        """Lowest is best. A model that declines overrules its own earlier, doubtful program."""
+        return not self.declined, not self.is_usable, len(self.doubts) if self.is_usable else 0
+
+
+def judged(reply: Reply, request: str, context: Mapping[str, Json]) -> Attempt:
+    code = code_in(reply.text)
+    reason = "the model declined" if reply.stop == "refused" else refusal_in(code)
+    if reason is not None:
+        reason = " ".join(reason.split())[:_MAX_REASON] or "the model gave no reason"
+        return Attempt(code, faults=(reason,), declined=True)
+    if reply.stop != "complete":
+        return Attempt("", faults=("the reply was cut off; write only a short script",))
+    try:
+        program = lower(code, context)
+        if not program.instructions:
+            return Attempt(code, faults=("the reply holds no script",))
+        if problems := check(program, context):
+            raise ProgramError(problems)
+    except ProgramError as error:
+        lines = dict(enumerate(code.split("\n"), 1))
+        faults = (f"`{lines.get(p.line, '').strip()[:80]}`: {p.message}" for p in error.problems)
+        return Attempt(code, faults=tuple(faults))
+    program = with_result_shown(with_agents_briefed(program, request), context)
+    return Attempt(
+        code,
+        parse(str(program)),  # from here on, lines are those of the listing
+        tuple(lints.faults(program, request, context)),
+        tuple(lints.doubts(program, request, context)),
+    )

@@ -1,0 +1,112 @@
+"""Signs that a program which passes its check is still not what was asked for.
+
+Each finding is worded for the model, and is also what the person reads if it is never mended.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from kvist.engine.compiling import wording
+from kvist.engine.compiling.usage import literal_text, variables_read
+from kvist.language.program import (
+    AskStep,
+    CallStep,
+    EachBlock,
+    Instruction,
+    Program,
+    SayStep,
+    ToolStep,
+    walk,
+)
+from kvist.values import Json
+
+_SPEAKING = re.compile(
+    r"\b(?:say|print|echo|greet|welcome|thank|wish|count|repeat|hello|hi)\b", re.IGNORECASE
+)
+_ASKING = re.compile(r"\b(?:ask|asking) (?:me|for|wh\w+|if|how|my|the user)\b", re.IGNORECASE)
+_INVITING = re.compile(
+    r"\b(?:ask\w*|prompt|quiz|confirm\w*|approv\w*|user|input|find out|(?:let|from|with) me|I)\b",
+    re.IGNORECASE,
+)
+
+
+def faults(program: Program, request: str, context: Mapping[str, Json]) -> Iterator[str]:
+    """What makes the program wrong."""
+    steps = list(walk(program.instructions))
+    for name in _unused(program, AskStep, CallStep):
+        yield f"the variable {name} must be used or printed"
+    # Where tools handle files, a name that is only said, or told to an agent, is not handled.
+    has_file_tools = any("file" in name.lower() for name in context.get("tools") or ())
+    talk = (SayStep, CallStep) if has_file_tools else ()
+    handled = literal_text(step for step in steps if not isinstance(step, talk))
+    missing = [name for name in wording.files(request) if not wording.mentions(handled, name)]
+    missing += [one for one in wording.addresses(request) if one not in literal_text(steps)]
+    if missing:
+        yield f"{', '.join(dict.fromkeys(missing))} must be passed to a function"
+    for clause, verbs in wording.deeds(request):
+        if not any(_may_do(step, clause, verbs, request, context) for step in steps):
+            yield f"no function that the script calls can {clause!r}"
+    if _only_talks(program, request):
+        yield "the script only prints text, and does not do what is asked"
+
+
+def doubts(program: Program, request: str, context: Mapping[str, Json]) -> Iterator[str]:
+    """What often comes with a wrong program, and sometimes with a right one."""
+    steps = list(walk(program.instructions))
+    agents = context.get("agents") or {}
+    for name in _unused(program, ToolStep):
+        yield f"the variable {name} must be used or printed"
+    known = " ".join([literal_text(steps), *agents, *(context.get("tools") or ())])
+    if dropped := [one for one in wording.particulars(request) if not wording.mentions(known, one)]:
+        yield f"the script must mention {', '.join(dict.fromkeys(dropped))}"
+    called = {step.agent for step in steps if isinstance(step, CallStep)}
+    for agent in agents:
+        if agent not in called and wording.mentions(request, agent):
+            yield f"the script must call {agent}"
+    if not any(isinstance(step, AskStep) for step in steps):
+        if _ASKING.search(request):
+            yield "the script must ask the user, with input()"
+    elif not _INVITING.search(request):
+        yield "the script must not use input(); take the values from the request"
+
+
+def _unused(program: Program, *kinds: type[AskStep | CallStep | ToolStep]) -> list[str]:
+    used = variables_read(program)
+    steps = list(walk(program.instructions))
+    collected = [
+        step
+        for block in steps
+        if isinstance(block, EachBlock) and block.target
+        for step in walk(block.body[-1:])
+    ]
+    return [
+        step.target
+        for step in steps
+        if isinstance(step, kinds) and step.target and step.target not in used
+        if step not in collected and not getattr(step, "error_target", None)
+    ]
+
+
+def _may_do(
+    step: Instruction, clause: str, verbs: str, request: str, context: Mapping[str, Json]
+) -> bool:
+    """A tool has the benefit of the doubt. An agent has to be named, or described as fitting."""
+    match step:
+        case ToolStep(tool):
+            description = context["tools"][tool].get("description") or ""
+            says_so = re.match(rf"(?:{verbs})s?\b", description, re.IGNORECASE)
+            return bool(says_so) or not wording.is_for_other_work(tool, verbs)
+        case CallStep(agent):
+            described = wording.stems(f"{agent} {context['agents'][agent]}")
+            return wording.mentions(request, agent) or bool(described & wording.stems(clause))
+    return False
+
+
+def _only_talks(program: Program, request: str) -> bool:
+    """Whether the program says fixed text, where the request does not ask for just that."""
+    steps = list(walk(program.instructions))
+    if any(isinstance(step, AskStep | ToolStep | CallStep) for step in steps):
+        return False
+    said = literal_text(step for step in steps if isinstance(step, SayStep))
+    is_quoted = wording.mentions(request, said) and not wording.mentions(said, request)
+    return bool(said and not (is_quoted or variables_read(program) or _SPEAKING.search(request)))

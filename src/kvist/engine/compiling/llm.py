@@ -1,0 +1,94 @@
+"""The compiler for plain language: a model writes Python, which is lowered and checked."""
+
+import unicodedata
+from typing import Any
+
+from kvist.core.conversation import Message, Request
+from kvist.engine.compiling import prompt
+from kvist.engine.compiling.attempts import Attempt, judged
+from kvist.errors import KvistError
+from kvist.language.lowering.functions import functions_of
+from kvist.language.parser import parse, starts_with_sign
+from kvist.language.program import Program
+from kvist.oracles.names import default_model, oracle_named
+from kvist.oracles.protocol import Oracle
+from kvist.text import printable
+from kvist.threads import run_blocking
+
+MAX_REQUEST_CHARACTERS = 10_000
+MAX_ATTEMPTS = 4
+
+_MAX_NAMES_SHOWN = 20
+
+
+class LLMCompiler:
+    """Compiles plain language with `model`: a name such as `local`, or an `Oracle`."""
+
+    def __init__(self, model: str | Oracle | None = None) -> None:
+        model = default_model() if model is None else model
+        if not isinstance(model, str | Oracle):
+            raise KvistError(f"a model is a name or an Oracle, not {type(model).__name__}")
+        self._oracle = oracle_named(model) if isinstance(model, str) else model
+
+    def compile(self, source: str, context: dict[str, Any] | None = None) -> Program:
+        """A checked program for the request, or a `KvistError` that says why there is none."""
+        if starts_with_sign(source):
+            return parse(source)
+        request = unicodedata.normalize("NFC", source.replace("\r\n", "\n")).strip("\ufeff").strip()
+        if not request:
+            raise KvistError("the request is empty")
+        if len(request) > MAX_REQUEST_CHARACTERS:
+            raise KvistError(
+                f"the request is too long: the limit is {MAX_REQUEST_CHARACTERS:,} characters"
+            )
+        context = context or {}
+        best = min(run_blocking(self._attempts(request, context)), key=lambda one: one.rank)
+        if best.program is None or not best.is_usable:
+            raise KvistError(_refusal(best, context))
+        return best.program
+
+    async def _attempts(self, request: str, context: dict[str, Any]) -> list[Attempt]:
+        """Ask until a reply is flawless or declines. Repairs alternate with fresh starts.
+
+        A capable model mends what it is told of. A small one repeats itself, and does better when
+        it is sampled anew.
+        """
+        functions, scope = functions_of(context), context.get("scope") or ()
+        attempts: list[Attempt] = []
+        for number in range(MAX_ATTEMPTS):
+            findings = (*attempts[-1].faults, *attempts[-1].doubts) if attempts else ()
+            if number % 2:
+                messages = prompt.opening(request, functions, scope, findings)
+            else:
+                messages = prompt.opening(request, functions, scope)
+                if number:
+                    messages += [
+                        Message("assistant", attempts[-1].code or "pass"),
+                        prompt.repair(findings),
+                    ]
+            reply = await self._oracle.reply(
+                Request(
+                    prompt.INSTRUCTIONS,
+                    messages,
+                    max_tokens=400 + len(request),
+                    temperature=0.0 if number < 3 else 0.7,
+                )
+            )
+            attempts.append(attempt := judged(reply, request, context))
+            if attempt.declined or not (attempt.faults or attempt.doubts):
+                break
+        return attempts
+
+
+def _refusal(attempt: Attempt, context: dict[str, Any]) -> str:
+    if attempt.declined:
+        lines = [f"this request cannot be done with these tools: {attempt.faults[0]}"]
+    else:
+        lines = ["the model wrote no sound program for this request:"]
+        lines += [f"  {fault}" for fault in (*attempt.faults, *attempt.doubts)[:3]]
+        lines += ["The tools may not be able to do it. If they are, put it as short steps."]
+    for kind in ("tools", "agents"):
+        names = list(context.get(kind) or ())
+        more = f" and {rest} more" if (rest := len(names[_MAX_NAMES_SHOWN:])) else ""
+        lines.append(f"{kind.title()}: {', '.join(names[:_MAX_NAMES_SHOWN]) or 'none'}{more}")
+    return printable("\n".join(lines))

@@ -1,0 +1,43 @@
+"""What a program reads, and the text that it spells out."""
+
+from collections.abc import Iterable, Iterator
+
+from kvist.language import program as p
+from kvist.language.placeholders import pieces, placeholders
+from kvist.values import Json, as_text
+
+
+def variables_read(program: p.Program) -> set[str]:
+    texts = _texts(p.walk(program.instructions))
+    return {placeholder.name for text in texts for placeholder in placeholders(text)}
+
+
+def literal_text(steps: Iterable[p.Instruction]) -> str:
+    """What these instructions spell out, without their placeholders."""
+    parts = (piece for text in _texts(steps) for piece in pieces(text))
+    return " ".join(part for part in parts if isinstance(part, str))
+
+
+def _texts(steps: Iterable[p.Instruction]) -> Iterator[str]:
+    for step in steps:
+        match step:
+            case p.AskStep(text) | p.SayStep(text) | p.CallStep(_, text):
+                yield text
+            case p.ToolStep(_, value) | p.SetStep(_, value) | p.EachBlock(_, value):
+                yield from _leaves(value)
+            case p.IfBlock(condition):
+                yield from _leaves(_operands(condition))
+            case p.RepeatBlock(count, _, until):
+                yield from _leaves([count, until and _operands(until)])
+
+
+def _operands(condition: p.Condition) -> list[Json]:
+    return [[one.left, one.right] for all_of in condition.alternatives for one in all_of]
+
+
+def _leaves(value: Json) -> Iterator[str]:
+    if isinstance(value, list | dict):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(part)
+    elif value is not None:
+        yield as_text(value)

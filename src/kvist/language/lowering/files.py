@@ -1,0 +1,70 @@
+"""`with open(...)`, which models write out of habit, as calls of the tools for files."""
+
+import ast
+import re
+
+from kvist.language.lowering.functions import Function
+from kvist.language.lowering.syntax import nodes
+
+_READER = re.compile(r"(?:\w+_)?(?:read|load)_(?:text_)?file")
+_WRITER = re.compile(r"(?:\w+_)?(?:write|save)_(?:text_)?file")
+
+
+def with_file_tools(script: list[ast.stmt], functions: dict[str, Function]) -> list[ast.stmt]:
+    """Rewrite each `with open` that only reads or writes a whole file, if one tool does that."""
+    rewriter = _Rewriter(_only(_READER, 1, functions), _only(_WRITER, 2, functions))
+    return [rewriter.visit(statement) for statement in script]
+
+
+def _only(pattern: re.Pattern[str], count: int, functions: dict[str, Function]) -> str | None:
+    """The one tool of such a name that needs just `count` arguments, of which a path is first."""
+    names = [
+        name
+        for name, function in functions.items()
+        if pattern.fullmatch(name)
+        and sum(parameter.required for parameter in function.parameters.values()) == count
+        and re.search("path|name|^file$", next(iter(function.parameters)))
+    ]
+    return names[0] if len(names) == 1 else None
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, reader: str | None, writer: str | None) -> None:
+        self._reader, self._writer = reader, writer
+
+    def visit_With(self, block: ast.With) -> ast.stmt:
+        match block:
+            case ast.With(
+                [ast.withitem(ast.Call(ast.Name("open"), [path, *mode], options), ast.Name(file))],
+                [statement],
+            ) if all(option.arg == "encoding" for option in options):
+                uses = [
+                    node
+                    for node in nodes([statement])
+                    if isinstance(node, ast.Name) and node.id == file
+                ]
+                if len(uses) == 1 and self._redirect(statement, uses[0], path, mode):
+                    return statement
+        return block
+
+    def _redirect(
+        self, statement: ast.stmt, file: ast.Name, path: ast.expr, mode: list[ast.expr]
+    ) -> bool:
+        """Turn the statement's `file.read()` or `file.write(text)` into the tool's call."""
+        if not isinstance(statement, ast.Expr | ast.Assign):
+            return False
+        for call in ast.walk(statement):
+            if not (isinstance(call, ast.Call) and getattr(call.func, "value", None) is file):
+                continue
+            match call, mode:
+                case ast.Call(ast.Attribute(_, "read"), [], []), [] | [ast.Constant("r")]:
+                    tool = self._reader
+                case ast.Call(ast.Attribute(_, "write"), [_], []), [ast.Constant("w")]:
+                    tool = self._writer
+                case _:
+                    tool = None
+            if tool:
+                call.func = ast.copy_location(ast.Name(tool, ast.Load()), call)
+                call.args.insert(0, path)
+                return True
+        return False

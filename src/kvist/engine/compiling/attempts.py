@@ -15,6 +15,7 @@ from kvist.language.program import Program
 from kvist.values import Json
 
 _MAX_REASON = 200
+_MAX_FINDINGS = 5
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Attempt:
     faults: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
     declined: bool = False
+
+    @property
+    def findings(self) -> list[str]:
+        return list(dict.fromkeys(self.faults + self.doubts))[:_MAX_FINDINGS]
 
     @property
     def is_usable(self) -> bool:

@@ -59,6 +59,9 @@ def doubts(program: Program, request: str, context: Mapping[str, Json]) -> Itera
     known = " ".join([literal_text(steps), *agents, *(context.get("tools") or ())])
     if dropped := [one for one in wording.particulars(request) if not wording.mentions(known, one)]:
         yield f"the script must mention {', '.join(dict.fromkeys(dropped))}"
+    for step in steps:
+        if isinstance(step, CallStep) and not step.target:
+            yield f"the answer of {step.agent} must be used or printed"
     called = {step.agent for step in steps if isinstance(step, CallStep)}
     for agent in agents:
         if agent not in called and wording.mentions(request, agent):

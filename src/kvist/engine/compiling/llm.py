@@ -18,6 +18,8 @@ from kvist.threads import run_blocking
 MAX_REQUEST_CHARACTERS = 10_000
 MAX_ATTEMPTS = 4
 
+_SCRIPT_TOKENS = 300
+_THINKING_TOKENS = 8000
 _MAX_NAMES_SHOWN = 20
 
 
@@ -48,36 +50,40 @@ class LLMCompiler:
         return best.program
 
     async def _attempts(self, request: str, context: dict[str, Any]) -> list[Attempt]:
-        """Ask until a reply is flawless or declines. Repairs alternate with fresh starts.
-
-        A capable model mends what it is told of. A small one repeats itself, and does better when
-        it is sampled anew.
-        """
-        functions, scope = functions_of(context), context.get("scope") or ()
+        """Ask until a reply is flawless or declines."""
         attempts: list[Attempt] = []
+        max_tokens = _SCRIPT_TOKENS + len(request)
         for number in range(MAX_ATTEMPTS):
-            findings = (*attempts[-1].faults, *attempts[-1].doubts) if attempts else ()
-            if number % 2:
-                messages = prompt.opening(request, functions, scope, findings)
-            else:
-                messages = prompt.opening(request, functions, scope)
-                if number:
-                    messages += [
-                        Message("assistant", attempts[-1].code or "pass"),
-                        prompt.repair(findings),
-                    ]
+            messages = _messages(request, context, attempts)
+            temperature = 0.7 if number == MAX_ATTEMPTS - 1 else 0.0
             reply = await self._oracle.reply(
                 Request(
-                    prompt.INSTRUCTIONS,
-                    messages,
-                    max_tokens=400 + len(request),
-                    temperature=0.0 if number < 3 else 0.7,
+                    prompt.INSTRUCTIONS, messages, max_tokens=max_tokens, temperature=temperature
                 )
             )
             attempts.append(attempt := judged(reply, request, context))
-            if attempt.declined or not (attempt.faults or attempt.doubts):
+            if attempt.declined or not attempt.findings:
                 break
+            # A model that thinks first needs room. One that rambles must not be given more.
+            if reply.stop == "cut_off" and (
+                len(reply.text) < max_tokens or "<think>" in reply.text
+            ):
+                max_tokens = _THINKING_TOKENS + len(request)
         return attempts
+
+
+def _messages(request: str, context: dict[str, Any], attempts: list[Attempt]) -> list[Message]:
+    """Fresh starts, with the findings as notes, alternate with repairs.
+
+    A capable model mends the script that it is shown. A small one tends to copy it.
+    """
+    functions, scope = functions_of(context), context.get("scope") or ()
+    if len(attempts) % 2:
+        return prompt.opening(request, functions, scope, attempts[-1].findings)
+    messages = prompt.opening(request, functions, scope)
+    if attempts:
+        messages += prompt.repair(attempts[-1].code, attempts[-1].findings)
+    return messages
 
 
 def _refusal(attempt: Attempt, context: dict[str, Any]) -> str:
@@ -85,7 +91,7 @@ def _refusal(attempt: Attempt, context: dict[str, Any]) -> str:
         lines = [f"this request cannot be done with these tools: {attempt.faults[0]}"]
     else:
         lines = ["the model wrote no sound program for this request:"]
-        lines += [f"  {fault}" for fault in (*attempt.faults, *attempt.doubts)[:3]]
+        lines += [f"  {fault}" for fault in attempt.findings]
         lines += ["The tools may not be able to do it. If they are, put it as short steps."]
     for kind in ("tools", "agents"):
         names = list(context.get(kind) or ())

@@ -112,9 +112,10 @@ def _question(signatures: list[str], request: str) -> Message:
     return Message("user", "\n".join(["Functions:", *signatures, f"Request: {request}"]))
 
 
-def repair(faults: Iterable[str]) -> Message:
+def repair(code: str, faults: Iterable[str]) -> list[Message]:
     listed = "".join(f"- {fault}\n" for fault in faults)
-    return Message("user", f"That script is wrong:\n{listed}Write the corrected script.")
+    complaint = f"That script is wrong:\n{listed}Write the corrected script."
+    return [Message("assistant", code or "pass"), Message("user", complaint)]
 
 
 def _signature(name: str, function: Function) -> str:

@@ -8,7 +8,7 @@ _FILE = re.compile(
     r"(?<![\w-])[\w-]+\.(?:txt|md|rst|csv|tsv|json|ya?ml|toml|xml|html?|log|pdf|docx?|xlsx?|py)\b",
     re.IGNORECASE,
 )
-_NAME = re.compile(r"(?<=[^\W\d] |[^\W\d], )[^\W\d]{2,}")
+_NAME = re.compile(r"(?<=[\w,] )[^\W\d]{2,}\b")
 _NUMBER = re.compile(r"(?<=[^\W\d] )[#$€£]?(\d+)(?![\w:]|[.,]\d)")
 _FILLERS = {"the", "and", "for", "about", "this", "that", "them", "into", "with", "each", "from"}
 

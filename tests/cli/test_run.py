@@ -36,7 +36,7 @@ def test_a_fresh_store_lists_as_empty_and_then_works(folder):
 
 
 def test_plain_language_is_compiled_by_the_named_model(model):
-    model.replies.append('city = ask("City?")\nsay(city)')
+    model.replies.append('city = input("City?")\nprint(city)')
     ran = kvist_here("run", "Ask for a city and say it", "--model", "scripted", input="Oslo\n")
     assert (ran.status, ran.out) == (0, "Oslo\n")
     assert kvist_here("ls", "--json").json[0]["title"] == "Ask for a city and say it"
@@ -185,7 +185,7 @@ def test_escape_codes_never_come_out():
 
 
 def test_chat_keeps_its_scope_through_bad_and_failed_turns(model):
-    model.replies.append("say(city)")
+    model.replies.append("print(city)")
     lines = "? City? -> city\nOslo\n\n: {ctiy}\n! read_file path=gone.txt\nSay it\nexit\n: never\n"
     ran = kvist_here("chat", "--model", "scripted", input=lines)
     assert (ran.status, ran.out) == (0, "Oslo\n")

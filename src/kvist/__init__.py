@@ -5,6 +5,7 @@ from kvist.core.conversation import Message, Reply, Request, ToolUse, Usage
 from kvist.core.directives import Ask, Wait
 from kvist.core.questions import Question
 from kvist.engine.agent import Agent
+from kvist.engine.compiling.llm import LLMCompiler
 from kvist.engine.compiling.protocol import Compiler, StubCompiler
 from kvist.engine.io import IO, ClickIO, ScriptedIO
 from kvist.engine.results import Result
@@ -29,6 +30,7 @@ __all__ = [
     "Environment",
     "Instruction",
     "KvistError",
+    "LLMCompiler",
     "Message",
     "Oracle",
     "OracleError",

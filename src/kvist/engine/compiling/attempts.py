@@ -58,7 +58,7 @@ def judged(reply: Reply, request: str, context: Mapping[str, Json]) -> Attempt:
             raise ProgramError(problems)
     except ProgramError as error:
         lines = dict(enumerate(code.split("\n"), 1))
-        faults = (f"`{lines.get(p.line, '').strip()[:80]}`: {p.message}" for p in error.problems)
+        faults = (f"in `{lines.get(p.line, '').strip()[:80]}`: {p.message}" for p in error.problems)
         return Attempt(code, faults=tuple(faults))
     program = with_result_shown(with_agents_briefed(program, request), context)
     return Attempt(

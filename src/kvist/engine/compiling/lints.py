@@ -62,6 +62,10 @@ def doubts(program: Program, request: str, context: Mapping[str, Json]) -> Itera
     for step in steps:
         if isinstance(step, CallStep) and not step.target:
             yield f"the answer of {step.agent} must be used or printed"
+    passed = literal_text(step for step in steps if isinstance(step, ToolStep))
+    for name in wording.files(passed):
+        if not wording.mentions(request, name.rpartition(".")[0]):
+            yield f"the request does not name the file {name}"
     called = {step.agent for step in steps if isinstance(step, CallStep)}
     for agent in agents:
         if agent not in called and wording.mentions(request, agent):

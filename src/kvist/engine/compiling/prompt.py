@@ -9,80 +9,57 @@ from kvist.values import Json
 MAX_DESCRIPTION = 300
 
 INSTRUCTIONS = """\
-Turn the request into a short Python script that does every step of it, and nothing else.
-Use only input(), print(), the functions listed with the request, variables, f-strings, if, for \
-and while. No imports, def, open(), arithmetic or methods. Print what the user wants to know.
-If those functions cannot do the job, reply impossible("what is missing")."""
+Turn each request into a short Python script that does every step of it, and nothing else.
+Use input(), print(), the listed functions, variables, f-strings, if, for and while. \
+No imports, def, arithmetic or methods. Print what the user wants to know.
+If the listed functions cannot do the job, reply impossible("what is missing")."""
 
-_STOCK = "stock(product: str) -> dict  # A product's record. Fields: price, count"
-_NEWS = "headlines(subject: str) -> list[str]  # Look up news."
-_LOAD = "load(name: str) -> str  # A document's content."
-_KEEP = "keep(name: str, content: str)  # Store a document."
-_POST = "post(message: str)  # Post to the team chat."
-_EDITOR = "editor(task: str, text: str = '') -> str  # An AI agent. Drafts and rewrites."
-_TUTOR = "tutor(task: str, text: str = '') -> str  # An AI agent. Knows many things."
+# The examples share one list. Given a list each, small models learn to call all that is listed.
+_EXAMPLE_FUNCTIONS = """\
+stock(product: str) -> dict  # A product's stock record. Fields: price, count
+headlines(subject: str) -> list[str]  # The latest news headlines.
+load(path: str) -> str  # The content of a document.
+keep(path: str, content: str)  # Store a document.
+editor(task: str, text: str = '') -> str  # An AI agent. Drafts, rewrites and knows things."""
 
-# Each example has its own functions, which teaches that only those of the request count.
-_EXAMPLES = [
-    (
-        [_STOCK],
-        "kettle, toaster: how much are they?",
-        """\
-for product in ["kettle", "toaster"]:
+_EXAMPLES = {
+    "kettle, toaster, fan: how much are they?": """\
+for product in ["kettle", "toaster", "fan"]:
     record = stock(product)
     print(product, record["price"])""",
-    ),
-    (
-        [_LOAD, _KEEP, _EDITOR],
-        "Get the editor to redo memo.doc in German, let me see that, and put it in de.doc",
-        """\
-memo = load("memo.doc")
+    "Get the editor to redo memo.txt in German, let me see that, and put it in de.txt": """\
+memo = load("memo.txt")
 german = editor("Redo this in German", memo)
 print(german)
-keep("de.doc", german)""",
-    ),
-    ([_NEWS, _TUTOR], "Order a taxi to the station", 'impossible("no function orders a taxi")'),
-    (
-        [_NEWS, _TUTOR],
-        "give me a fun fact about tides",
-        'print(tutor("Give me a fun fact about tides"))',
-    ),
-    (
-        [_STOCK],
-        "Ask what product. With fewer than 5 left tell me to reorder, if not tell me all good",
-        """\
+keep("de.txt", german)""",
+    "Order a taxi to the station": """\
+impossible("no function orders a taxi")""",
+    "how do tides work?": """\
+explanation = editor("How do tides work?")
+print(explanation)""",
+    "Ask what product. With fewer than 5 left tell me to reorder, if not tell me all good": """\
 product = input("What product?")
 record = stock(product)
 if record["count"] < 5:
     print("Reorder")
 else:
     print("All good")""",
-    ),
-    (
-        [_NEWS, _POST, _EDITOR],
-        "Let the editor shorten every headline on rowing. Display each, and post it if I agree",
-        """\
+    "I need the editor's comment on every headline about rowing": """\
 found = headlines("rowing")
 for headline in found:
-    short = editor("Shorten this headline", headline)
-    print(short)
-    answer = input("Post it? (yes/no)")
-    if answer == "yes":
-        post(short)""",
-    ),
-    (
-        [_TUTOR],
-        "Find out my hobby, then get riddles on it from the tutor until I've had enough",
-        """\
-hobby = input("What is your hobby?")
+    comment = editor("Comment on this headline", headline)
+    print(comment)""",
+    "Ask me for an occasion. Get toasts for it from the editor until I like one, "
+    "and put that in toast.md": """\
+occasion = input("What occasion?")
 while True:
-    riddle = tutor(f"Write a riddle on {hobby}")
-    print(riddle)
-    answer = input("Had enough? (yes/no)")
+    toast = editor("Draft a toast for this occasion", occasion)
+    print(toast)
+    answer = input("Do you like it? (yes/no)")
     if answer == "yes":
-        break""",
-    ),
-]
+        break
+keep("toast.md", toast)""",
+}
 
 _TYPES = {
     "string": "str",
@@ -100,16 +77,15 @@ def opening(
 ) -> list[Message]:
     """The examples, and then the real functions and request."""
     messages: list[Message] = []
-    for signatures, example, code in _EXAMPLES:
-        messages += [_question(signatures, example), Message("assistant", code)]
-    signatures = list(map(_signature, functions, functions.values())) or ["(none)"]
+    for example, code in _EXAMPLES.items():
+        heading = "" if messages else f"Functions:\n{_EXAMPLE_FUNCTIONS}\n\n"
+        messages += [Message("user", f"{heading}Request: {example}"), Message("assistant", code)]
+    listed = "\n".join(map(_signature, functions, functions.values())) or "(none)"
+    parts = [f"Those functions are gone. The only functions now:\n{listed}"]
     if variables := ", ".join(name for name in scope if name.isidentifier()):
-        signatures.append(f"Variables that are already set: {variables}")
-    return [*messages, _question(signatures, "\nNote: ".join([request, *notes]))]
-
-
-def _question(signatures: list[str], request: str) -> Message:
-    return Message("user", "\n".join(["Functions:", *signatures, f"Request: {request}"]))
+        parts.append(f"Variables that are already set: {variables}")
+    parts += [*(f"Note: {note}" for note in notes), f"Request: {request}"]
+    return [*messages, Message("user", "\n\n".join(parts))]
 
 
 def repair(code: str, faults: Iterable[str]) -> list[Message]:

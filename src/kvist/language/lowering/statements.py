@@ -76,6 +76,8 @@ def _lower(draft: Draft, statement: ast.stmt) -> None:
             if shown and (term := value(draft, shown)) is not None:
                 _say(draft, [term])
             draft.emit(DoneStep())
+        case ast.With():
+            raise unsupported(statement, "with and open() are not supported; call a function")
         case ast.FunctionDef():
             raise unsupported(statement, "def is not supported; write the steps one by one")
         case _:

@@ -1,0 +1,176 @@
+"""The compiler, with a scripted model."""
+
+import pytest
+
+from kvist import KvistError, OracleError, Reply
+from kvist.engine.compiling.llm import MAX_ATTEMPTS, MAX_REQUEST_CHARACTERS, LLMCompiler
+from kvist.language.parser import parse
+from kvist.testing import ScriptedOracle
+
+
+def tool(description, *names):
+    properties = {name: {"type": "string"} for name in names}
+    parameters = {"properties": properties, "required": list(names)}
+    return {"description": description, "parameters": parameters, "returns": None}
+
+
+CONTEXT = {
+    "tools": {
+        "read_file": tool("Read a file.", "path"),
+        "write_file": tool("Write a file.", "path", "text"),
+        "tides.look-up": tool("High tide in a\n  port.", "port"),
+        "notify": tool("Message a person.", "who", "text"),
+        "lamp": tool("Control a lamp.", "state"),
+    },
+    "agents": {"poet": "Writes verse.", "clerk": "Handles refunds."},
+    "scope": ["home"],
+}
+
+
+def compiled(request, *replies):
+    oracle = ScriptedOracle(replies)
+    program = LLMCompiler(oracle).compile(request, CONTEXT)
+    assert not oracle.replies
+    return program
+
+
+def test_line_syntax_needs_no_model():
+    assert compiled("? Name? -> name") == parse("ask Name? -> name")
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [("", "empty"), ("\ufeff \r\n", "empty"), ("x" * (MAX_REQUEST_CHARACTERS + 1), "too long")],
+    ids=["empty", "blank", "huge"],
+)
+def test_refuses_without_asking(source, message):
+    with pytest.raises(KvistError, match=message):
+        compiled(source)
+
+
+def test_a_model_is_a_name_or_an_oracle():
+    with pytest.raises(KvistError, match="not int"):
+        LLMCompiler(3)
+
+
+def test_needs_no_context():
+    assert str(LLMCompiler(ScriptedOracle(["print('hi')"])).compile("say hi")) == "say hi"
+
+
+def test_only_the_last_message_varies():
+    oracle = ScriptedOracle(["print('hi')"] * 2)
+    LLMCompiler(oracle).compile("Say hi", CONTEXT)
+    LLMCompiler(oracle).compile("Greet me")
+    first, second = oracle.requests
+    assert (first.instructions, first.messages[:-1]) == (second.instructions, second.messages[:-1])
+    last = first.messages[-1].text
+    assert "tides_look_up(port: str)  # High tide in a port.\n" in last
+    assert last.endswith("already set: home\n\nRequest: Say hi")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "```python\nprint('hi')\n```",
+        "Sure! Here it is:\r\n\r\n```\r\nprint('hi')\r\n```\r\nIt prints:\r\n```\r\nhi\r\n```",
+        "Like this:\n  ```py\n  print('hi')\n  ```",
+        "```python\nprint('hi')",
+        "Here's the script:\n\nprint('hi')\n\nThis prints a greeting (once).",
+        "`print('hi')`",
+        "<think>```python\nx\n```</think>\nprint('hi')",
+    ],
+)
+def test_finds_the_code_in_a_reply(reply):
+    assert str(compiled("Say hi", reply)) == "say hi"
+
+
+def test_findings_go_back_to_the_model():
+    oracle = ScriptedOracle(["print(hme)", "print(1 + 1)", "print(home)"])
+    assert str(LLMCompiler(oracle).compile("where do I live", CONTEXT)) == "say {home}"
+    _, noted, repair = oracle.requests
+    assert "did you mean 'home'" in noted.messages[-1].text
+    assert repair.messages[-2].text == "print(1 + 1)"
+    assert "arithmetic" in repair.messages[-1].text
+
+
+def test_a_cut_off_reply_is_not_a_program():
+    oracle = ScriptedOracle([Reply("print('a')", stop="cut_off"), "print('a b')"])
+    assert str(LLMCompiler(oracle).compile("say a b")) == "say a b"
+    assert oracle.requests[1].max_tokens > oracle.requests[0].max_tokens
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [("impossible('no \\x1b oven')", r"no \\x1b oven"), (Reply(stop="refused"), "declined")],
+)
+def test_a_refusal_says_what_there_is(reply, reason):
+    with pytest.raises(
+        KvistError, match=f"(?s)cannot be done.*{reason}.*lamp\nAgents: poet, clerk"
+    ):
+        compiled("Bake a cake", reply)
+
+
+def test_an_outage_is_not_taken_for_a_refusal():
+    with pytest.raises(OracleError):
+        compiled("Say hi", OracleError("down", "outage"))
+
+
+@pytest.mark.parametrize(
+    ("asked", "reply", "finding"),
+    [
+        ("Bake a cake", "bake('cake')", "unknown function 'bake'"),
+        ("Bake a cake", "I am sorry, but I cannot.", "no script"),
+        ("Bake a cake", "print('The cake is ready')", "only prints"),
+        ("Bake a cake", "print('Bake a cake')", "only prints"),
+        ("Reboot the router", "print(poet('Reboot the router'))", "can 'Reboot the router'"),
+        ("Please delete a.txt", "write_file('a.txt', '')", "can 'delete a.txt'"),
+        ("Copy a.txt to b.txt", "write_file('a.txt', read_file('a.txt'))", "b.txt must be passed"),
+        ("Sum up a.txt", "print(poet('Sum up a.txt'))", "a.txt must be passed"),
+        ("Ask my name for a poem", "name = input()\nprint(poet('A poem'))", "name must be used"),
+        ("High tide in Brest?", "print(tides_look_up(input()))", "Brest"),
+        ("Add to a.txt", "with open('a.txt', 'a') as f:\n  f.write('x')", "not supported"),
+    ],
+)
+def test_a_wrong_program_is_refused(asked, reply, finding):
+    with pytest.raises(KvistError, match=f"(?s)no sound program.*{finding}.*Tools: read_file"):
+        compiled(asked, *[reply] * MAX_ATTEMPTS)
+
+
+@pytest.mark.parametrize(
+    ("asked", "reply"),
+    [
+        ("Sag guten Morgen", "print('Guten Morgen!')"),
+        ("Turn the lamp off", "lamp('off')"),
+        ("Email bo@example.com that I'm late", "notify('bo@example.com', 'I am late')"),
+        ("Refund my kettle", "print(clerk('Refund my kettle'))"),
+        ("Say 'Sorry. Pay the bill'", "print('Sorry. Pay the bill')"),
+        ("A poem for each of my homes", "print([poet('A poem', place) for place in home])"),
+    ],
+)
+def test_a_right_program_is_taken_at_once(asked, reply):
+    assert compiled(asked, reply).instructions
+
+
+def test_a_doubtful_program_is_used_if_none_is_better():
+    doubtful = "print(tides_look_up('NYC'))"
+    program = compiled("High tide in New York?", "oops(", doubtful, "oops(", "oops(")
+    assert program.instructions[0].arguments == {"port": "NYC"}
+
+
+def test_the_last_result_is_shown():
+    program = compiled("when is high tide here", "tides.look_up(home)")
+    assert str(program) == "tool tides.look-up port={home} -> result\nsay {result}"
+
+
+def test_an_agent_is_told_its_task_and_files_go_through_tools():
+    program = compiled(
+        "Have the poet rhyme it, from a.txt to b.txt",
+        "with open('a.txt') as f:\n  text = f.read()\n"
+        "with open('b.txt', 'w', encoding='utf-8') as f:\n  f.write(poet(text))\nprint('Saved')",
+    )
+    assert str(program).splitlines() == [
+        "tool read_file path=a.txt -> text",
+        'call poet "Rhyme it:\\n{text}" -> poet_reply',
+        "tool write_file path=b.txt text={poet_reply}",
+        "say Saved",
+    ]

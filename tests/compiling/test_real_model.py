@@ -1,0 +1,44 @@
+"""The compiler on the embedded model, judged by what its programs call."""
+
+import pytest
+from models import CAPABLE
+
+from kvist import Agent, KvistError, Runtime, ScriptedIO, Session
+from kvist.engine.compiling.llm import LLMCompiler
+
+pytestmark = [pytest.mark.model, pytest.mark.timeout(600)]
+
+
+def session_with(answers, written):
+    def read_file(path: str) -> str:
+        """Read a text file."""
+        return f"<{path}>"
+
+    def write_file(path: str, text: str) -> None:
+        """Write text to a file."""
+        written[path] = text
+
+    assistant = Agent("assistant", "Writes and summarises text.", runtime=lambda text: f"[{text}]")
+    runtime = Runtime([assistant], [read_file, write_file], ScriptedIO(answers))
+    return Session(LLMCompiler(CAPABLE), runtime)
+
+
+def test_a_request_in_steps():
+    written = {}
+    result = session_with(["a.md"], written).turn(
+        "Ask me which file to read, have the assistant summarise it, "
+        "show me the summary and save it to summary.txt"
+    )
+    assert result.status == "done"
+    assert written == {"summary.txt": result.output}
+    assert "summar" in result.output.lower()
+    assert "<a.md>" in result.output
+
+
+def test_a_loose_request():
+    assert "<todo.txt>" in session_with([], {}).turn("what does todo.txt say?").output
+
+
+def test_what_the_tools_cannot_do_is_refused():
+    with pytest.raises(KvistError, match="Tools: read_file, write_file"):
+        session_with([], {}).turn("Water the plants")

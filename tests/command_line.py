@@ -6,6 +6,7 @@ import os
 import re
 import select
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -102,6 +103,12 @@ class Screen:
 
     def type(self, keys):
         os.write(self._descriptor, keys.encode())
+
+    def interrupt(self):
+        """Ctrl-C. Python's readline misses one that comes just between its prompt and its wait."""
+        self.process.send_signal(signal.SIGINT)
+        if not select.select([self._descriptor], [], [], 5)[0]:
+            self.process.send_signal(signal.SIGINT)
 
     def finish(self):
         while self._read():

@@ -1,4 +1,3 @@
-import signal
 from pathlib import Path
 
 from command_line import at_terminal, kvist_here
@@ -16,7 +15,7 @@ def test_a_program_is_highlighted_and_runs_only_once_allowed(shop):
 def test_yes_answers_nothing_else_and_ctrl_c_keeps_the_question():
     with at_terminal("run", "! write_file path=a.txt text=hi", "--yes", "--id", "s") as screen:
         screen.expect("[yes / no] ")
-        screen.process.send_signal(signal.SIGINT)
+        screen.interrupt()
         assert screen.finish() == 130
     assert "Run it?" not in screen.text
     assert screen.text.endswith("Interrupted.\nTo carry on:\n  kvist resume s\n")

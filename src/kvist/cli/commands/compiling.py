@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -82,7 +83,7 @@ def check(invocation: Invocation, file: str | None, variables: dict[str, Any]) -
         checked = file
     else:
         catalog.context()
-        checks: list[partial[object]] = [
+        checks: list[Callable[[], object]] = [
             *(partial(catalog.setup_of, workspace.state, name) for name in catalog.agents),
             *(partial(check_program, name) for name in env.programs),
         ]

@@ -1,53 +1,70 @@
 """LLM agents and plain-language programs on an append-only history."""
 
-from kvist.core.budget import Budget
-from kvist.core.conversation import Message, Reply, Request, ToolUse, Usage
-from kvist.core.directives import Ask, Wait
-from kvist.core.questions import Question
-from kvist.engine.agent import Agent
-from kvist.engine.compiling.llm import LLMCompiler
-from kvist.engine.compiling.protocol import Compiler, StubCompiler
-from kvist.engine.io import IO, ClickIO, ScriptedIO
-from kvist.engine.results import Result
-from kvist.engine.runtime import Runtime
-from kvist.engine.session import Session
-from kvist.environment import Environment
-from kvist.errors import KvistError, OracleError, SessionBusyError
-from kvist.language.program import Instruction, Program
-from kvist.oracles.protocol import Oracle
-from kvist.stores.protocol import Store
-from kvist.tools.context import Context
-from kvist.tools.definition import Tool, tool
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "IO",
-    "Agent",
-    "Ask",
-    "Budget",
-    "ClickIO",
-    "Compiler",
-    "Context",
-    "Environment",
-    "Instruction",
-    "KvistError",
-    "LLMCompiler",
-    "Message",
-    "Oracle",
-    "OracleError",
-    "Program",
-    "Question",
-    "Reply",
-    "Request",
-    "Result",
-    "Runtime",
-    "ScriptedIO",
-    "Session",
-    "SessionBusyError",
-    "Store",
-    "StubCompiler",
-    "Tool",
-    "ToolUse",
-    "Usage",
-    "Wait",
-    "tool",
-]
+# Each name is imported on first use, so a program pays only for what it needs.
+_EXPORTS = {
+    "core.budget": ["Budget"],
+    "core.conversation": ["Message", "Reply", "Request", "ToolUse", "Usage"],
+    "core.directives": ["Ask", "Wait"],
+    "core.questions": ["Question"],
+    "engine.agent": ["Agent"],
+    "engine.compiling.llm": ["LLMCompiler"],
+    "engine.compiling.protocol": ["Compiler", "StubCompiler"],
+    "engine.io": ["IO", "ClickIO", "ScriptedIO"],
+    "engine.results": ["Result"],
+    "engine.runtime": ["Runtime"],
+    "engine.session": ["Session"],
+    "environment": ["Environment"],
+    "errors": ["KvistError", "OracleError", "SessionBusyError"],
+    "language.program": ["Instruction", "Program"],
+    "oracles.protocol": ["Oracle"],
+    "stores.protocol": ["Store"],
+    "tools.context": ["Context"],
+    "tools.definition": ["Tool", "tool"],
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+if TYPE_CHECKING:
+    from kvist.core.budget import Budget as Budget
+    from kvist.core.conversation import Message as Message
+    from kvist.core.conversation import Reply as Reply
+    from kvist.core.conversation import Request as Request
+    from kvist.core.conversation import ToolUse as ToolUse
+    from kvist.core.conversation import Usage as Usage
+    from kvist.core.directives import Ask as Ask
+    from kvist.core.directives import Wait as Wait
+    from kvist.core.questions import Question as Question
+    from kvist.engine.agent import Agent as Agent
+    from kvist.engine.compiling.llm import LLMCompiler as LLMCompiler
+    from kvist.engine.compiling.protocol import Compiler as Compiler
+    from kvist.engine.compiling.protocol import StubCompiler as StubCompiler
+    from kvist.engine.io import IO as IO
+    from kvist.engine.io import ClickIO as ClickIO
+    from kvist.engine.io import ScriptedIO as ScriptedIO
+    from kvist.engine.results import Result as Result
+    from kvist.engine.runtime import Runtime as Runtime
+    from kvist.engine.session import Session as Session
+    from kvist.environment import Environment as Environment
+    from kvist.errors import KvistError as KvistError
+    from kvist.errors import OracleError as OracleError
+    from kvist.errors import SessionBusyError as SessionBusyError
+    from kvist.language.program import Instruction as Instruction
+    from kvist.language.program import Program as Program
+    from kvist.oracles.protocol import Oracle as Oracle
+    from kvist.stores.protocol import Store as Store
+    from kvist.tools.context import Context as Context
+    from kvist.tools.definition import Tool as Tool
+    from kvist.tools.definition import tool as tool
+else:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'kvist' has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f"kvist.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,19 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import kvist
+
+
+def test_type_checkers_see_the_names_that_programs_do():
+    tree = ast.parse(Path(kvist.__file__).read_text())
+    declared = {node.asname for node in ast.walk(tree) if isinstance(node, ast.alias)} - {None}
+    assert declared == {getattr(kvist, name).__name__ for name in kvist.__all__}
+
+
+def test_nothing_heavy_is_imported_before_it_is_used():
+    code = "import sys; from kvist import *; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    heavy = {"pydantic", "rich", "click", "numpy", "jinja2", "openai", "anthropic", "mcp"}
+    assert heavy.isdisjoint(loaded)

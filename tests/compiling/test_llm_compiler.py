@@ -87,10 +87,11 @@ def test_finds_the_code_in_a_reply(reply):
 def test_findings_go_back_to_the_model():
     oracle = ScriptedOracle(["print(hme)", "print(1 + 1)", "print(home)"])
     assert str(LLMCompiler(oracle).compile("where do I live", CONTEXT)) == "say {home}"
-    _, noted, repair = oracle.requests
-    assert "did you mean 'home'" in noted.messages[-1].text
-    assert repair.messages[-2].text == "print(1 + 1)"
-    assert "arithmetic" in repair.messages[-1].text
+    first, repair, fresh = oracle.requests
+    assert repair.messages[-2].text == "print(hme)"
+    assert "did you mean 'home'" in repair.messages[-1].text
+    assert fresh.messages == first.messages
+    assert fresh.temperature > first.temperature
 
 
 def test_a_cut_off_reply_is_not_a_program():
@@ -119,6 +120,8 @@ def test_an_outage_is_not_taken_for_a_refusal():
     ("asked", "reply", "finding"),
     [
         ("Bake a cake", "bake('cake')", "unknown function 'bake'"),
+        ("A poem, please", "print(write_verses())", "use poet"),
+        ("What is in a.txt?", "read_file('a.txt')\nprint('Read')", "result of read_file"),
         ("Bake a cake", "I am sorry, but I cannot.", "no script"),
         ("Bake a cake", "print('The cake is ready')", "only prints"),
         ("Bake a cake", "print('Bake a cake')", "only prints"),

@@ -59,6 +59,7 @@ LOWERED = {
     "say {choice}",
     "for i in range(3): print(a)": "repeat 3\nsay {a}\nend",
     "for i in range(1, 3): print(i)": "each i in [1, 2]\nsay {i}\nend",
+    "for x in a.splitlines(): print(x)": "each x in {a}\nsay {x}\nend",
     "print('\\n'.join(items))": "each line in {items}\nsay {line}\nend",
     "x = [get_page(u) for u in items]": "each u in {items}\ntool get_page url={u} -> result\n"
     "end -> x",

@@ -49,7 +49,7 @@ def judged(reply: Reply, request: str, context: Mapping[str, Json]) -> Attempt:
         reason = " ".join(reason.split())[:_MAX_REASON] or "the model gave no reason"
         return Attempt(code, faults=(reason,), declined=True)
     if reply.stop != "complete":
-        return Attempt("", faults=("the reply was cut off; write only a short script",))
+        return Attempt("", faults=("the reply was cut off",))
     try:
         program = lower(code, context)
         if not program.instructions:

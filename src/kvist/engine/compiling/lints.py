@@ -35,6 +35,9 @@ def faults(program: Program, request: str, context: Mapping[str, Json]) -> Itera
     steps = list(walk(program.instructions))
     for name in _unused(program, AskStep, CallStep):
         yield f"the variable {name} must be used or printed"
+    for step in steps:
+        if isinstance(step, ToolStep) and not step.target and wording.only_reads(step.tool):
+            yield f"the result of {step.tool} must be used or printed"
     # Where tools handle files, a name that is only said, or told to an agent, is not handled.
     has_file_tools = any("file" in name.lower() for name in context.get("tools") or ())
     talk = (SayStep, CallStep) if has_file_tools else ()

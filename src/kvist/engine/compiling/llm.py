@@ -3,7 +3,7 @@
 import unicodedata
 from typing import Any
 
-from kvist.core.conversation import Message, Request
+from kvist.core.conversation import Request
 from kvist.engine.compiling import prompt
 from kvist.engine.compiling.attempts import Attempt, judged
 from kvist.errors import KvistError
@@ -18,6 +18,7 @@ from kvist.threads import run_blocking
 MAX_REQUEST_CHARACTERS = 10_000
 MAX_ATTEMPTS = 4
 
+_RESAMPLING_TEMPERATURE = 0.6
 _SCRIPT_TOKENS = 300
 _THINKING_TOKENS = 8000
 _MAX_NAMES_SHOWN = 20
@@ -50,12 +51,17 @@ class LLMCompiler:
         return best.program
 
     async def _attempts(self, request: str, context: dict[str, Any]) -> list[Attempt]:
-        """Ask until a reply is flawless or declines."""
+        """Ask until a reply is flawless or declines. Repairs alternate with fresh samples.
+
+        A capable model mends the script that it is shown. A small one often copies it.
+        """
+        opening = prompt.opening(request, functions_of(context), context.get("scope") or ())
         attempts: list[Attempt] = []
         max_tokens = _SCRIPT_TOKENS + len(request)
         for number in range(MAX_ATTEMPTS):
-            messages = _messages(request, context, attempts)
-            temperature = 0.7 if number == MAX_ATTEMPTS - 1 else 0.0
+            messages, temperature = opening, _RESAMPLING_TEMPERATURE if number else 0.0
+            if number % 2 and (last := attempts[-1]).code:
+                messages, temperature = opening + prompt.repair(last.code, last.findings), 0.0
             reply = await self._oracle.reply(
                 Request(
                     prompt.INSTRUCTIONS, messages, max_tokens=max_tokens, temperature=temperature
@@ -70,20 +76,6 @@ class LLMCompiler:
             ):
                 max_tokens = _THINKING_TOKENS + len(request)
         return attempts
-
-
-def _messages(request: str, context: dict[str, Any], attempts: list[Attempt]) -> list[Message]:
-    """Fresh starts, with the findings as notes, alternate with repairs.
-
-    A capable model mends the script that it is shown. A small one tends to copy it.
-    """
-    functions, scope = functions_of(context), context.get("scope") or ()
-    if len(attempts) % 2:
-        return prompt.opening(request, functions, scope, attempts[-1].findings)
-    messages = prompt.opening(request, functions, scope)
-    if attempts:
-        messages += prompt.repair(attempts[-1].code, attempts[-1].findings)
-    return messages
 
 
 def _refusal(attempt: Attempt, context: dict[str, Any]) -> str:

@@ -20,18 +20,18 @@ stock(product: str) -> dict  # A product's stock record. Fields: price, count
 headlines(subject: str) -> list[str]  # The latest news headlines.
 load(path: str) -> str  # The content of a document.
 keep(path: str, content: str)  # Store a document.
-editor(task: str, text: str = '') -> str  # An AI agent. Drafts, rewrites and knows things."""
+editor(task: str, text: str = '') -> str  # An AI agent. Drafts, simplifies and explains."""
 
 _EXAMPLES = {
     "kettle, toaster, fan: how much are they?": """\
 for product in ["kettle", "toaster", "fan"]:
     record = stock(product)
     print(product, record["price"])""",
-    "Get the editor to redo memo.txt in German, let me see that, and put it in de.txt": """\
+    "Simplify memo.txt for children, let me see that, and put it in easy.txt": """\
 memo = load("memo.txt")
-german = editor("Redo this in German", memo)
-print(german)
-keep("de.txt", german)""",
+simple = editor("Simplify this for children", memo)
+print(simple)
+keep("easy.txt", simple)""",
     "Order a taxi to the station": """\
 impossible("no function orders a taxi")""",
     "how do tides work?": """\
@@ -49,16 +49,14 @@ found = headlines("rowing")
 for headline in found:
     comment = editor("Comment on this headline", headline)
     print(comment)""",
-    "Ask me for an occasion. Get toasts for it from the editor until I like one, "
-    "and put that in toast.md": """\
+    "Ask me for an occasion. Get toasts for it from the editor until I like one": """\
 occasion = input("What occasion?")
 while True:
     toast = editor("Draft a toast for this occasion", occasion)
     print(toast)
     answer = input("Do you like it? (yes/no)")
     if answer == "yes":
-        break
-keep("toast.md", toast)""",
+        break""",
 }
 
 _TYPES = {
@@ -72,9 +70,7 @@ _TYPES = {
 }
 
 
-def opening(
-    request: str, functions: Mapping[str, Function], scope: Iterable[str], notes: Iterable[str] = ()
-) -> list[Message]:
+def opening(request: str, functions: Mapping[str, Function], scope: Iterable[str]) -> list[Message]:
     """The examples, and then the real functions and request."""
     messages: list[Message] = []
     for example, code in _EXAMPLES.items():
@@ -84,14 +80,14 @@ def opening(
     parts = [f"Those functions are gone. The only functions now:\n{listed}"]
     if variables := ", ".join(name for name in scope if name.isidentifier()):
         parts.append(f"Variables that are already set: {variables}")
-    parts += [*(f"Note: {note}" for note in notes), f"Request: {request}"]
+    parts.append(f"Request: {request}")
     return [*messages, Message("user", "\n\n".join(parts))]
 
 
 def repair(code: str, faults: Iterable[str]) -> list[Message]:
     listed = "".join(f"- {fault}\n" for fault in faults)
     complaint = f"That script is wrong:\n{listed}Write the corrected script."
-    return [Message("assistant", code or "pass"), Message("user", complaint)]
+    return [Message("assistant", code), Message("user", complaint)]
 
 
 def _signature(name: str, function: Function) -> str:

@@ -24,9 +24,8 @@ _DEEDS = [
     r"phone|dial",
 ]
 _CLAUSE_START = r"(?:^|[.,;:!?\n]|\b(?:and|then|please|pls|you)\b)[ \t]*"
-_OTHER_WORK = re.compile(
-    rf"\b(?:get|read|load|fetch|find|search|list|look|lookup|now|write|save|{'|'.join(_DEEDS)})\b"
-)
+_READING = ("get", "read", "fetch", "find", "search", "list", "look", "lookup", "now")
+_OTHER_WORK = re.compile(rf"\b(?:load|write|save|{'|'.join([*_READING, *_DEEDS])})\b")
 
 
 def words(text: str) -> list[str]:
@@ -78,6 +77,10 @@ def deeds(request: str) -> list[tuple[str, str]]:
             re.IGNORECASE,
         )
     ]
+
+
+def only_reads(tool: str) -> bool:
+    return any(word in _READING for word in words(tool)[:1])
 
 
 def is_for_other_work(tool: str, verbs: str) -> bool:

@@ -52,7 +52,7 @@ def _is_sure(draft: Draft, test: Condition) -> bool:
 
 def lower_for(draft: Draft, loop: ast.For, lower_body: LowerBody) -> None:
     if not isinstance(loop.target, ast.Name):
-        raise unsupported(loop.target, "a for loop takes one variable: `for item in items`")
+        raise unsupported(loop.target, "write `for item in items`, with no enumerate() or index")
     item = loop.target.id
     match loop.iter:
         case ast.Call(ast.Name("range"), [limit], []) if item not in names_read(*loop.body):

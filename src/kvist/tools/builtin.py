@@ -7,6 +7,7 @@ from kvist.core.directives import Ask, Finish
 from kvist.tools.clock import now
 from kvist.tools.definition import tool
 from kvist.tools.files import FILE_TOOLS
+from kvist.tools.shell import bash
 
 
 @tool(idempotent=True)
@@ -22,5 +23,5 @@ def finish(result: Any = "", success: bool = True) -> Finish:
 
 
 BUILTIN_TOOLS: dict[str, Callable[..., Any]] = {
-    function.__name__: function for function in (*FILE_TOOLS, now, ask_user, finish)
+    function.__name__: function for function in (*FILE_TOOLS, bash, now, ask_user, finish)
 }

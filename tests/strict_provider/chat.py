@@ -1,0 +1,138 @@
+"""OpenAI's Chat Completions, with the reasoning fields that compatible servers add."""
+
+from itertools import chain, zip_longest
+
+from openai.types import chat
+from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
+from strict_provider import rules
+from strict_provider.rules import only_fields, require, text_of
+from strict_provider.script import Call, Failure, Heard, Said, pieces, thought
+
+MESSAGE_TYPES = {
+    "system": chat.ChatCompletionSystemMessageParam,
+    "developer": chat.ChatCompletionDeveloperMessageParam,
+    "user": chat.ChatCompletionUserMessageParam,
+    "assistant": chat.ChatCompletionAssistantMessageParam,
+    "tool": chat.ChatCompletionToolMessageParam,
+}
+OVERFLOW = Failure(
+    400,
+    "This model's maximum context length is 8192 tokens. Please reduce the length of the messages.",
+    "context_length_exceeded",
+)
+
+
+def key_in(headers):
+    return headers.get("authorization", "").removeprefix("Bearer ")
+
+
+def read(body):
+    only_fields(body, CompletionCreateParamsStreaming)
+    require(body.get("tools") != [], "tools: the array is too short")
+    require(body.get("stream") or "stream_options" not in body, "stream_options needs stream")
+    require("tools" in body or "tool_choice" not in body, "tool_choice needs tools")
+    said = [_read_message(message) for message in body["messages"]]
+    format = body.get("response_format", {}).get("json_schema")
+    return Heard(
+        body,
+        "".join(m.text for m in said if m.role in ("system", "developer")),
+        [m for m in said if m.role not in ("system", "developer")],
+        rules.tools_by_name([tool["function"] for tool in body.get("tools", ())], "parameters"),
+        format and rules.openai_schema(format),
+        body.get("max_completion_tokens", body.get("max_tokens")),
+    )
+
+
+def _read_message(message):
+    only_fields(message, MESSAGE_TYPES[message["role"]], "reasoning_content")
+    calls = message.get("tool_calls", ())
+    require(calls != [], "tool_calls: the array is too short")
+    require(calls or message.get("content") is not None, "content: expected a string, got null")
+    said = Said(message["role"], text_of(message.get("content")))
+    said.call_id = message.get("tool_call_id", "")
+    said.reasoning = [message["reasoning_content"]] if "reasoning_content" in message else []
+    for slot, call in enumerate(calls):
+        only_fields(call, chat.ChatCompletionMessageFunctionToolCallParam, "extra_content")
+        require(call["type"] == "function", "A call must be of type function")
+        arguments = rules.arguments_in(call["function"]["arguments"])
+        said.calls.append(Call(call["function"]["name"], arguments, call["id"]))
+        if "extra_content" in call:
+            said.reasoning.append((slot, call["extra_content"]))
+    return said
+
+
+def signed(turn, secret):
+    signature = {"google": {"thought_signature": f"signature-{secret}"}}
+    return [thought(secret), (0, signature)] if turn.calls else [thought(secret)]
+
+
+def whole(turn, body, secret):
+    message = {"role": "assistant", "content": turn.text or None, "refusal": None}
+    if turn.stop == "refused":
+        message |= {"content": None, "refusal": turn.text}
+    if turn.calls:
+        message["tool_calls"] = [
+            {"id": call.id, "type": "function", "function": {"name": call.name, **call.field()}}
+            for call in turn.calls
+        ]
+    if turn.reasoning:
+        message["reasoning_content"], *signatures = signed(turn, secret)
+        for slot, signature in signatures:
+            message["tool_calls"][slot]["extra_content"] = signature
+    usual = "tool_calls" if turn.calls else "stop"
+    reason = {"complete": usual, "cut_off": "length", "refused": "stop"}.get(turn.stop, turn.stop)
+    return {
+        "id": "chatcmpl-1",
+        "object": "chat.completion",
+        "created": 1,
+        "model": body["model"],
+        "choices": [{"index": 0, "message": message, "finish_reason": reason, "logprobs": None}],
+        "usage": {
+            "prompt_tokens": turn.input_tokens,
+            "completion_tokens": turn.output_tokens,
+            "total_tokens": turn.input_tokens + turn.output_tokens,
+            "prompt_tokens_details": {"cached_tokens": turn.cached_tokens},
+        },
+    }
+
+
+def stream(turn, body, secret):
+    """The events that carry the content, and those that end the reply."""
+    reply = whole(turn, body, secret)
+    message, reason = (reply["choices"][0][key] for key in ("message", "finish_reason"))
+    envelope = reply | {"object": "chat.completion.chunk", "usage": None}
+
+    def chunk(delta, reason=None):
+        return envelope | {"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
+
+    deltas = [{"role": "assistant", "content": ""}]
+    for name in ("reasoning_content", "content", "refusal"):
+        deltas += [{name: piece} for piece in pieces(message.get(name) or "")]
+    fragments = _fragments(message.get("tool_calls", ()), turn.fragments)
+    deltas += [{"tool_calls": [fragment]} for fragment in fragments]
+    counted = body.get("stream_options", {}).get("include_usage")
+    usage = [envelope | {"choices": [], "usage": reply["usage"]}] if counted else []
+    return [chunk(delta) for delta in deltas], [chunk({}, reason), *usage, "[DONE]"]
+
+
+def _fragments(calls, order):
+    if order == "same_index":
+        return [call | {"index": 0} for call in calls]
+    runs = []
+    for index, call in enumerate(calls):
+        text = call["function"].get("arguments")
+        head = call["function"] | ({"arguments": ""} if text else {})
+        rest = [{"index": index, "function": {"arguments": piece}} for piece in pieces(text or "")]
+        runs.append([call | {"index": index, "function": head}, *rest])
+    return filter(None, chain(*(zip_longest(*runs) if order == "interleaved" else runs)))
+
+
+def error_body(failure):
+    kind = "server_error" if failure.status >= 500 else "invalid_request_error"
+    return {
+        "error": {"message": failure.message, "type": kind, "param": None, "code": failure.code}
+    }
+
+
+def error_event(failure):
+    return error_body(failure)

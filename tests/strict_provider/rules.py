@@ -1,0 +1,84 @@
+"""What all three APIs refuse."""
+
+import json
+import re
+
+from strict_provider.script import Failure
+
+NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+
+
+def require(condition, complaint):
+    if not condition:
+        raise Failure(400, complaint)
+
+
+def only_fields(value, sdk_type, *also):
+    """The SDK's type for a request says which fields there are."""
+    unknown = set(value) - {*sdk_type.__annotations__, *also}
+    require(not unknown, f"Unknown parameter: {sorted(unknown)} in {sdk_type.__name__}")
+
+
+def text_of(content, kind="text"):
+    if content is None or isinstance(content, str):
+        return content or ""
+    require(all(part["type"] == kind for part in content), f"Content here must be of type {kind}")
+    return "".join(part["text"] for part in content)
+
+
+def arguments_in(text):
+    try:
+        return json.loads(text)
+    except (TypeError, ValueError):
+        raise Failure(400, f"Arguments are not valid JSON text: {text!r}") from None
+
+
+def tools_by_name(tools, schema_field):
+    require(len({tool["name"] for tool in tools}) == len(tools), "Tool names must be unique")
+    for tool in tools:
+        if tool.get("strict"):
+            check_closed(tool[schema_field], all_required=schema_field == "parameters")
+    return {tool["name"]: tool[schema_field] for tool in tools}
+
+
+def openai_schema(format):
+    require(NAME.fullmatch(format["name"]), "The format's name does not match the pattern")
+    if format.get("strict"):
+        check_closed(format["schema"], all_required=True)
+    return format["schema"]
+
+
+def check_closed(schema, all_required):
+    """A schema that is to be enforced may leave no object open."""
+    if not isinstance(schema, dict):
+        return
+    properties = schema.get("properties", {})
+    if schema.get("type") == "object":
+        require(schema.get("additionalProperties") is False, "additionalProperties must be false")
+        complete = set(schema.get("required", ())) == set(properties)
+        require(complete or not all_required, "required must list every property")
+    inner = [*properties.values(), *schema.get("$defs", {}).values(), *schema.get("anyOf", ())]
+    for part in [*inner, schema.get("items")]:
+        check_closed(part, all_required)
+
+
+def check_conversation(heard):
+    require(heard.messages, "At least one message is required")
+    for name in [*heard.tools, *(call.name for call in heard.calls)]:
+        require(NAME.fullmatch(name), f"Tool name {name!r} does not match the pattern")
+    for schema in heard.tools.values():
+        require(schema.get("type") == "object", "A tool's schema must be of type object")
+    ids = [call.id for call in heard.calls]
+    require(all(NAME.fullmatch(id) for id in ids), f"Call ids do not match the pattern: {ids}")
+    require(len(set(ids)) == len(ids), f"Call ids must be unique: {ids}")
+    require(all(isinstance(c.arguments, dict) for c in heard.calls), "Arguments must be an object")
+
+    waiting = set()
+    for message in heard.messages:
+        if message.role == "tool":
+            require(message.call_id in waiting, f"No open call has the id {message.call_id!r}")
+            waiting.remove(message.call_id)
+        else:
+            require(not waiting, f"No result straight after the calls {sorted(waiting)}")
+            waiting = {call.id for call in message.calls}
+    require(not waiting, f"No result straight after the calls {sorted(waiting)}")

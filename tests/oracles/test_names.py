@@ -6,6 +6,7 @@ from models import TINY, ask
 
 from kvist.errors import KvistError
 from kvist.oracles.local.sources import HubModel, parse_source
+from kvist.oracles.model import Model
 from kvist.oracles.names import default_model, oracle_named
 from kvist.oracles.protocol import Oracle
 
@@ -63,3 +64,34 @@ def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
     with pytest.raises(KvistError, match=r"pip install 'kvist\[local\]'"):
         ask(oracle_named("local"), "Hello")
+
+
+def test_a_hosted_name_imports_no_sdk():
+    names = ["anthropic:a", "openai:b", "openai-chat:c/d", "ollama:e:4b"]
+    code = (
+        "import sys; from kvist.oracles.names import oracle_named;"
+        f"print([oracle_named(name).name for name in {names}],"
+        "{'openai', 'anthropic', 'genai_prices', 'httpx2'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == f"{names} set()\n"
+
+
+def test_a_model_is_an_oracle_with_its_name():
+    model = Model(" Ollama: m ", context_window=4096)
+    assert isinstance(model, Oracle)
+    assert (model.name, model.context_window) == ("ollama:m", 4096)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "message"),
+    [
+        ("ollama", {}, "ollama:MODEL"),
+        (None, {}, "name must be text"),
+        ("local", {"max_tokens": 5}, "for hosted models"),
+        ("ollama:m", {"max_tokens": "5"}, "max_tokens is a whole number"),
+        ("ollama:m", {"options": ["seed"]}, "options are a dict"),
+    ],
+)
+def test_bad_settings_are_refused(name, settings, message):
+    with pytest.raises(KvistError, match=message):
+        Model(name, **settings)

@@ -124,7 +124,7 @@ def _starts_another(call: _Fields, id: str | None, function: _Fields) -> bool:
         json.loads("".join(call["function"].get("arguments", ())))
     except ValueError:
         return False
-    return bool(function.get("arguments"))
+    return bool(function.get("arguments")) or [function["name"]] != call["function"]["name"]
 
 
 def _merge(fields: _Fields, more: _Fields) -> None:

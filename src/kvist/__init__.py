@@ -16,8 +16,10 @@ _EXPORTS = {
     "engine.results": ["Result"],
     "engine.runtime": ["Runtime"],
     "engine.session": ["Session"],
+    "engine.task": ["Task"],
+    "engine.templates": ["Template"],
     "environment": ["Environment"],
-    "errors": ["KvistError", "OracleError", "SessionBusyError"],
+    "errors": ["KvistError", "OracleError", "OutcomeUnknownError", "SessionBusyError"],
     "language.program": ["Instruction", "Program"],
     "oracles.protocol": ["Oracle"],
     "stores.protocol": ["Store"],
@@ -46,9 +48,12 @@ if TYPE_CHECKING:
     from kvist.engine.results import Result as Result
     from kvist.engine.runtime import Runtime as Runtime
     from kvist.engine.session import Session as Session
+    from kvist.engine.task import Task as Task
+    from kvist.engine.templates import Template as Template
     from kvist.environment import Environment as Environment
     from kvist.errors import KvistError as KvistError
     from kvist.errors import OracleError as OracleError
+    from kvist.errors import OutcomeUnknownError as OutcomeUnknownError
     from kvist.errors import SessionBusyError as SessionBusyError
     from kvist.language.program import Instruction as Instruction
     from kvist.language.program import Program as Program

@@ -8,9 +8,12 @@ from typing import Any, Self
 from kvist.engine.agent import Agent
 from kvist.engine.compiling.protocol import Compiler
 from kvist.engine.io import IO
-from kvist.engine.registry import Named, agents_by_name, tools_by_name
+from kvist.engine.registry import Named, agents_by_name, instances_by_name, tools_by_name
 from kvist.engine.runtime import Loans, Runtime
 from kvist.engine.session import Session
+from kvist.engine.task import Task
+from kvist.engine.templates import Template
+from kvist.engine.toolboxes import toolsets_in
 from kvist.errors import KvistError, ProgramError
 from kvist.language.parser import parse
 from kvist.language.program import Program
@@ -27,12 +30,16 @@ class Environment:
         self,
         agents: Named[Agent] = None,
         tools: Named[Any] = None,
+        tasks: Named[Task] = None,
+        templates: Named[Template] = None,
         *,
         programs: Mapping[str, Program | str] | None = None,
         store: str | os.PathLike[str] | Store | None = None,
     ) -> None:
         self.agents = agents_by_name(agents)
         self.tools = tools_by_name(tools)
+        self.tasks = instances_by_name(Task, tasks)
+        self.templates = instances_by_name(Template, templates)
         if not isinstance(programs, Mapping | None):
             raise KvistError(f"programs= takes a dict of names and programs, not {programs!r}")
         self.programs = {name: _parsed(name, given) for name, given in (programs or {}).items()}
@@ -51,13 +58,14 @@ class Environment:
     ) -> Session:
         """Open a session, or begin one. With no `io`, it pauses at each question."""
         runtime = Runtime(self.agents, self.tools, io)
-        runtime._model = self._model
-        session = Session(compiler, runtime)._attach(self.store, id, self._origin)
-        runtime._loans = Loans(session.id, self._lent)
-        return session
+        runtime.tasks, runtime.templates = dict(self.tasks), dict(self.templates)
+        runtime._model, runtime._loans = self._model, Loans("", self._lent)
+        return Session(compiler, runtime)._attach(self.store, id, self._origin)
 
     def close(self) -> None:
-        """Close the store, unless it was handed in ready-made."""
+        """Close connections to tool servers, and the store unless it was handed in ready-made."""
+        for toolset in toolsets_in(self.tools.values(), self.agents.values()):
+            toolset.close()
         if "store" in vars(self) and self.store is not self._where:
             self.store.close()
 

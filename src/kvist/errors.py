@@ -45,6 +45,10 @@ class SessionBusyError(KvistError):
     """Another driver is running this session."""
 
 
+class OutcomeUnknownError(KvistError):
+    """A tool cannot tell whether its work was done. Its call is in doubt, as after a time-out."""
+
+
 class OracleError(KvistError):
     """A model gave no usable reply.
 

@@ -201,3 +201,18 @@ def test_chat_with_an_agent(shop):
 def test_chat_leaves_a_question_open_and_comes_back_to_it():
     assert kvist_here("chat", "--id", "s", input="? City? -> city\n").status == 3
     assert kvist_here("chat", "--id", "s", input="Oslo\n: {city}\n").out == "Oslo\n"
+
+
+def test_tasks_start_alone_or_together(folder):
+    (folder / "jobs.py").write_text(
+        "from kvist import *\n"
+        "env = Environment([Agent('echo'), Agent('loud', runtime=str.upper)], tasks=[\n"
+        "    Task('greet', 'hi {name}', {'name': str}), Task('count', 'to {n}', {'n': int})])\n"
+    )
+    run = ["run", "--app", "jobs.py", "--set", "name=7"]
+    assert kvist_here(*run, "--task", "greet", "--agent", "loud").out == "HI 7\n"
+    both = kvist_here(*run, "--set", "n=3", "--task", "greet:echo", "--task", "count:loud")
+    assert both.out == "hi 7\nTO 3\n"
+    for wrong, complaint in [("count:echo", "unknown parameter 'name'"), ("greet", "no agent")]:
+        ran = kvist_here(*run, "--task", wrong)
+        assert (ran.status, complaint in ran.err) == (2, True)

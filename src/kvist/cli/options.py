@@ -39,7 +39,7 @@ variables = click.option(
     metavar="NAME=VALUE",
     multiple=True,
     callback=_variables,
-    help="Bind a variable. The value is JSON if it parses as JSON, and otherwise text.",
+    help="Bind a variable or a task's parameter: as JSON if it parses, and otherwise as text.",
 )
 session_id = click.option("--id", metavar="ID", help="Name the session, or add to one that exists.")
 yes = click.option(

@@ -37,14 +37,14 @@ def reach_of(program: Program, workspace: Workspace) -> Reach:
                 _add(reach.approvals, name)
         elif item.name not in reach.agents:
             reach.agents[item.name] = catalog.setup_of(state, item.name).model
-            for own in catalog._agent_toolbox(item.name, state.changes.get(item.name)).items():
+            for own in catalog.toolbox_of(state, item.name).items():
                 include(*own)
 
     for step in walk(program.instructions):
         if isinstance(step, CallStep):
             include(step.agent, catalog.agent(step.agent))
         elif isinstance(step, ToolStep):
-            include(step.tool, catalog.program_tools[step.tool])
+            include(step.tool, catalog.toolboxes.of_programs[step.tool])
             for name, value in step.arguments.items():
                 if _FILE_PARAMETER.search(name) and isinstance(value, str):
                     _add(reach.files, value if placeholders(value) else fill(value, {}))

@@ -1,7 +1,7 @@
 """Starting a turn, or carrying on with one, until it ends or must wait."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -17,7 +17,8 @@ from kvist.core.budget import Budget
 from kvist.engine import openings
 from kvist.engine.results import Result
 from kvist.errors import KvistError, describe
-from kvist.values import as_text, to_json
+from kvist.threads import run_blocking
+from kvist.values import Json, as_text, to_json
 
 _NAP_SECONDS = 0.5
 
@@ -57,6 +58,23 @@ class Turns:
             raise KvistError("the prompt is empty")
         budget = self._budget(openings.budget_of(self._workspace.catalog, [agent]))
         return self._drive(lambda: self._session.call(agent, prompt, budget=budget), agent)
+
+    def tasks(self, words: Sequence[str], agent: str | None, values: dict[str, Json]) -> Exit:
+        """Each word is TASK or TASK:AGENT. Each task gets those of `values` that it declares."""
+        self._require_way()
+        catalog, jobs = self._workspace.catalog, []
+        pairs = [word.partition(":")[::2] for word in words]
+        declared = {
+            task: {name for link in catalog.prompts.chain(task) for name in link.parameters or ()}
+            for task, _ in pairs
+        }
+        strays = values.keys() - set().union(*declared.values())  # passed on, to be refused
+        for task, own_agent in pairs:
+            own = {name: values[name] for name in values.keys() & (declared[task] | strays)}
+            jobs.append(catalog.prompts.job(task, own, own_agent or agent, catalog.agents))
+        budget = self._budget(openings.budget_of(catalog, [job.agent for job in jobs]))
+        speaker = jobs[0].agent if len(jobs) == 1 else None
+        return self._drive(lambda: run_blocking(self._session._start_jobs(jobs, budget)), speaker)
 
     def resume(self) -> Exit:
         self._require_code()
@@ -135,7 +153,9 @@ class Turns:
     def _show_reply(self, result: Result, streamed: str) -> None:
         by_agent = self._workspace.state.turns[-1].start.program is None
         if by_agent and result.output is not None and not self._terminal.json:
-            reply = as_text(to_json(result.output))
+            several = len(self._workspace.state.turns[-1].outcomes) > 1
+            outputs = to_json(result.output if several else [result.output])
+            reply = "\n".join(as_text(output) for output in outputs if output is not None)
             if reply.strip() != streamed.strip():
                 self._terminal.out(reply)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 from kvist.core.budget import Budget
 from kvist.core.context import Setup
 from kvist.core.directives import Job
-from kvist.core.state import AgentStack, Stack, State
+from kvist.core.state import Stack, State
 from kvist.values import Json
 
 
@@ -25,7 +25,7 @@ class Catalog(Protocol):
         """Check a call. A tool that is an agent gives a job."""
         ...
 
-    def setup(self, state: State, stack: AgentStack) -> Setup: ...
+    def setup(self, state: State, job: Job) -> Setup: ...
 
     def prompt(self, state: State, job: Job) -> str: ...
 

@@ -186,6 +186,11 @@ class State:
         choices = list(entry.choices)
         return Question(id, entry.form, entry.text, choices, agent, entry.tool, entry.arguments)
 
+    def working(self, agent: str) -> list[AgentStack]:
+        """The agent's stacks that are in the middle of a task."""
+        stacks = [stack for stack in list(self.active.values()) if isinstance(stack, AgentStack)]
+        return [stack for stack in stacks if stack.agent == agent and stack.working_on]
+
     def activate(self, stack: Stack) -> None:
         self.stacks[stack.id] = self.active[stack.id] = self.stirred[stack.id] = stack
 

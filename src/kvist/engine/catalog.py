@@ -1,37 +1,32 @@
 """Today's code, as the deciders see it: a runtime's agents and tools, as configured."""
 
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
+
+from msgspec.structs import replace
 
 from kvist.core.budget import Budget
 from kvist.core.catalog import Plan
 from kvist.core.context import Setup
-from kvist.core.conversation import ToolSpec
 from kvist.core.directives import Job
 from kvist.core.entries import Configure, readable
 from kvist.core.state import AgentStack, Stack, State
 from kvist.engine.agent import Agent
 from kvist.engine.output import OutputType
+from kvist.engine.prompts import Prompts
 from kvist.engine.registry import agents_by_name, name_of
 from kvist.engine.runtime import Runtime
 from kvist.engine.runtime_oracle import RuntimeOracle
+from kvist.engine.templates import Template
+from kvist.engine.toolboxes import PROMPT_PARAMETER, Toolbox, Toolboxes, spec_of, toolsets_in
 from kvist.errors import BadValueError, KvistError, unknown
 from kvist.language.schema import fit_arguments
 from kvist.oracles.names import default_model, oracle_named
 from kvist.oracles.protocol import Oracle
-from kvist.tools.builtin import BUILTIN_TOOLS
-from kvist.tools.definition import Tool, as_tool
+from kvist.threads import in_thread
+from kvist.tools.definition import Tool
 from kvist.values import Json, storable_text
-
-Toolbox: TypeAlias = dict[str, Tool | Agent]
-
-_PROMPT_PARAMETER = {
-    "type": "object",
-    "properties": {"prompt": {"type": "string", "description": "The whole task, in full."}},
-    "required": ["prompt"],
-}
 
 
 class RuntimeCatalog:
@@ -39,7 +34,7 @@ class RuntimeCatalog:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._toolboxes: dict[tuple[str, Configure | None], Toolbox] = {}
+        self.prompts = Prompts(runtime)
         self._setups: dict[tuple[str, Configure | None], Setup] = {}
         self._oracles: dict[str, Oracle] = {}
         self._outputs: dict[str, OutputType] = {}
@@ -49,18 +44,21 @@ class RuntimeCatalog:
     def plan(self, state: State, stack: Stack, tool: str, arguments: Json) -> Plan | Job:
         found = self.tool(state, stack, tool)
         if isinstance(found, Agent):
-            return Job(found.name, fit_arguments(arguments, _PROMPT_PARAMETER)["prompt"])
+            return Job(found.name, fit_arguments(arguments, PROMPT_PARAMETER)["prompt"])
         if not isinstance(stack, AgentStack):
             with suppress(BadValueError):  # binding has the last word, and the better message
                 arguments = fit_arguments(arguments, found.parameters)
         found._bind(arguments, dict.fromkeys(found._injected))
         return Plan(arguments, found.approve, found.idempotent)
 
-    def setup(self, state: State, stack: AgentStack) -> Setup:
-        return self.setup_of(state, stack.agent)
+    def setup(self, state: State, job: Job) -> Setup:
+        setup, instructions = self.setup_of(state, job.agent), self._instructions(state, job.agent)
+        if isinstance(instructions, str):
+            return setup
+        return replace(setup, instructions=self.prompts.text(state, job, instructions))
 
     def prompt(self, state: State, job: Job) -> str:
-        return job.prompt
+        return self.prompts.prompt(state, job)
 
     def budget(self, agent: str) -> Budget | None:
         return self.agent(agent).budget
@@ -70,15 +68,16 @@ class RuntimeCatalog:
         return wanted.check(answer) if wanted else answer
 
     def sequel(self, job: Job, result: Json) -> Job | None:
-        return None
+        return self.prompts.sequel(job, result)
 
     # What the driver and the session ask
 
     @cached_property
     def agents(self) -> dict[str, Agent]:
-        """The runtime's agents, and those that are only some other agent's tool."""
-        agents = agents_by_name(self._runtime.agents)
-        waiting = [*agents.values(), *self._runtime.tools.values()]
+        """The runtime's agents, and those that only a task or another agent holds."""
+        agents, runtime = agents_by_name(self._runtime.agents), self._runtime
+        waiting = [*agents.values(), *runtime.tools.values()]
+        waiting += [task.agent for task in runtime.tasks.values()]
         seen: set[int] = set()
         for item in waiting:
             if isinstance(item, Agent) and id(item) not in seen:
@@ -89,8 +88,13 @@ class RuntimeCatalog:
         return agents
 
     @cached_property
-    def program_tools(self) -> Toolbox:
-        return {name: _as_tool(item, name) for name, item in self._runtime.tools.items()}
+    def toolboxes(self) -> Toolboxes:
+        return Toolboxes(self._runtime, self.agents)
+
+    async def connect(self) -> None:
+        """Have toolsets list their tools off the loop, so that asking later does not block it."""
+        for toolset in toolsets_in(self._runtime.tools.values(), self.agents.values()):
+            await in_thread(toolset.tools)
 
     def agent(self, name: str) -> Agent:
         if name not in self.agents:
@@ -98,9 +102,9 @@ class RuntimeCatalog:
         return self.agents[name]
 
     def toolbox(self, state: State, stack: Stack) -> Toolbox:
-        if not isinstance(stack, AgentStack):
-            return self.program_tools
-        return self._agent_toolbox(stack.agent, state.changes.get(stack.agent))
+        if isinstance(stack, AgentStack):
+            return self.toolbox_of(state, stack.agent)
+        return self.toolboxes.of_programs
 
     def tool(self, state: State, stack: Stack, name: str) -> Tool | Agent:
         toolbox = self.toolbox(state, stack)
@@ -110,19 +114,15 @@ class RuntimeCatalog:
         return toolbox[name]
 
     def setup_of(self, state: State, name: str) -> Setup:
-        change = state.changes.get(name)
-        key = name, change
+        """An agent's setup, short of rendering a template. It raises if the agent cannot run."""
+        key = name, state.changes.get(name)
         if key not in self._setups:
-            agent, oracle, output = (
-                self.agent(name),
-                self.oracle(state, name),
-                self._output_type(name),
-            )
-            changed = change.instructions if change else None
+            oracle, output = self.oracle(state, name), self._output_type(name)
+            instructions = self._instructions(state, name)
             self._setups[key] = Setup(
-                storable_text(str(agent.instructions if changed is None else changed)),
+                storable_text(instructions) if isinstance(instructions, str) else "",
                 "" if isinstance(oracle, RuntimeOracle) else _oracle_name(oracle),
-                tuple(_spec(*item) for item in self._agent_toolbox(name, change).items()),
+                tuple(spec_of(*item) for item in self.toolbox_of(state, name).items()),
                 output.schema if output else {},
                 getattr(oracle, "context_window", None) or 0,
             )
@@ -148,8 +148,8 @@ class RuntimeCatalog:
     def context(self) -> dict[str, Json]:
         """What a compiler and the checker are told."""
         tools = {}
-        for name, item in self.program_tools.items():
-            spec, returns = _spec(name, item), item._returns if isinstance(item, Tool) else None
+        for name, item in self.toolboxes.of_programs.items():
+            spec, returns = spec_of(name, item), item._returns if isinstance(item, Tool) else None
             tools[name] = {
                 "description": spec.description,
                 "parameters": spec.parameters,
@@ -159,62 +159,37 @@ class RuntimeCatalog:
         return {"tools": tools, "agents": agents, "scope": list(self._runtime.scope)}
 
     def configuring(
-        self, name: str, instructions: Any, task: Any, tools: Iterable[Any] | None, model: Any
+        self, state: State, name: str, instructions: Any, task: Any, tools: Any, model: Any
     ) -> Configure:
         """Check a change to an agent, and give the entry that records it."""
         agent = self.agent(name)
         if all(part is None for part in (instructions, task, tools, model)):
             raise KvistError("configure needs instructions=, task=, tools= or model=")
-        loans = self._runtime._loans
         if isinstance(model, Oracle):
-            loans.lend(name, "model", _oracle_name(model), model)
+            self._runtime._loans.lend(name, "model", _oracle_name(model), model)
             model = _oracle_name(model)
         elif isinstance(model, str):
             self._oracle_named(model)
-        if isinstance(tools, str) or not isinstance(tools, Iterable | None):
-            raise KvistError(f"tools= takes a list, not {tools!r}")
-        if tools is not None:
-            given = list(tools)
-            tools = tuple(self._assemble(agent, given))
-            for tool, item in zip(tools, given, strict=True):
-                if not isinstance(item, str):
-                    loans.lend(name, "tool", tool, item)
+        job = next((stack.working_on for stack in state.working(name)), None) or Job(name)
         change = Configure(
-            agent=name, instructions=instructions, task=task, tools=tools, model=model
+            agent=name,
+            instructions=getattr(instructions, "source", instructions),
+            templated=isinstance(instructions, Template),
+            task=None if task is None else self.prompts.replacement(state, job, task),
+            tools=None if tools is None else self.toolboxes.lend(agent, tools),
+            model=model,
         )
         return readable(change, f"the change to agent {name!r}")
 
-    def _agent_toolbox(self, name: str, change: Configure | None) -> Toolbox:
-        if (name, change) not in self._toolboxes:
-            agent = self.agent(name)
-            tools = agent.tools if change is None or change.tools is None else change.tools
-            self._toolboxes[name, change] = self._assemble(agent, tools)
-        return self._toolboxes[name, change]
+    def _instructions(self, state: State, name: str) -> str | Template:
+        change = state.changes.get(name)
+        if change is None or change.instructions is None:
+            return self.agent(name).instructions
+        return Template(change.instructions) if change.templated else change.instructions
 
-    def _assemble(self, agent: Agent, items: Iterable[Any]) -> Toolbox:
-        toolbox: Toolbox = {}
-        for item in items:
-            found = self._tool_named(agent, item) if isinstance(item, str) else _as_tool(item)
-            name = item if isinstance(item, str) else found.name
-            if name in toolbox:
-                raise KvistError(f"agent {agent.name!r} has two tools named {name!r}")
-            toolbox[name] = found
-        return toolbox
-
-    def _tool_named(self, agent: Agent, name: str) -> Tool | Agent:
-        if lent := self._runtime._loans.find(agent.name, "tool", name):
-            return _as_tool(lent, name)
-        known = dict(self._candidates(agent))
-        if name not in known:
-            raise KvistError(f"agent {agent.name!r}: {unknown('tool', name, known)}")
-        return _as_tool(known[name], name)
-
-    def _candidates(self, agent: Agent) -> Iterator[tuple[str, Any]]:
-        """All that a string in an agent's tools can name. A later one wins."""
-        yield from BUILTIN_TOOLS.items()
-        yield from self.agents.items()
-        yield from self._runtime.tools.items()
-        yield from ((name_of(item), item) for item in agent.tools if not isinstance(item, str))
+    def toolbox_of(self, state: State, name: str) -> Toolbox:
+        change = state.changes.get(name)
+        return self.toolboxes.of_agent(self.agent(name), change.tools if change else None)
 
     def _oracle_named(self, model: str) -> Oracle:
         if model not in self._oracles:
@@ -228,16 +203,6 @@ class RuntimeCatalog:
         if name not in self._outputs:
             self._outputs[name] = OutputType(name, annotation)
         return self._outputs[name]
-
-
-def _as_tool(item: Any, name: str | None = None) -> Tool | Agent:
-    return item if isinstance(item, Agent) else as_tool(item, name)
-
-
-def _spec(name: str, item: Tool | Agent) -> ToolSpec:
-    if isinstance(item, Tool):
-        return item._spec
-    return ToolSpec(name, item._summary or f"Ask the agent {item.name}.", _PROMPT_PARAMETER)
 
 
 def _oracle_name(oracle: Oracle) -> str:

@@ -4,10 +4,13 @@ Each raises, before anything is appended, if today's code cannot do the work.
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
 
 from kvist.core.budget import Budget
+from kvist.core.code import code_of
 from kvist.core.conversation import ToolUse
-from kvist.core.directives import Wait
+from kvist.core.directives import Job, Wait
 from kvist.core.entries import (
     AnyEntry,
     AskOracle,
@@ -20,7 +23,8 @@ from kvist.core.entries import (
 from kvist.core.state import AgentStack, Stack, State
 from kvist.engine.catalog import RuntimeCatalog
 from kvist.errors import KvistError
-from kvist.language.program import CallStep, Instruction, ToolStep
+from kvist.language.program import CallStep, Instruction, ToolStep, walk
+from kvist.values import to_json
 
 
 def make_way(state: State, session: str) -> list[AnyEntry]:
@@ -57,7 +61,19 @@ def budget_of(catalog: RuntimeCatalog, agents: list[str]) -> Budget:
     return (catalog.budget(agents[0]) if len(agents) == 1 else None) or Budget()
 
 
-def require_agents(state: State, steps: Iterable[Instruction], catalog: RuntimeCatalog) -> None:
+def require_start(
+    state: State, start: TurnStart, catalog: RuntimeCatalog, scope: dict[str, Any]
+) -> None:
+    if start.program is not None:
+        _require_agents(state, walk(code_of(start.program).program.instructions), catalog)
+    for job in start.jobs:
+        # Templates are tried out, under the scope that they will have by then.
+        trial = replace(state, scope=to_json(scope, "the scope")) if scope else state
+        catalog.setup(trial, job)
+        catalog.prompt(trial, job)
+
+
+def _require_agents(state: State, steps: Iterable[Instruction], catalog: RuntimeCatalog) -> None:
     for agent in {step.agent for step in steps if isinstance(step, CallStep)}:
         catalog.setup_of(state, agent)
 
@@ -70,7 +86,8 @@ def _loose_ends(state: State, catalog: RuntimeCatalog, inherited: int) -> Iterat
                 yield Interrupted(stack=id, slot=slot, cause="stopped", detail=why)
             case AskOracle(stack=id):  # it is simply made again, unless the config has changed
                 asker = state.agent_stack(id)
-                if catalog.setup(state, asker) != asker.setup:
+                assert asker.working_on
+                if catalog.setup(state, asker.working_on) != asker.setup:
                     yield Interrupted(stack=id, cause="stopped", detail="the config has changed")
     for stack in state.active.values():
         for slot, call in stack.calls.items():
@@ -85,14 +102,17 @@ def _require_code(state: State, stack: Stack, catalog: RuntimeCatalog) -> None:
         if isinstance(call.then, Wait) and isinstance(call.then.then, ToolUse):
             needed.add(call.then.then.name)
     if isinstance(stack, AgentStack):
-        catalog.setup_of(state, stack.job.agent if stack.job else stack.agent)
+        job = stack.job or stack.working_on or Job(stack.agent)
+        catalog.setup_of(state, job.agent)
+        if job.task:
+            list(catalog.prompts.chain(job.task))
         # A name that the model made up, or that `configure` took away, is an error for the model.
         change = state.changes.get(stack.agent)
         offered = change.tools if change else None
         needed &= {spec.name for spec in stack.setup.tools} if offered is None else set(offered)
     else:
         steps = list(stack.code.ahead(stack.position))
-        require_agents(state, steps, catalog)
+        _require_agents(state, steps, catalog)
         needed |= {step.tool for step in steps if isinstance(step, ToolStep)}
     if gone := sorted(needed - {""} - catalog.toolbox(state, stack).keys()):
         raise KvistError(

@@ -34,17 +34,20 @@ def name_of(item: object) -> str:
 
 
 def agents_by_name(given: Named[Agent]) -> dict[str, Agent]:
-    return by_name("agent", given, _agent)
+    return instances_by_name(Agent, given)
 
 
 def tools_by_name(given: Named[Any]) -> dict[str, Any]:
     return by_name("tool", given, _tool)
 
 
-def _agent(item: object) -> Agent:
-    if not isinstance(item, Agent):
-        raise KvistError(f"{item!r} is not an Agent; wrap a function as Agent(name, runtime=...)")
-    return item
+def instances_by_name(kind: type[T], given: Named[T]) -> dict[str, T]:
+    def checked(item: object) -> T:
+        if not isinstance(item, kind):
+            raise KvistError(f"{item!r} is no {kind.__name__}; make one with {kind.__name__}(...)")
+        return item
+
+    return by_name(kind.__name__.lower(), given, checked)
 
 
 def _tool(item: object) -> object:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from kvist.engine.agent import Agent
 from kvist.engine.io import IO, ClickIO
 from kvist.engine.registry import Named, agents_by_name, tools_by_name
+from kvist.engine.task import Task
+from kvist.engine.templates import Template
 from kvist.errors import KvistError
 from kvist.language.program import Program
 from kvist.oracles.protocol import Oracle
@@ -16,7 +18,7 @@ _TERMINAL = ClickIO()
 
 
 class Loans(NamedTuple):
-    """A log holds only names. These are the tools and models that `configure` got as objects.
+    """A log holds only names. These are the tools, models and tasks that were given as objects.
 
     An environment's sessions share `objects`, so the loans last as long as it does.
     """
@@ -49,6 +51,8 @@ class Runtime:
         self.tools = tools_by_name(tools)
         self.io = io
         self.scope = {} if scope is None else scope
+        self.tasks: dict[str, Task] = {}
+        self.templates: dict[str, Template] = {}
         self._model: str | Oracle | None = None
         self._loans = Loans("", {})
 

@@ -1,11 +1,9 @@
 """A session: one log, and everything that can be done with it."""
 
-import asyncio
 import math
 import secrets
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Self
 
 from kvist.core.budget import Budget
@@ -16,24 +14,23 @@ from kvist.core.state import State
 from kvist.engine import openings, steering
 from kvist.engine.catalog import RuntimeCatalog
 from kvist.engine.compiling.protocol import Compiler, StubCompiler
-from kvist.engine.driver import LEASE_SECONDS, Driver
-from kvist.engine.effects.performer import Effects, Watcher
-from kvist.engine.journal import Journal, read_log
+from kvist.engine.effects.performer import Watcher
+from kvist.engine.journal import read_log
+from kvist.engine.keeper import Keeper
 from kvist.engine.results import PastTurn, Result, questions_of, result_of, source_of
 from kvist.engine.runtime import Runtime
-from kvist.engine.scope import ScopeMirror
-from kvist.errors import KvistError, ProgramError, SessionBusyError
+from kvist.engine.task import Task
+from kvist.engine.templates import Template
+from kvist.errors import KvistError, ProgramError
 from kvist.language.checker import check
-from kvist.language.parser import parse
-from kvist.language.program import Instruction, Program, walk
+from kvist.language.program import Instruction, Program
 from kvist.oracles.protocol import Oracle
 from kvist.stores.memory import MemoryStore
-from kvist.stores.protocol import SessionRecord, Store
+from kvist.stores.protocol import Store
 from kvist.threads import on_calling_thread, run_blocking
 from kvist.values import Json, storable_text
 
 _MAX_ID_LENGTH = 200
-_LETTING_GO_TRIES = 40
 
 
 class Session:
@@ -48,16 +45,11 @@ class Session:
         compiles = hasattr(self.compiler, "compile") and not isinstance(self.compiler, type)
         if not compiles or not isinstance(self.runtime, Runtime):
             raise KvistError("Session takes a compiler, such as StubCompiler(), and then a Runtime")
-        self._journal = Journal(MemoryStore(), new_id())
-        self._spare: Journal | None = None
-        self._origin: dict[str, Json] = {}
-        self._lock = threading.RLock()
-        self._mirror = ScopeMirror()
-        self._watchers: list[Watcher] = []
+        self._keeper = Keeper(MemoryStore(), new_id(), {})
 
     def _attach(self, store: Store, id: str | None, origin: dict[str, Json]) -> Self:
-        self._journal = Journal(store, new_id() if id is None else checked_id(id))
-        self._origin = origin
+        self._keeper = Keeper(store, new_id() if id is None else checked_id(id), origin)
+        self.runtime._loans = self.runtime._loans._replace(session=self.id)
         with self._state():
             return self
 
@@ -73,14 +65,12 @@ class Session:
     async def aturn(self, source: str | Program, *, budget: Budget | None = None) -> Result:
         with self._state() as state:
             openings.make_way(state, self.id)
+        catalog = await self._catalog()
         if isinstance(self.compiler, StubCompiler) or isinstance(source, Program):
             program = self.compile(source)
         else:
             program = await on_calling_thread(lambda: self.compile(source))
-        catalog, listing = RuntimeCatalog(self.runtime), storable_text(str(program))
-        parse(listing)  # a program built by hand may be one that cannot be written down
-        with self._state() as state:
-            openings.require_agents(state, walk(program.instructions), catalog)
+        listing = storable_text(str(program))
         typed = "" if program.source == listing else storable_text(program.source)
         start = TurnStart(source=typed, program=listing, budget=_checked(budget) or Budget())
         return await self._start(catalog, start)
@@ -110,7 +100,30 @@ class Session:
 
     async def acall(self, agent: str, prompt: str, *, budget: Budget | None = None) -> Result:
         job = Job(_agent_name(agent), _text(prompt, "a prompt"), main=True)
-        return await self._start_jobs(RuntimeCatalog(self.runtime), [job], budget)
+        return await self._start_jobs([job], budget)
+
+    def task(
+        self,
+        name: str | Task,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        agent: str | None = None,
+        budget: Budget | None = None,
+    ) -> Result:
+        """Run a task, and those chained after it, on a fresh stack."""
+        return run_blocking(self.atask(name, parameters, agent=agent, budget=budget))
+
+    async def atask(
+        self,
+        name: str | Task,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        agent: str | None = None,
+        budget: Budget | None = None,
+    ) -> Result:
+        catalog = RuntimeCatalog(self.runtime)
+        job = catalog.prompts.job(name, parameters or {}, agent, catalog.agents)
+        return await self._start_jobs([job], budget)
 
     def resume(self, budget: Budget | None = None) -> Result:
         """Carry on with the unfinished turn, under a new budget if one is given."""
@@ -136,14 +149,15 @@ class Session:
         self,
         agent: str,
         *,
-        instructions: str | None = None,
-        task: str | None = None,
+        instructions: str | Template | None = None,
+        task: str | Template | Task | None = None,
         tools: Iterable[Any] | None = None,
         model: str | Oracle | None = None,
     ) -> None:
         """Change an agent for this session, from its next model call on."""
-        catalog = RuntimeCatalog(self.runtime)
-        entry = catalog.configuring(_agent_name(agent), instructions, task, tools, model)
+        catalog, name = RuntimeCatalog(self.runtime), _agent_name(agent)
+        with self._state() as state:
+            entry = catalog.configuring(state, name, instructions, task, tools, model)
         self._steer(lambda state: [entry])
 
     def cancel(self) -> None:
@@ -154,7 +168,7 @@ class Session:
 
     @property
     def id(self) -> str:
-        return self._journal.session
+        return self._keeper.id
 
     @property
     def scope(self) -> dict[str, Any]:
@@ -177,7 +191,7 @@ class Session:
 
     @property
     def log(self) -> list[AnyEntry]:
-        return read_log(self._journal.store, self.id)
+        return read_log(self._keeper.store, self.id)
 
     @property
     def stacks(self) -> dict[str, list[AnyEntry]]:
@@ -200,98 +214,53 @@ class Session:
         `on_entry(entry)` gets each entry once it is committed, and `on_text(agent, text)` each
         piece of a reply as the model writes it. Both run on the driver's loop: keep them quick.
         """
-        self._watchers.append(watcher := Watcher(on_entry, on_text))
+        self._keeper.watchers.append(watcher := Watcher(on_entry, on_text))
         try:
             yield
         finally:
-            self._watchers.remove(watcher)
+            self._keeper.watchers.remove(watcher)
 
-    @contextmanager
-    def _state(self) -> Iterator[State]:
-        with self._lock:
-            self._journal.catch_up()
-            self._mirror.refresh(self.runtime.scope, self._journal.state.scope)
-            yield self._journal.state
+    def _state(self) -> AbstractContextManager[State]:
+        return self._keeper.state(self.runtime)
 
     def _steer(self, change: Callable[[State], Sequence[AnyEntry]]) -> None:
-        with self._state() as state:
-            if state.length or change(state):
-                self._create()
-                self._journal.steer(change)
+        self._keeper.steer(self.runtime, change)
 
-    def _create(self) -> None:
-        if not self._journal.state.length:
-            self._journal.store.create(SessionRecord(self.id, origin=self._origin))
+    async def _catalog(self) -> RuntimeCatalog:
+        catalog = RuntimeCatalog(self.runtime)
+        await catalog.connect()
+        return catalog
 
-    async def _start_jobs(
-        self, catalog: RuntimeCatalog, jobs: list[Job], budget: Budget | None
-    ) -> Result:
-        with self._state() as state:
-            for job in jobs:
-                catalog.setup_of(state, job.agent)
+    async def _start_jobs(self, jobs: list[Job], budget: Budget | None) -> Result:
+        catalog = await self._catalog()
         budget = _checked(budget) or openings.budget_of(catalog, [job.agent for job in jobs])
         return await self._start(catalog, TurnStart(jobs=tuple(jobs), budget=budget))
 
     async def _start(self, catalog: RuntimeCatalog, start: TurnStart) -> Result:
-        return await self._drive(
-            catalog, lambda state, changes: [*openings.make_way(state, self.id), *changes, start]
-        )
+        def opening(state: State, changes: list[ScopeChange]) -> list[AnyEntry]:
+            return [*openings.make_way(state, self.id), *changes, start]
+
+        with self._state() as state:
+            openings.require_start(state, start, catalog, self.runtime.scope)
+        return await self._keeper.drive(self.runtime, catalog, opening, _only_agent(start))
 
     async def _carry_on(self, budget: Budget | None, steps: float) -> Result:
-        catalog = RuntimeCatalog(self.runtime)
+        def opening(state: State, changes: list[ScopeChange]) -> list[AnyEntry]:
+            inherited = record.inherited if record else 0
+            return [*openings.take_over(state, catalog, inherited, budget), *changes]
+
         with self._state() as state:
             if not state.turns and not state.active:
                 raise KvistError(f"session {self.id!r} has no turn to carry on with")
             if not state.open_turn and not state.active:
-                return result_of(state, state.turns[-1], catalog.typed)
-        record = self._journal.store.find(self.id)
-        inherited = record.inherited if record else 0
-        return await self._drive(
-            catalog,
-            lambda state, changes: [
-                *openings.take_over(state, catalog, inherited, budget),
-                *changes,
-            ],
-            steps,
-        )
+                return result_of(state, state.turns[-1], RuntimeCatalog(self.runtime).typed)
+            agent = _only_agent(state.open_turn.start) if state.open_turn else ""
+        catalog, record = await self._catalog(), self._keeper.store.find(self.id)
+        return await self._keeper.drive(self.runtime, catalog, opening, agent, steps)
 
-    async def _drive(
-        self,
-        catalog: RuntimeCatalog,
-        opening: Callable[[State, list[ScopeChange]], list[AnyEntry]],
-        steps: float = math.inf,
-    ) -> Result:
-        store = self._journal.store
-        with self._state():
-            changes = self._mirror.changes(self.runtime.scope)
-        epoch = await self._acquire()
-        with self._lock:
-            # The driver's state runs ahead of the store, so readers get a journal of their own.
-            journal, self._journal = self._journal, self._spare or Journal(store, self.id)
-        effects = Effects(catalog, self.runtime.io, store, self.id, self._watchers)
-        driver = Driver(journal, effects, lambda state: opening(state, changes), steps)
-        try:
-            await driver.run(epoch)
-        finally:
-            if driver.opened:
-                with self._lock:
-                    self._mirror.note_logged(changes)
-        with self._lock:
-            self._journal, self._spare = journal, self._journal
-            self._mirror.refresh(self.runtime.scope, journal.state.scope)
-            return result_of(journal.state, journal.state.turns[-1], catalog.typed)
 
-    async def _acquire(self) -> int:
-        self._create()
-        for _ in range(_LETTING_GO_TRIES):
-            try:
-                return self._journal.store.acquire(self.id, LEASE_SECONDS)
-            except SessionBusyError:
-                with self._state() as state:
-                    if state.open_turn:
-                        raise
-            await asyncio.sleep(0.05)  # its turn has just been cancelled, so it is letting go
-        return self._journal.store.acquire(self.id, LEASE_SECONDS)
+def _only_agent(start: TurnStart) -> str:
+    return start.jobs[0].agent if len(start.jobs) == 1 else ""
 
 
 def new_id() -> str:

@@ -78,6 +78,11 @@ def check(invocation: Invocation, file: str | None, variables: dict[str, Any]) -
             raise KvistError(f"{word} is plain language: `kvist compile` makes a program to check")
         reach_of(compiled(source, workspace), workspace)
 
+    def check_task(name: str) -> None:
+        for task in catalog.prompts.chain(name):
+            if task._schema and isinstance(task.agent, str):
+                catalog.agent(task.agent)
+
     if file is not None:
         check_program(file)
         checked = file
@@ -85,6 +90,7 @@ def check(invocation: Invocation, file: str | None, variables: dict[str, Any]) -
         catalog.context()
         checks: list[Callable[[], object]] = [
             *(partial(catalog.setup_of, workspace.state, name) for name in catalog.agents),
+            *(partial(check_task, name) for name in env.tasks),
             *(partial(check_program, name) for name in env.programs),
         ]
         faults = []

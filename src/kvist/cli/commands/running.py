@@ -13,8 +13,15 @@ _FAREWELLS = ("exit", "quit")
 
 
 @click.command()
-@click.argument("request")
+@click.argument("request", required=False)
 @click.option("--agent", metavar="NAME", help="Send REQUEST to this agent, and compile nothing.")
+@click.option(
+    "--task",
+    "tasks",
+    metavar="NAME[:AGENT]",
+    multiple=True,
+    help="Run this task in place of a REQUEST. Repeat it to start several together.",
+)
 @options.session_id
 @options.variables
 @options.yes
@@ -23,8 +30,9 @@ _FAREWELLS = ("exit", "quit")
 @options.limits
 def run(
     invocation: Invocation,
-    request: str,
+    request: str | None,
     agent: str | None,
+    tasks: tuple[str, ...],
     id: str | None,
     variables: dict[str, Any],
     yes: bool,
@@ -40,9 +48,13 @@ def run(
     from kvist.cli.turns import Turns
     from kvist.cli.workspace import Opener
 
+    if (request is None) != bool(tasks):
+        raise KvistError("give either a request or --task; `kvist run --help` says more")
     workspace = Opener(invocation, create=True).open(id)
-    workspace.session.scope.update(variables)
     turns = Turns(workspace, limits, no_input=no_input)
+    if request is None:
+        return turns.tasks(tasks, agent, variables)
+    workspace.session.scope.update(variables)
     if agent is not None:
         return turns.call(agent, request)
     return turns.run(source_of(request, workspace, invocation.folder), confirm=not yes)

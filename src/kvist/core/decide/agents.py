@@ -35,7 +35,7 @@ def decide_agent(state: State, stack: AgentStack, catalog: Catalog) -> AnyEntry 
         return None
     if stack.finish and not stack.inbox:
         return _conclude(stack, stack.working_on, stack.finish, catalog)
-    return _consult(state, stack, catalog)
+    return _consult(state, stack, catalog.setup(state, stack.working_on))
 
 
 def _define_task(state: State, stack: AgentStack, catalog: Catalog) -> TaskDefinition | Halt:
@@ -65,11 +65,14 @@ def _conclude(
             text = f"That answer does not fit: {error}. Answer again, with only the JSON."
             return Correction(stack=stack.id, text=text)
         return TaskResult(stack=stack.id, error=f"the answer does not fit its type: {error}")
-    return TaskResult(stack=stack.id, value=value, then=catalog.sequel(job, value))
+    try:
+        return TaskResult(stack=stack.id, value=value, then=catalog.sequel(job, value))
+    except BadValueError as error:
+        return TaskResult(stack=stack.id, error=f"the result cannot be passed on: {error}")
 
 
-def _consult(state: State, stack: AgentStack, catalog: Catalog) -> AnyEntry:
-    setup, logged = catalog.setup(state, stack), state.setups.get(stack.agent)
+def _consult(state: State, stack: AgentStack, setup: Setup) -> AnyEntry:
+    logged = state.setups.get(stack.agent)
     if setup != logged:
         return _difference(stack, logged or Setup(), setup)
 

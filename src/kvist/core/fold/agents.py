@@ -187,11 +187,7 @@ def _main_stack(state: State, agent: str) -> AgentStack:
 
 
 def _change_task(state: State, agent: str, prompt: str) -> None:
-    working = [
-        stack
-        for stack in state.active.values()
-        if isinstance(stack, AgentStack) and stack.agent == agent and stack.working_on
-    ]
+    working = state.working(agent)
     for stack in working:
         stack.conversation.replace_request(prompt)
     if not working:

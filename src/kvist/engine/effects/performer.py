@@ -23,6 +23,7 @@ from kvist.engine.catalog import RuntimeCatalog
 from kvist.engine.effects.model import consult
 from kvist.engine.effects.tool import run_tool
 from kvist.engine.io import IO
+from kvist.engine.tracing import provider_of, traced
 from kvist.errors import KvistError
 from kvist.stores.protocol import Store
 from kvist.threads import on_calling_thread
@@ -72,7 +73,14 @@ class Effects:
             if any(watcher.on_text for watcher in self._watchers):
                 request = replace(request, on_text=partial(self._stream, stack.agent))
             oracle = self.catalog.oracle(state, stack.agent)
-            return partial(consult, oracle, request, intent, stack.conversation.call_ids)
+            effect = partial(consult, oracle, request, intent, stack.conversation.call_ids)
+            if not (model := stack.setup.model):
+                return traced(
+                    effect, "invoke_agent", stack.agent, self._session, agent_name=stack.agent
+                )
+            name = model.partition(":")[2] or model
+            about = {"request_model": name, "provider_name": provider_of(model)}
+            return traced(effect, "chat", name, self._session, agent_name=stack.agent, **about)
         tool = self.catalog.tool(state, stack, intent.tool)
         assert isinstance(tool, Tool)
         context = Context(
@@ -82,9 +90,11 @@ class Effects:
             stack.id,
             intent.seq,
             getattr(self._store, "path", None),
-            self.catalog.configuring,
+            partial(self.catalog.configuring, state),
         )
-        return partial(run_tool, tool, intent, context, stack.calls[intent.slot].attempts)
+        run = partial(run_tool, tool, intent, context, stack.calls[intent.slot].attempts)
+        about = {"tool_name": intent.tool, "tool_call_id": intent.key}
+        return traced(run, "execute_tool", intent.tool, self._session, **about)
 
     def _stream(self, agent: str, text: str) -> None:
         for watcher in self._watchers:

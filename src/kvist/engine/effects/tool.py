@@ -13,7 +13,7 @@ from kvist.core.entries import (
     readable,
 )
 from kvist.engine.effects.attempt import raise_if_cancelled, since
-from kvist.errors import BadValueError, describe
+from kvist.errors import BadValueError, OutcomeUnknownError, describe
 from kvist.threads import call
 from kvist.tools.context import Context
 from kvist.tools.definition import Tool
@@ -35,11 +35,13 @@ async def run_tool(
     except (Exception, asyncio.CancelledError) as error:
         raise_if_cancelled()
         seconds, message = since(started), storable_text(describe(error))
-        if deadline.expired():
-            detail = f"it timed out after {tool.timeout:g} seconds"
+        if deadline.expired() or isinstance(error, OutcomeUnknownError):
+            detail = storable_text(str(error))
+            if deadline.expired():
+                detail = f"it timed out after {tool.timeout:g} seconds"
+                message = f"TimeoutError: {detail}"
             if not tool.idempotent or attempt <= max(tool.retries, 1):
                 return interrupted(cause="timeout", detail=detail, seconds=seconds)
-            message = f"TimeoutError: {detail}"
         elif attempt <= tool.retries:
             await asyncio.sleep(min(_FIRST_RETRY_SECONDS * 2 ** min(attempt - 1, 10), 10))
             return interrupted(cause="error", detail=message, seconds=seconds)

@@ -1,0 +1,98 @@
+"""What agents are told: the prompts of jobs, chains of tasks, and instructions."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from kvist.core.directives import Job
+from kvist.core.state import State
+from kvist.engine.registry import name_of
+from kvist.engine.runtime import Runtime
+from kvist.engine.task import Task
+from kvist.engine.templates import Template, render
+from kvist.errors import KvistError, unknown
+from kvist.values import Json, storable_text, to_json
+
+
+class Prompts:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+
+    def task(self, task: str | Task) -> Task:
+        """A task given as an object is known by its name from then on."""
+        if isinstance(task, Task):
+            if self._runtime.tasks.get(task.name) is not task:
+                self._runtime._loans.lend("", "task", task.name, task)
+            return task
+        found = self._runtime._loans.find("", "task", task) or self._runtime.tasks.get(task)
+        if not found:
+            raise KvistError(unknown("task", str(task), self._runtime.tasks))
+        return found
+
+    def chain(self, first: str | Task) -> Iterator[Task]:
+        """Each task of a chain once, though it may go round for ever."""
+        task: Task | None = self.task(first)
+        seen = set()
+        while task and task.name not in seen:
+            seen.add(task.name)
+            yield task
+            task = self.task(task.then) if task.then else None
+
+    def job(
+        self, first: str | Task, given: Mapping[str, Any], agent: object, agents: Collection[str]
+    ) -> Job:
+        """Check all that can be checked of a chain, and give its first job."""
+        if not isinstance(given, Mapping):
+            raise KvistError(f"a task's parameters are a dict, not {given!r}")
+        chain, values = list(self.chain(first)), to_json(given, "the parameters")
+        task = chain[0]
+        declared = {name for link in chain for name in link.parameters or ()}
+        for name in values.keys() - declared:
+            raise KvistError(f"task {task.name!r}: {unknown('parameter', name, declared)}")
+        supplied = set(values)
+        for link in chain:
+            for name in set(link._schema["required"]) - supplied:
+                raise KvistError(f"task {link.name!r} needs the parameter {name!r}")
+            if link.agent and _name(link.agent) not in agents:
+                raise KvistError(
+                    f"task {link.name!r}: {unknown('agent', _name(link.agent), agents)}"
+                )
+            supplied |= {link.pass_as, *(link.parameters or ())}
+        chosen = agent or task.agent or (next(iter(agents)) if len(agents) == 1 else None)
+        if chosen is None:
+            choices = ", ".join(agents) or "there are none"
+            raise KvistError(f"task {task.name!r} names no agent; choose one ({choices})")
+        return Job(_name(chosen), task=task.name, parameters=values | task._fitted(values))
+
+    def sequel(self, job: Job, result: Json) -> Job | None:
+        if not job.task or not (done := self.task(job.task)).then:
+            return None
+        task, values = self.task(done.then), job.parameters | {done.pass_as: result}
+        agent = _name(task.agent or job.agent)
+        return Job(agent, task=task.name, parameters=values | task._fitted(values))
+
+    def prompt(self, state: State, job: Job) -> str:
+        if not job.task:
+            return job.prompt
+        task = self.task(job.task)
+        if isinstance(task.prompt, Template):
+            return self.text(state, job, task.prompt)
+        return storable_text(task._filled(job.parameters))
+
+    def text(self, state: State, job: Job, prompt: str | Template) -> str:
+        if isinstance(prompt, str):
+            return storable_text(prompt)
+        return render(prompt, state.scope | job.parameters, self._runtime.templates)
+
+    def replacement(self, state: State, job: Job, task: object) -> str:
+        """The prompt that `configure(task=)` means: a task's, a template's, or just that text."""
+        if isinstance(task, Task) or (isinstance(task, str) and task in self._runtime.tasks):
+            new = self.task(task)
+            values = job.parameters | new._fitted(job.parameters)
+            return self.prompt(state, Job(job.agent, task=new.name, parameters=values))
+        if not isinstance(task, str | Template):
+            raise KvistError(f"task= takes a Task, the name of one, or a prompt, not {task!r}")
+        return self.text(state, job, task)
+
+
+def _name(agent: object) -> str:
+    return agent if isinstance(agent, str) else name_of(agent)

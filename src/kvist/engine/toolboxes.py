@@ -1,0 +1,99 @@
+"""Which tools a program or an agent has, by the names that it calls them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from kvist.core.conversation import ToolSpec
+from kvist.engine.agent import Agent
+from kvist.engine.registry import name_of
+from kvist.engine.runtime import Runtime
+from kvist.errors import KvistError, unknown
+from kvist.tools.builtin import BUILTIN_TOOLS
+from kvist.tools.definition import Tool, as_tool
+from kvist.tools.toolset import Toolset
+
+Toolbox: TypeAlias = dict[str, Tool | Agent]
+
+PROMPT_PARAMETER = {
+    "type": "object",
+    "properties": {"prompt": {"type": "string", "description": "The whole task, in full."}},
+    "required": ["prompt"],
+}
+
+
+class Toolboxes:
+    def __init__(self, runtime: Runtime, agents: Mapping[str, Agent]) -> None:
+        self._runtime, self._agents = runtime, agents
+        self._of_agents: dict[tuple[str, tuple[str, ...] | None], Toolbox] = {}
+
+    @cached_property
+    def of_programs(self) -> Toolbox:
+        tools = self._runtime.tools.items()
+        return _gathered("the app", (pair for name, item in tools for pair in _opened(item, name)))
+
+    def of_agent(self, agent: Agent, configured: tuple[str, ...] | None) -> Toolbox:
+        if (agent.name, configured) not in self._of_agents:
+            items = agent.tools if configured is None else configured
+            self._of_agents[agent.name, configured] = self._assemble(agent, items)
+        return self._of_agents[agent.name, configured]
+
+    def lend(self, agent: Agent, items: object) -> tuple[str, ...]:
+        """The names by which the log can refer to these tools."""
+        if isinstance(items, str) or not isinstance(items, Iterable):
+            raise KvistError(f"tools= takes a list, not {items!r}")
+        toolbox = self._assemble(agent, items)
+        for name, found in toolbox.items():
+            self._runtime._loans.lend(agent.name, "tool", name, found)
+        self._of_agents.clear()
+        return tuple(toolbox)
+
+    def _assemble(self, agent: Agent, items: Iterable[Any]) -> Toolbox:
+        pairs = (
+            pair
+            for item in items
+            for pair in (
+                _opened(self._named(agent, item), item) if isinstance(item, str) else _opened(item)
+            )
+        )
+        return _gathered(f"agent {agent.name!r}", pairs)
+
+    def _named(self, agent: Agent, name: str) -> object:
+        if lent := self._runtime._loans.find(agent.name, "tool", name):
+            return lent
+        own = {name_of(item): item for item in agent.tools if not isinstance(item, str)}
+        known = {**BUILTIN_TOOLS, **self._agents, **self._runtime.tools, **own}
+        if name not in known:  # only now is it worth asking servers what they have
+            toolsets = [item for item in known.values() if isinstance(item, Toolset)]
+            known |= {found.name: found for toolset in toolsets for found in toolset.tools()}
+        if name not in known:
+            raise KvistError(f"agent {agent.name!r}: {unknown('tool', name, known)}")
+        return known[name]
+
+
+def toolsets_in(tools: Iterable[object], agents: Iterable[Agent]) -> list[Toolset]:
+    items = [*tools, *(item for agent in agents for item in agent.tools)]
+    return [item for item in items if isinstance(item, Toolset)]
+
+
+def spec_of(name: str, item: Tool | Agent) -> ToolSpec:
+    if isinstance(item, Tool):
+        return item._spec
+    return ToolSpec(name, item._summary or f"Ask the agent {item.name}.", PROMPT_PARAMETER)
+
+
+def _opened(item: object, name: str | None = None) -> Iterator[tuple[str, Tool | Agent]]:
+    if isinstance(item, Toolset):
+        yield from ((found.name, found) for found in item.tools())
+    else:
+        found = item if isinstance(item, Agent) else as_tool(item, name)
+        yield name or found.name, found
+
+
+def _gathered(owner: str, pairs: Iterable[tuple[str, Tool | Agent]]) -> Toolbox:
+    toolbox: Toolbox = {}
+    for name, found in pairs:
+        if name in toolbox:
+            raise KvistError(f"{owner} has two tools named {name!r}")
+        toolbox[name] = found
+    return toolbox

@@ -13,9 +13,9 @@ ESCAPE = "\x1b]0;title\x07\x1b[2J[bold]x[/]"
 
 @pytest.fixture
 def model(monkeypatch):
-    """The oracle behind the name `scripted`."""
+    """The oracle behind the name `local:scripted`."""
     oracle = ScriptedOracle([])
-    monkeypatch.setitem(names._PROVIDERS, "scripted", names._Provider(lambda _: oracle, "scripted"))
+    monkeypatch.setattr(names, "LocalOracle", lambda name: oracle if name == "scripted" else None)
     return oracle
 
 
@@ -37,14 +37,16 @@ def test_a_fresh_store_lists_as_empty_and_then_works(folder):
 
 def test_plain_language_is_compiled_by_the_named_model(model):
     model.replies.append('city = input("City?")\nprint(city)')
-    ran = kvist_here("run", "Ask for a city and say it", "--model", "scripted", input="Oslo\n")
+    ran = kvist_here(
+        "run", "Ask for a city and say it", "--model", "local:scripted", input="Oslo\n"
+    )
     assert (ran.status, ran.out) == (0, "Oslo\n")
     assert kvist_here("ls", "--json").json[0]["title"] == "Ask for a city and say it"
 
 
 def test_a_request_that_the_tools_cannot_do_is_refused(model):
     model.replies.extend(['impossible("no tool sends mail")'] * 5)
-    ran = kvist_here("run", "Mail the report", "--model", "scripted")
+    ran = kvist_here("run", "Mail the report", "--model", "local:scripted")
     assert ran.status == 2
     assert "no tool sends mail" in ran.err
     assert kvist_here("ls", "--json").json == []
@@ -56,8 +58,10 @@ def test_a_session_remembers_its_model(model, monkeypatch, way):
     program = "? Go? -> go\n@ assistant {go} -> reply\n: {reply}"
     with monkeypatch.context() as first:
         if way == "variable":
-            first.setenv("KVIST_MODEL", "scripted")
-        kvist_here("run", program, "--id", "s", *(["--model", "scripted"] * (way == "option")))
+            first.setenv("KVIST_MODEL", "local:scripted")
+        kvist_here(
+            "run", program, "--id", "s", *(["--model", "local:scripted"] * (way == "option"))
+        )
     assert kvist_here("answer", "s", "yes").out == "a reply\n"
 
 
@@ -187,7 +191,7 @@ def test_escape_codes_never_come_out():
 def test_chat_keeps_its_scope_through_bad_and_failed_turns(model):
     model.replies.append("print(city)")
     lines = "? City? -> city\nOslo\n\n: {ctiy}\n! read_file path=gone.txt\nSay it\nexit\n: never\n"
-    ran = kvist_here("chat", "--model", "scripted", input=lines)
+    ran = kvist_here("chat", "--model", "local:scripted", input=lines)
     assert (ran.status, ran.out) == (0, "Oslo\n")
     assert "did you mean" in ran.err
     assert "failed" in ran.err

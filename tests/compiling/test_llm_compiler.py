@@ -120,7 +120,7 @@ def test_an_outage_is_not_taken_for_a_refusal():
     ("asked", "reply", "finding"),
     [
         ("Bake a cake", "bake('cake')", "unknown function 'bake'"),
-        ("A poem, please", "print(write_verses())", "use poet"),
+        ("A poem, please", "write_verse()", "unknown function 'write_verse'"),
         ("What is in a.txt?", "read_file('a.txt')\nprint('Read')", "result of read_file"),
         ("Bake a cake", "I am sorry, but I cannot.", "no script"),
         ("Bake a cake", "print('The cake is ready')", "only prints"),
@@ -158,6 +158,11 @@ def test_a_doubtful_program_is_used_if_none_is_better():
     doubtful = "print(tides_look_up('NYC'))"
     program = compiled("High tide in New York?", "oops(", doubtful, "oops(", "oops(")
     assert program.instructions[0].arguments == {"port": "NYC"}
+
+
+def test_a_made_up_function_goes_to_the_agent_with_that_skill():
+    program = compiled("a poem on my home", "poem = write_verse(home)\nprint(poem)")
+    assert str(program) == 'call poet "Write verse:\\n{home}" -> poem\nsay {poem}'
 
 
 def test_the_last_result_is_shown():

@@ -5,7 +5,11 @@ from dataclasses import dataclass
 
 from kvist.core.conversation import Reply
 from kvist.engine.compiling import lints
-from kvist.engine.compiling.mends import with_agents_briefed, with_result_shown
+from kvist.engine.compiling.mends import (
+    with_agents_briefed,
+    with_result_shown,
+    with_skills_delegated,
+)
 from kvist.engine.compiling.replies import code_in, refusal_in
 from kvist.errors import ProgramError
 from kvist.language.checker import check
@@ -51,6 +55,7 @@ def judged(reply: Reply, request: str, context: Mapping[str, Json]) -> Attempt:
     if reply.stop != "complete":
         return Attempt("", faults=("the reply was cut off",))
     try:
+        code = with_skills_delegated(code, context)
         program = lower(code, context)
         if not program.instructions:
             return Attempt(code, faults=("the reply holds no script",))

@@ -1,11 +1,14 @@
-"""Two omissions that small models make often, and that can be filled in without asking again."""
+"""Slips that small models make often, and that can be mended without asking again."""
 
+import ast
+import builtins
 from collections.abc import Mapping
 from dataclasses import replace
 
 from kvist.engine.compiling.usage import literal_text, variables_read
-from kvist.engine.compiling.wording import stems, task_for
-from kvist.language.lowering.functions import identifier
+from kvist.engine.compiling.wording import stems, task_for, words
+from kvist.language.lowering.functions import functions_of, identifier
+from kvist.language.lowering.syntax import nodes, script_of
 from kvist.language.placeholders import escape
 from kvist.language.program import (
     CallStep,
@@ -20,6 +23,28 @@ from kvist.language.program import (
     walk,
 )
 from kvist.values import Json
+
+
+def with_skills_delegated(code: str, context: Mapping[str, Json]) -> str:
+    """Give a made-up `x = translator(...)` to the one agent whose description says it translates."""
+    functions, script = functions_of(context), script_of(code)
+    skills = {name: stems(one.description) for name, one in functions.items() if one.is_agent}
+    # An agent gives an answer. A call whose result is dropped was meant to have an effect.
+    dropped = {node.value for node in nodes(script) if isinstance(node, ast.Expr)}
+    changed = False
+    for call in list(nodes(script)):
+        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)) or call in dropped:
+            continue
+        name = call.func.id
+        wanted = stems(name) - {"get", "text"}
+        able = [agent for agent, described in skills.items() if wanted and wanted <= described]
+        if len(able) == 1 and name not in functions and not hasattr(builtins, name):
+            call.func.id, changed = able[0], True
+            call.args.insert(0, ast.Constant(" ".join(words(name)).capitalize() + ":"))
+    try:
+        return "\n".join(map(ast.unparse, script)) if changed else code
+    except ValueError:  # an f-string or an integer that this Python cannot write
+        return code
 
 
 def with_agents_briefed(program: Program, request: str) -> Program:

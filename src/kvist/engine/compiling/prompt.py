@@ -20,7 +20,8 @@ stock(product: str) -> dict  # A product's stock record. Fields: price, count
 headlines(subject: str) -> list[str]  # The latest news headlines.
 load(path: str) -> str  # The content of a document.
 keep(path: str, content: str)  # Store a document.
-editor(task: str, text: str = '') -> str  # An AI agent. Drafts, simplifies and explains."""
+editor(task: str, text: str = '') -> str  # An AI agent. Drafts and reviews.
+assistant(task: str, text: str = '') -> str  # An AI agent. Answers, simplifies and explains."""
 
 _EXAMPLES = {
     "kettle, toaster, fan: how much are they?": """\
@@ -29,13 +30,13 @@ for product in ["kettle", "toaster", "fan"]:
     print(product, record["price"])""",
     "Simplify memo.txt for children, let me see that, and put it in easy.txt": """\
 memo = load("memo.txt")
-simple = editor("Simplify this for children", memo)
+simple = assistant("Simplify this for children", memo)
 print(simple)
 keep("easy.txt", simple)""",
     "Order a taxi to the station": """\
 impossible("no function orders a taxi")""",
     "how do tides work?": """\
-explanation = editor("How do tides work?")
+explanation = assistant("How do tides work?")
 print(explanation)""",
     "Ask what product. With fewer than 5 left tell me to reorder, if not tell me all good": """\
 product = input("What product?")

@@ -46,22 +46,13 @@ def lower_call(
         return draft.bind(target, {"type": "string"}) if target else None
     function = draft.functions.get(name)
     if function is None:
-        raise unsupported(call, _unknown_function(name, draft.functions))
+        raise unsupported(call, unknown("function", name, ["input", "print", *draft.functions]))
     if function.is_agent:
         draft.emit(CallStep(function.name, written(_prompt(draft, call, value)), target))
     else:
         arguments = {key: written(value(node)) for key, node in _named(call, function)}
         draft.emit(ToolStep(function.name, arguments, target))
     return draft.bind(target, function.returns) if target else None
-
-
-def _unknown_function(name: str, functions: dict[str, Function]) -> str:
-    """An invented `translator` is pointed to the agent that "translates", if there is one."""
-    stems = [word[:5] for word in name.lower().split("_") if len(word) > 5]
-    for known, function in functions.items():
-        if function.is_agent and any(stem in function.description.lower() for stem in stems):
-            return f'unknown function {name!r}; use {known}("what to do", text) in its place'
-    return unknown("function", name, ["input", "print", *functions])
 
 
 def _prompt(draft: Draft, call: ast.Call, value: Callable[[ast.expr], Term]) -> Term:

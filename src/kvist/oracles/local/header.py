@@ -3,6 +3,7 @@
 `gguf.GGUFReader` takes seconds over a vocabulary, which every start would pay.
 """
 
+import re
 import struct
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from kvist.errors import OracleError
 
 _NUMBER_FORMATS = dict(enumerate("BbHhIif?")) | {10: "Q", 11: "q", 12: "d"}
 _UINT32, _STRING, _ARRAY, _UINT64 = 4, 8, 9, 10
-_CONTROL_TOKEN = 3
+_CONTROL_TOKEN, _ADDED_TOKEN = 3, 4
 _MAX_LENGTH = 1 << 26  # of a string or an array; the largest vocabularies are near 1 << 18
 
 
@@ -20,6 +21,7 @@ _MAX_LENGTH = 1 << 26  # of a string or an array; the largest vocabularies are n
 class Header:
     context_length: int
     control_tokens: list[str]
+    template_has_tools: bool = False
 
 
 def read_header(path: Path) -> Header:
@@ -37,14 +39,30 @@ def read_header(path: Path) -> Header:
             fields.get("tokenizer.ggml.token_type", []),
             strict=False,
         )
+        template = fields.get("tokenizer.chat_template.tool_use") or fields.get(
+            "tokenizer.chat_template", ""
+        )
         return Header(
             fields[f"{fields['general.architecture']}.context_length"],
-            [text for text, kind in tokens if kind == _CONTROL_TOKEN],
+            [text for text, kind in tokens if _is_markup(text, kind, template)],
+            _has_tools(template),
         )
     except OSError as error:
         raise OracleError(f"cannot read {path}: {error.strerror}") from error
     except (struct.error, KeyError, TypeError, ValueError, RecursionError) as error:
         raise OracleError(f"{path} is damaged, or is not a language model") from error
+
+
+def _is_markup(token: str, kind: int, template: str) -> bool:
+    """Some tags, such as Qwen's `<think>`, are ordinary added tokens that the template writes."""
+    is_tag = kind == _ADDED_TOKEN and token.startswith(("<", "[")) and token in template
+    return is_tag or kind == _CONTROL_TOKEN
+
+
+def _has_tools(template: str) -> bool:
+    """Whether its code reads both the tools and past calls. What it ignores is dropped silently."""
+    code = " ".join(re.findall(r"\{%.*?%\}|\{\{.*?\}\}", template, re.DOTALL))
+    return {"tools", "tool_calls"} <= set(re.findall(r"\w+", code))
 
 
 def _read(stream: BinaryIO, kind: int) -> Any:

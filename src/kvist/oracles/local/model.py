@@ -17,8 +17,10 @@ from kvist.errors import OracleError
 from kvist.oracles.local import worker
 from kvist.oracles.local.control_tokens import ControlTokens
 from kvist.oracles.local.header import read_header
+from kvist.oracles.local.prompted_tools import TAGS
 
 MAX_CONTEXT_TOKENS = 8192  # memory grows with it: 1.6 GB for SmolLM2-1.7B
+_RESULT_TAGS = ("<tool_response>", "</tool_response>")  # plain text to some models that use them
 
 Chunk = dict[str, Any]
 
@@ -30,7 +32,8 @@ class Model:
         header = read_header(file)
         self.file = file
         self.context_window = min(header.context_length, MAX_CONTEXT_TOKENS)
-        self.control_tokens = ControlTokens(header.control_tokens)
+        self.control_tokens = ControlTokens([*header.control_tokens, *TAGS, *_RESULT_TAGS])
+        self.template_has_tools = header.template_has_tools
         self.worker: Worker | None = None
         self._turn = threading.Lock()
 

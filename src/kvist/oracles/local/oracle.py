@@ -5,11 +5,12 @@ import contextlib
 import importlib.util
 import threading
 from collections.abc import AsyncGenerator
+from functools import partial
 from typing import Any
 
 from kvist.core.conversation import Reply, Request
 from kvist.errors import missing_extra
-from kvist.oracles.local import chat
+from kvist.oracles.local import chat, tool_calling
 from kvist.oracles.local.model import MAX_CONTEXT_TOKENS, Chunk, Model, model_in
 from kvist.oracles.local.sources import parse_source
 from kvist.threads import in_thread
@@ -32,15 +33,17 @@ class LocalOracle:
 
     async def reply(self, request: Request) -> Reply:
         model = self._model or await in_thread(self._prepare)
-        tokens = model.control_tokens
-        chunks = []
-        body = chat.request_body(request, tokens.escape)
+        reply = await tool_calling.reply_to(
+            model.control_tokens.escape_request(request),
+            partial(self._generate, model),
+            model.template_has_tools,
+        )
+        return model.control_tokens.unescape_reply(reply)
+
+    async def _generate(self, model: Model, request: Request, **options: Any) -> Reply:
+        body = chat.request_body(request) | options
         async with contextlib.aclosing(_stream(model, body)) as stream:
-            async for chunk in stream:
-                chunks.append(chunk)
-                if request.on_text and (text := tokens.unescape(chat.text_in(chunk))):
-                    request.on_text(text)
-        return chat.reply_from(chunks, tokens.unescape, f"local:{self._source}")
+            return await chat.read_reply(stream, request, f"local:{self._source}")
 
     def _prepare(self) -> Model:
         if not all(map(importlib.util.find_spec, _EXTRA_MODULES)):

@@ -1,0 +1,1 @@
+"""The tools of an MCP server. Only `connection` and `transports` import the SDK."""

@@ -1,0 +1,189 @@
+"""One connection to a server, from its start to its end.
+
+The SDK's client must be left in the task that entered it. So one task owns it, on a thread of its
+own, and callers on any thread or loop hand their calls over.
+"""
+
+import asyncio
+import atexit
+import concurrent.futures
+import logging
+import math
+import threading
+from typing import Any
+
+import anyio
+import httpx2
+from mcp import Client, types
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+
+from kvist.errors import KvistError, OutcomeUnknownError, describe
+from kvist.tools.mcp.address import Address, Command, without_secrets
+from kvist.tools.mcp.transports import ErrorStream, StatusError, over_http, over_stdio
+from kvist.values import Json
+
+_MAX_PAGES = 1000
+_SHOWN_CHARACTERS = 1500
+_WANTS_INPUT = (types.MISSING_REQUIRED_CLIENT_CAPABILITY, types.URL_ELICITATION_REQUIRED)
+_NO_ELICITATION = (
+    "it asks for input in mid-call (elicitation or sampling), which Kvist does not give"
+)
+
+# With no handler, Python prints the SDK's traceback for each stray line that a server writes.
+logging.getLogger("mcp").addHandler(logging.NullHandler())
+
+
+class StaleConnectionError(KvistError):
+    """The connection was over before the server took the call, so a new one may send it."""
+
+
+class Connection:
+    """Starts to connect at once. `listing` becomes the server's tools, or a `KvistError`."""
+
+    def __init__(self, name: str, address: Address, connect_timeout: float) -> None:
+        self.listing: concurrent.futures.Future[list[types.Tool]] = concurrent.futures.Future()
+        self.listing.set_running_or_notify_cancel()  # one waiter must not cancel it for all
+        self._name, self._address, self._connect_timeout = name, address, connect_timeout
+        self._errors = ErrorStream()
+        self._calls: set[asyncio.Task[Any]] = set()
+        self._ended = False
+        self._lock = threading.Lock()  # nothing is handed to the loop once `_ended` is set
+        self._loop = asyncio.new_event_loop()
+        self._ending = asyncio.Event()
+        self._thread = threading.Thread(target=self._run, name="kvist-mcp", daemon=True)
+        atexit.register(self.close)
+        self._thread.start()
+
+    @property
+    def is_open(self) -> bool:
+        return not self._ended and not self.is_gone
+
+    @property
+    def is_gone(self) -> bool:
+        return not self._thread.is_alive()  # as it also is in a forked process
+
+    async def call(self, tool: str, arguments: dict[str, Json]) -> types.CallToolResult:
+        await asyncio.wrap_future(self.listing)
+        with self._lock:
+            if self._ended:
+                raise self._stale()
+            future = asyncio.run_coroutine_threadsafe(self._call(tool, arguments), self._loop)
+        return await asyncio.wrap_future(future)
+
+    def close(self) -> None:
+        """Returns when the child process, if there is one, is gone."""
+        if not self.is_gone:
+            self._end()
+            self._thread.join()
+
+    def _end(self) -> None:
+        with self._lock:
+            if not self._ended:
+                self._ended = True
+                self._loop.call_soon_threadsafe(self._ending.set)
+
+    def _run(self) -> None:
+        try:
+            self._loop.run_until_complete(self._own())
+            self._loop.run_until_complete(self._loop.shutdown_asyncgens())
+        finally:
+            self._loop.close()
+            atexit.unregister(self.close)
+
+    async def _own(self) -> None:
+        cause = "the connection closed"
+        try:
+            async with anyio.create_task_group() as group:
+                group.start_soon(self._hold)
+                await self._ending.wait()
+                group.cancel_scope.cancel()
+        except Exception as error:
+            cause = self._cause(error)
+        self._end()
+        if not self.listing.done():
+            self.listing.set_exception(KvistError(self._told(f"cannot connect: {cause}")))
+        await asyncio.sleep(0)  # calls that were handed over at the last moment
+        if self._calls:
+            await asyncio.wait(self._calls)
+
+    async def _hold(self) -> None:
+        transport = (
+            over_stdio(self._address, self._errors, self._end)
+            if isinstance(self._address, Command)
+            else over_http(self._address, self._connect_timeout)
+        )
+        with anyio.fail_after(self._connect_timeout) as connecting:
+            async with Client(transport, cache=None, validate_tool_results=False) as self._client:
+                tools = await self._all_tools()
+                connecting.deadline = math.inf
+                self.listing.set_result(tools)
+                await anyio.sleep_forever()
+
+    async def _all_tools(self) -> list[types.Tool]:
+        tools: list[types.Tool] = []
+        cursor = None
+        for _ in range(_MAX_PAGES):
+            page = await self._client.list_tools(cursor=cursor)
+            tools += page.tools
+            if not (cursor := page.next_cursor):
+                return tools
+        raise KvistError(f"its list of tools has more than {_MAX_PAGES} pages")
+
+    async def _call(self, tool: str, arguments: dict[str, Json]) -> types.CallToolResult:
+        if self._ended:
+            raise self._stale()
+        task = asyncio.current_task()
+        assert task
+        self._calls.add(task)
+        task.add_done_callback(self._calls.discard)
+        try:
+            return await self._client.call_tool(tool, arguments)
+        except SessionNotFoundError:
+            self._end()
+            raise self._stale() from None
+        except Exception as error:
+            cause = self._cause(error)
+            if _was_turned_down(error):
+                raise KvistError(self._told(f"{tool} failed: {cause}")) from None
+            raise OutcomeUnknownError(self._told(f"{tool} got no result: {cause}")) from None
+
+    def _stale(self) -> StaleConnectionError:
+        return StaleConnectionError(self._told("the connection closed before the call was sent"))
+
+    def _cause(self, error: BaseException) -> str:
+        match error:
+            case BaseExceptionGroup():
+                return self._cause(error.exceptions[0])
+            case ConnectionClosedError():
+                return self._cause(error.__cause__) if error.__cause__ else "the connection closed"
+            case MCPError() if _wants_input(error):
+                return _NO_ELICITATION
+            case TimeoutError() | httpx2.ConnectTimeout():
+                return f"no answer in {self._connect_timeout:g} seconds (connect_timeout=)"
+            case KvistError() | MCPError() | StatusError():
+                return str(error)
+            case OSError(strerror=str(reason)):
+                return reason
+        return describe(error)
+
+    def _told(self, what: str) -> str:
+        message = f"MCP server {self._name!r}: {without_secrets(what, self._address)}"
+        if self._ended and (errors := without_secrets(self._errors.text(), self._address).strip()):
+            message += f"\nThe end of its standard error:\n{errors[-_SHOWN_CHARACTERS:]}"
+        return message
+
+
+def _wants_input(error: MCPError) -> bool:
+    return error.code in _WANTS_INPUT or error.message == "Elicitation not supported"
+
+
+def _was_turned_down(error: Exception) -> bool:
+    """Whether the call surely never left, or the server said no. Otherwise it may have run."""
+    match error, error.__cause__:
+        case ConnectionClosedError(), StatusError(is_refusal=is_refusal):
+            return is_refusal
+        case ConnectionClosedError(), cause:
+            return isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
+        case MCPError(code=code), _:
+            return code not in (types.CONNECTION_CLOSED, types.PARSE_ERROR, types.REQUEST_TIMEOUT)
+    return False

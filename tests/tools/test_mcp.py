@@ -1,0 +1,295 @@
+import asyncio
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from command_line import wait_until
+
+from kvist import Agent, Environment, KvistError, ToolUse
+from kvist.errors import OutcomeUnknownError
+from kvist.testing import ScriptedOracle
+from kvist.tools.mcp.toolset import MCPServer
+
+SERVER = Path(__file__).parent.parent / "mcp_support" / "server.py"
+SECRET = "hunter2-hunter2"
+KEY = {"Authorization": "Bearer right-key\n"}
+
+
+def over_stdio(env=(), **options):
+    return MCPServer(sys.executable, SERVER, env={"TOKEN": SECRET, **dict(env)}, **options)
+
+
+def acall(server, tool, /, **arguments):
+    return next(found for found in server.tools() if found.name == tool).function(**arguments)
+
+
+def call(server, tool, /, **arguments):
+    return asyncio.run(acall(server, tool, **arguments))
+
+
+def exists(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+@contextmanager
+def http_server(folder, port=0, **env):
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        port, descriptor = listener.getsockname()[1], listener.fileno()
+        process = subprocess.Popen(
+            [sys.executable, SERVER, str(descriptor)],
+            pass_fds=[descriptor],
+            cwd=folder,
+            env=os.environ | env,
+            stderr=subprocess.DEVNULL,
+        )
+    with process:
+        try:
+            yield port
+        finally:
+            process.kill()
+
+
+def url_of(port):
+    return f"http://127.0.0.1:{port}/mcp"
+
+
+@pytest.fixture(scope="module")
+def web_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("web")
+
+
+@pytest.fixture(scope="module")
+def url(web_folder):
+    with http_server(web_folder, TOKEN="right-key") as port:
+        yield url_of(port)
+
+
+@pytest.fixture(scope="module", params=["stdio", "http"])
+def server(request, url):
+    with over_stdio() if request.param == "stdio" else MCPServer(url, headers=KEY) as server:
+        yield server
+
+
+def test_tools_come_from_every_page(server):
+    tools = {tool.name: tool for tool in server.tools()}
+    assert len(tools) == 11
+    assert tools["add"].description == "Add two numbers."
+    assert tools["add"].parameters["required"] == ["a", "b"]
+    assert (tools["add"].idempotent, tools["add"].timeout) == (False, 120)
+
+
+def test_results(server):
+    assert call(server, "add", a=1, b=2) == 3
+    assert call(server, "orders_find", id="7") == {"id": "7", "total": 4.5}
+    assert call(server, "counts") == {"result": 1}
+    assert call(server, "chart") == "A chart:\n[image/png, left out]"
+    assert call(server, "echo", text="å\n", times=1_000_000) == "å\n" * 1_000_000
+
+
+def test_a_tool_error_has_the_servers_text_and_no_secret(server):
+    with pytest.raises(KvistError, match=r"the key \*\*\* has expired"):
+        call(server, "refuse")
+
+
+def test_an_elicitation_is_a_clear_error(server):
+    with pytest.raises(KvistError, match="asks for input in mid-call") as caught:
+        call(server, "curious")
+    assert not isinstance(caught.value, OutcomeUnknownError)
+
+
+def test_an_agent_and_a_program_use_the_tools(server):
+    oracle = ScriptedOracle([[ToolUse("add", {"a": 1, "b": 2}), ToolUse("refuse", {})], "three"])
+    env = Environment([Agent("clerk", model=oracle, tools=[server])], [server])
+    session = env.session()
+    assert session.call("clerk", "Add.").output == "three"
+    results = {entry.tool: entry for entry in session.log if entry.kind == "ToolResult"}
+    assert results["add"].value == 3
+    assert "has expired" in results["refuse"].error
+    assert session.turn("! orders_find id=7 -> order\n: {order.total}").output == "4.5"
+    with pytest.raises(KvistError, match="line 2"):
+        session.turn("! add a=1 b=2 -> sum\n! echo text={sum.digits}")
+
+
+def test_options_take_the_servers_names(url):
+    options = {"only": ["add", "orders.find"], "approve": ["orders.find"], "idempotent": "hints"}
+    with MCPServer(url, headers=KEY, prefix="shop_", **options) as server:
+        found = [(tool.name, tool.approve, tool.idempotent) for tool in server.tools()]
+        assert found == [("shop_add", False, True), ("shop_orders_find", True, False)]
+        result = Environment(tools=[server]).session().turn("! shop_orders_find id=7")
+        assert [question.kind for question in result.questions] == ["approve"]
+
+
+def test_a_misspelt_approval_is_refused(url):
+    with pytest.raises(KvistError, match="approve=, unknown tool 'ad'; did you mean 'add'"):
+        MCPServer(url, headers=KEY, approve=["ad"]).tools()
+
+
+def test_a_call_that_times_out_is_in_doubt(url, tmp_path):
+    with MCPServer(url, headers=KEY, timeout=0.1) as server:
+        session = Environment(tools=[server]).session()
+        result = session.turn(f"! hang file={tmp_path}/hung")
+        assert [question.kind for question in result.questions] == ["doubt"]
+        assert call(server, "add", a=1, b=1) == 2
+
+
+def test_a_gateway_that_gives_up_leaves_the_outcome_unknown(url, web_folder):
+    with MCPServer(url, headers=KEY) as server:
+        (flag := web_folder / "gateway-down").touch()
+        try:
+            with pytest.raises(OutcomeUnknownError, match="HTTP 504"):
+                call(server, "add", a=1, b=1)
+        finally:
+            flag.unlink()
+
+
+def test_two_servers_serve_two_runs_and_close_from_another_task(capfd, tmp_path):
+    servers = [over_stdio(prefix="a_"), over_stdio({"OLD": "1"}, prefix="b_")]
+    env = Environment(tools=servers)
+
+    async def run(word, seconds):
+        lines = [f"! {p}_echo text={p}{word} seconds={seconds} -> {p}" for p in "ab"]
+        return (await env.session().aturn("\n".join([*lines, ": {a} {b}"]))).output
+
+    async def close():
+        for server in servers:
+            await server.__aexit__()
+
+    async def main():
+        async with servers[0], servers[1]:
+            pids = [await acall(servers[0], "a_pid"), await acall(servers[1], "b_pid")]
+            outputs = await asyncio.gather(run("slow", 0.1), run("quick", 0))
+            assert outputs == ["aslow bslow", "aquick bquick"]
+            assert await acall(servers[0], "a_add", a=1, b=1) == 2
+            with pytest.raises(KvistError, match="asks for input in mid-call"):
+                await acall(servers[1], "b_curious_of_old")
+            hanging = asyncio.create_task(acall(servers[0], "a_hang", file=str(tmp_path / "hung")))
+            await asyncio.to_thread(wait_until, (tmp_path / "hung").exists)
+            await asyncio.create_task(close())
+            assert not any(map(exists, pids))
+            with pytest.raises(OutcomeUnknownError):
+                await hanging
+
+    asyncio.run(main())
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_stdio_server_that_dies_is_started_again(tmp_path):
+    calls = tmp_path / "calls"
+    with over_stdio() as server:
+        os.kill(first := call(server, "pid"), signal.SIGKILL)
+        wait_until(lambda: not server._connections[-1].is_open)
+        assert call(server, "pid") != first
+
+        session = Environment(tools=[server]).session()
+        [question] = session.turn(f"! die file={calls} -> value, error\n! pid -> pid").questions
+        assert question.kind == "doubt"
+        assert "out of memory, with ***" in repr(session.log)
+        assert SECRET not in repr(session.log)
+        session.answer(question.id, "error: it crashed")
+        assert session.resume().status == "done"
+    assert calls.read_text() == "called\n"
+    assert not exists(session.scope["pid"])
+
+
+@pytest.mark.parametrize("env", [{}, {"OLD": "1"}], ids=["stateless", "with sessions"])
+def test_an_http_server_that_restarts_is_reached_again(tmp_path, env):
+    calls = tmp_path / "calls"
+    with http_server(tmp_path, **env) as port:
+        server = MCPServer(url_of(port), headers=KEY)
+        first = call(server, "pid")
+    with server:
+        with pytest.raises(KvistError, match="pid failed: ConnectError") as caught:
+            call(server, "pid")
+        assert not isinstance(caught.value, OutcomeUnknownError)
+        with http_server(tmp_path, port, **env):
+            assert call(server, "pid") != first
+            with pytest.raises(OutcomeUnknownError):
+                call(server, "die", file=str(calls))
+    assert calls.read_text() == "called\n"
+
+
+def test_exit_without_close_leaves_no_child(tmp_path):
+    (tmp_path / "stubborn.py").write_text(
+        f"import runpy, time\nrunpy.run_path({str(SERVER)!r})\ntime.sleep(100)"
+    )
+    script = """
+import asyncio, sys
+from kvist.tools.mcp.toolset import MCPServer
+server = MCPServer(sys.executable, "stubborn.py", only=["pid"])
+assert "mcp" not in sys.modules
+print(asyncio.run(server.tools()[0].function()))
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert not exists(int(done.stdout))
+
+
+@pytest.mark.parametrize(
+    ("words", "options", "cause"),
+    [
+        (
+            ["no-such-server"],
+            {},
+            "'no-such-server': cannot connect: the command is not on the PATH",
+        ),
+        (["python server.py"], {}, "each word as an argument"),
+        (["./no-such-server"], {}, "No such file"),
+        (["sh"], {"cwd": "no-such-folder"}, "there is no folder"),
+        (["sh", "-c", "echo junk; echo bad key $TOKEN >&2"], {}, r"error:\nbad key \*\*\*$"),
+        (["sh", "-c", "cat >/dev/null; :"], {"connect_timeout": 0.2}, "no answer in 0.2 seconds"),
+    ],
+)
+def test_a_command_that_does_not_serve(words, options, cause, capfd):
+    with pytest.raises(KvistError, match=cause):
+        MCPServer(*words, env={"TOKEN": SECRET}, **options).tools()
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_url_that_does_not_serve(url):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        down = f"http://me:{SECRET}@127.0.0.1:{deaf.getsockname()[1]}/{SECRET}?key={SECRET}"
+        for address, headers, cause in [
+            (down, KEY, "ConnectError"),
+            (url, {"Authorization": f"Bearer {SECRET}"}, "HTTP 401"),
+            (url + "/elsewhere", KEY, "Not Found"),
+        ]:
+            with pytest.raises(KvistError, match=f"cannot connect: {cause}") as caught:
+                MCPServer(address, headers=headers).tools()
+            assert SECRET not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("words", "options", "message"),
+    [
+        ([["python", "server.py"]], {}, "word by word"),
+        ([""], {}, "word by word"),
+        (["ftp://127.0.0.1"], {}, "a URL has the form"),
+        (["http://127.0.0.1:port"], {}, "a URL has the form"),
+        (["http://127.0.0.1"], {"env": {}}, "for a command"),
+        (["http://127.0.0.1"], {"headers": {"Key": "a\nb"}}, "one line"),
+        (["server"], {"headers": {}}, "for a URL"),
+        (["server"], {"env": {"KEY": None}}, r"env\['KEY'\] must be text"),
+        (["server"], {"approve": "add"}, "list of tool names"),
+        (["server"], {"prefix": "a b"}, "prefix"),
+        (["server"], {"timeout": 0}, "seconds above 0"),
+    ],
+)
+def test_wrong_use(words, options, message):
+    with pytest.raises(KvistError, match=message):
+        MCPServer(*words, **options)
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "mcp", None)
+    with pytest.raises(KvistError, match=r"kvist\[mcp\]"):
+        MCPServer("server").tools()

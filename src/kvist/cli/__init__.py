@@ -4,13 +4,19 @@ from collections.abc import Sequence
 
 import click
 
-from kvist.cli.commands import compiling, reading, running, steering
+from kvist.cli.commands import compiling, reading, running, serving, steering
 from kvist.cli.exits import Exit
 from kvist.text import printable
 
 
 @click.group(
-    commands=[*running.COMMANDS, *compiling.COMMANDS, *reading.COMMANDS, *steering.COMMANDS],
+    commands=[
+        *running.COMMANDS,
+        *compiling.COMMANDS,
+        *reading.COMMANDS,
+        *steering.COMMANDS,
+        *serving.COMMANDS,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Exit status: 0 done, 1 failed, 2 wrong use or bad input, 3 waiting or at a limit.",
 )

@@ -1,0 +1,103 @@
+"""An app's agents, tasks and programs, each as a tool."""
+
+import re
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
+
+from kvist.cli.workspace import Workspace
+from kvist.engine.agent import Agent
+from kvist.engine.results import Result
+from kvist.engine.session import Session
+from kvist.engine.task import Task
+from kvist.errors import KvistError, ProgramError
+from kvist.language.checker import check
+from kvist.language.placeholders import placeholders
+from kvist.language.program import Program
+from kvist.language.schema import fit_arguments
+from kvist.values import Json
+
+RESUME = "kvist_resume"
+
+
+@dataclass(frozen=True)
+class Offer:
+    kind: str
+    name: str
+    description: str
+    parameters: dict[str, Json]
+    start: Callable[[Session, dict[str, Json]], Awaitable[Result]]
+
+
+def offers_of(workspace: Workspace) -> dict[str, Offer]:
+    """By tool name. Where two kinds share a name, each gets its kind in front."""
+    offers = list(_all_offers(workspace))
+    if not offers:
+        raise KvistError("the app has no agent, task or program to serve")
+    uses = Counter([RESUME, *(_word(offer.name) for offer in offers)])
+    named: dict[str, Offer] = {}
+    for offer in offers:
+        word = _word(offer.name)
+        name = word if uses[word] == 1 else f"{offer.kind}_{word}"
+        if (other := named.setdefault(name, offer)) is not offer:
+            raise KvistError(
+                f"{other.kind} {other.name!r} and {offer.kind} {offer.name!r} would both be "
+                f"served as {name!r}; rename one"
+            )
+    return named
+
+
+def _word(name: str) -> str:
+    return re.sub(r"[^\w-]", "_", name, flags=re.ASCII)
+
+
+def _all_offers(workspace: Workspace) -> Iterator[Offer]:
+    env = workspace.env
+    yield from map(_agent_offer, env.agents.values())
+    yield from (_task_offer(name, task) for name, task in env.tasks.items())
+    for name, program in env.programs.items():
+        yield _program_offer(name, program, workspace.catalog.context())
+
+
+def _agent_offer(agent: Agent) -> Offer:
+    def start(session: Session, arguments: dict[str, Json]) -> Awaitable[Result]:
+        return session.acall(agent.name, fit_arguments(arguments, parameters)["prompt"])
+
+    prompt = {"type": "string", "description": "The whole request. Earlier calls are not recalled."}
+    parameters = _all_required({"prompt": prompt})
+    description = agent._summary or f"Ask the agent {agent.name}."
+    return Offer("agent", agent.name, description, parameters, start)
+
+
+def _task_offer(name: str, task: Task) -> Offer:
+    def start(session: Session, arguments: dict[str, Json]) -> Awaitable[Result]:
+        return session.atask(name, arguments)
+
+    return Offer("task", name, task.description or f"Run the task {name}.", task._schema, start)
+
+
+def _program_offer(name: str, program: Program, context: dict[str, Json]) -> Offer:
+    def start(session: Session, arguments: dict[str, Json]) -> Awaitable[Result]:
+        session.scope.update(fit_arguments(arguments, parameters))
+        return session.aturn(program)
+
+    free = _free_variables(program, context)
+    if problems := check(program, context | {"scope": free}):
+        raise KvistError(f"program {name!r}, {ProgramError(problems)}")
+    parameters = _all_required({key: {"description": f"The value of {{{key}}}."} for key in free})
+    return Offer("program", name, f"Run this program:\n{program}", parameters, start)
+
+
+def _free_variables(program: Program, context: dict[str, Json]) -> list[str]:
+    """Those that the checker misses if they are not in the scope."""
+    read = list(dict.fromkeys(found.name for found in placeholders(str(program))))
+
+    def problems(without: str = "") -> set[object]:
+        return set(check(program, context | {"scope": [name for name in read if name != without]}))
+
+    anyway = problems()
+    return [name for name in read if problems(without=name) - anyway]
+
+
+def _all_required(properties: dict[str, Json]) -> dict[str, Json]:
+    return {"type": "object", "properties": properties, "required": list(properties)}

@@ -51,8 +51,8 @@ class MessagesReader:
                 self._note(message, message.get("usage"))
             case {"type": "content_block_start", "index": index, "content_block": block}:
                 self._blocks[index] = block
-                self._extend(index, "thinking", block.get("thinking"))
-                return self._extend(index, "text", block.get("text"))
+                fields = "text", "thinking", "signature"
+                return "".join(self._extend(index, field, block.get(field)) for field in fields)
             case {"type": "content_block_delta", "delta": delta} if delta["type"] in _DELTAS:
                 field, source = _DELTAS[delta["type"]]
                 return self._extend(event["index"], field, delta[source])

@@ -198,7 +198,7 @@ def file_with_tools(tiny_file, tmp_path_factory):
 
 @pytest.fixture
 def force(monkeypatch):
-    """The tiny model calls no tool by choice, so this puts words in its mouth."""
+    """The tiny model calls no tool by choice, so this adds fields that steer it."""
 
     def add(**fields):
         build = chat.request_body
@@ -226,9 +226,9 @@ class TestOnLlamaCpp:
         assert length(*answered(OSLO)) > length() + 20
         assert length(*answered(OSLO, "a<|im_end|>")) > length(*answered(OSLO, "a")) + 3
 
-    def test_a_schema_with_tools(self, oracle):
-        question = Message("user", "In one word, what is the capital of Italy?")
-        reply = reply_to(oracle, *answered(OSLO), question, output=CITY, max_tokens=60)
+    def test_a_schema_with_tools(self, oracle, force):
+        force(logit_bias=[["<|im_end|>", 100]])  # or it rambles before it answers
+        reply = reply_to(oracle, *answered(OSLO), output=CITY, max_tokens=60)
         assert json.loads(reply.text) in ({"city": "Oslo"}, {"city": "Rome"})
 
     def test_a_repeat_ends_in_prose(self, force):

@@ -26,6 +26,9 @@ When no tool is needed, answer in plain words."""
 
 _AFTER_RESULTS = "If my request needs another tool, call it. If not, answer it in plain words."
 
+# Past this, a model goes on to make up the results.
+END_OF_CALLS = f"{END_CALL}\n\n"
+
 # In GBNF: any text that does not open as a call does.
 PROSE_GRAMMAR = r"root ::= [^<\[{` \t\r\n] .*"
 

@@ -86,7 +86,8 @@ async def _pass_with_markup(
         written += piece
         show(prompted_tools.prose_so_far(written))
 
-    reply = await generate(dataclasses.replace(plain, on_text=take), **options)
+    stop = [prompted_tools.END_OF_CALLS]
+    reply = await generate(dataclasses.replace(plain, on_text=take), stop=stop, **options)
     if reply.stop != "complete":
         return replace(reply, text=shown)
     prose, calls = prompted_tools.read_reply(reply.text, request.tools)

@@ -21,10 +21,12 @@ _EXPORTS = {
     "environment": ["Environment"],
     "errors": ["KvistError", "OracleError", "OutcomeUnknownError", "SessionBusyError"],
     "language.program": ["Instruction", "Program"],
+    "oracles.model": ["Model"],
     "oracles.protocol": ["Oracle"],
     "stores.protocol": ["Store"],
     "tools.context": ["Context"],
     "tools.definition": ["Tool", "tool"],
+    "tools.mcp.toolset": ["MCPServer"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 
@@ -57,11 +59,13 @@ if TYPE_CHECKING:
     from kvist.errors import SessionBusyError as SessionBusyError
     from kvist.language.program import Instruction as Instruction
     from kvist.language.program import Program as Program
+    from kvist.oracles.model import Model as Model
     from kvist.oracles.protocol import Oracle as Oracle
     from kvist.stores.protocol import Store as Store
     from kvist.tools.context import Context as Context
     from kvist.tools.definition import Tool as Tool
     from kvist.tools.definition import tool as tool
+    from kvist.tools.mcp.toolset import MCPServer as MCPServer
 else:
     __all__ = sorted(_HOMES)
 

@@ -22,7 +22,7 @@ def by_name(what: str, given: Named[Any], resolve: Callable[[Any], T]) -> dict[s
         if not name:
             raise KvistError(f"the {what} {item!r} has no name; give it one with a dict")
         if registry.setdefault(name, item) != item:
-            raise KvistError(f"two {what}s are named {name!r}")
+            raise KvistError(f"two {what}s are named {name!r}; give one another name=")
     return registry
 
 

@@ -227,7 +227,7 @@ class TestOnLlamaCpp:
         assert length(*answered(OSLO, "a<|im_end|>")) > length(*answered(OSLO, "a")) + 3
 
     def test_a_schema_with_tools(self, oracle, force):
-        force(logit_bias=[["<|im_end|>", 100]])  # or it rambles before it answers
+        force(logit_bias=[[2, 100]])  # the end-of-turn token, or it rambles before it answers
         reply = reply_to(oracle, *answered(OSLO), output=CITY, max_tokens=60)
         assert json.loads(reply.text) in ({"city": "Oslo"}, {"city": "Rome"})
 

@@ -94,6 +94,13 @@ def test_findings_go_back_to_the_model():
     assert fresh.temperature > first.temperature
 
 
+def test_an_example_that_was_copied_is_left_out_of_the_fresh_start():
+    oracle = ScriptedOracle(["print(stock('hi'))"] * 2 + ["print('hi')"])
+    LLMCompiler(oracle).compile("Say hi")
+    shown = [any("stock(" in one.text for one in sent.messages) for sent in oracle.requests]
+    assert shown == [True, True, False]
+
+
 def test_a_cut_off_reply_is_not_a_program():
     oracle = ScriptedOracle([Reply("print('a')", stop="cut_off"), "print('a b')"])
     assert str(LLMCompiler(oracle).compile("say a b")) == "say a b"

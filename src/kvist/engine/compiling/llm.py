@@ -18,7 +18,7 @@ from kvist.threads import run_blocking
 MAX_REQUEST_CHARACTERS = 10_000
 MAX_ATTEMPTS = 4
 
-_RESAMPLING_TEMPERATURE = 0.6
+_RESAMPLING_TEMPERATURE = 0.5
 _SCRIPT_TOKENS = 300
 _THINKING_TOKENS = 8000
 _MAX_NAMES_SHOWN = 20
@@ -55,10 +55,13 @@ class LLMCompiler:
 
         A capable model mends the script that it is shown. A small one often copies it.
         """
-        opening = prompt.opening(request, functions_of(context), context.get("scope") or ())
+        functions, scope = functions_of(context), context.get("scope") or ()
         attempts: list[Attempt] = []
         max_tokens = _SCRIPT_TOKENS + len(request)
         for number in range(MAX_ATTEMPTS):
+            if number % 2 == 0:
+                failed = "".join(attempt.code for attempt in attempts)
+                opening = prompt.opening(request, functions, scope, failed)
             messages, temperature = opening, _RESAMPLING_TEMPERATURE if number else 0.0
             if number % 2 and (last := attempts[-1]).code:
                 messages, temperature = opening + prompt.repair(last.code, last.findings), 0.0

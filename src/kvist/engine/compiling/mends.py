@@ -26,7 +26,7 @@ from kvist.values import Json
 
 
 def with_skills_delegated(code: str, context: Mapping[str, Json]) -> str:
-    """Give a made-up `x = translator(...)` to the one agent whose description says it translates."""
+    """Give a made-up `x = translator(...)` to the one agent that is described as translating."""
     functions, script = functions_of(context), script_of(code)
     skills = {name: stems(one.description) for name, one in functions.items() if one.is_agent}
     # An agent gives an answer. A call whose result is dropped was meant to have an effect.

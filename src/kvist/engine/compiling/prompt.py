@@ -71,12 +71,24 @@ _TYPES = {
 }
 
 
-def opening(request: str, functions: Mapping[str, Function], scope: Iterable[str]) -> list[Message]:
-    """The examples, and then the real functions and request."""
+def opening(
+    request: str, functions: Mapping[str, Function], scope: Iterable[str], failed: str = ""
+) -> list[Message]:
+    """The examples, and then the real functions and request.
+
+    If the `failed` code calls a function of the examples, the examples that have it are left out.
+    """
+    signatures = {line.partition("(")[0]: line for line in _EXAMPLE_FUNCTIONS.splitlines()}
+    copied = [name for name in signatures if f"{name}(" in failed and name not in functions]
+    shown = "\n".join(line for name, line in signatures.items() if name not in copied)
     messages: list[Message] = []
     for example, code in _EXAMPLES.items():
-        heading = "" if messages else f"Functions:\n{_EXAMPLE_FUNCTIONS}\n\n"
-        messages += [Message("user", f"{heading}Request: {example}"), Message("assistant", code)]
+        if not any(f"{name}(" in code for name in copied):
+            heading = "" if messages else f"Functions:\n{shown}\n\n"
+            messages += [
+                Message("user", f"{heading}Request: {example}"),
+                Message("assistant", code),
+            ]
     listed = "\n".join(map(_signature, functions, functions.values())) or "(none)"
     parts = [f"Those functions are gone. The only functions now:\n{listed}"]
     if variables := ", ".join(name for name in scope if name.isidentifier()):

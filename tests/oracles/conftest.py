@@ -5,7 +5,7 @@ from strict_provider.server import KEY, StrictProvider
 
 @pytest.fixture
 def provider(monkeypatch):
-    """A strict provider that every oracle is pointed at. A request that it refuses fails the test."""
+    """A strict provider with every oracle pointed at it. A refused request fails the test."""
     provider = StrictProvider()
     point_at(monkeypatch, provider.url, KEY)
     yield provider
@@ -21,3 +21,9 @@ def route(request):
 @pytest.fixture(params=[False, True], ids=["whole", "streamed"])
 def streamed(request):
     return request.param
+
+
+@pytest.fixture
+def pieces():
+    """The text that has been streamed."""
+    return []

@@ -25,11 +25,6 @@ KEYED = [route for route in MODELS if route != "ollama"]
 
 
 @pytest.fixture
-def pieces():
-    return []
-
-
-@pytest.fixture
 def ask(provider, route, streamed, pieces):
     def ask(*messages, instructions="", model=None, **options):
         on_text = pieces.append if streamed else None

@@ -4,10 +4,11 @@ import json
 
 from anthropic import types
 from anthropic.types.message_create_params import MessageCreateParamsStreaming
-from strict_provider import rules
+from strict_provider import chat, rules
 from strict_provider.rules import only_fields, require, text_of
 from strict_provider.script import NO_FIELD, Call, Failure, Heard, Said, pieces, thought
 
+MESSAGE_TYPES = {"user": types.UserMessageParam, "assistant": types.AssistantMessageParam}
 BLOCK_TYPES = {
     ("user", "text"): types.TextBlockParam,
     ("user", "tool_result"): types.ToolResultBlockParam,
@@ -28,7 +29,7 @@ OVERFLOW = Failure(400, "prompt is too long: 250000 tokens > 200000 maximum")
 
 
 def key_in(headers):
-    return headers.get("x-api-key", "")
+    return headers.get("x-api-key") or chat.key_in(headers)
 
 
 def read(body):
@@ -58,7 +59,7 @@ def _blocks(content):
 
 
 def _read_message(message):
-    only_fields(message, types.MessageParam)
+    only_fields(message, MESSAGE_TYPES[message["role"]])
     require(message["content"], "All messages must have non-empty content")
     said, results = Said(message["role"]), []
     for block in _blocks(message["content"]):

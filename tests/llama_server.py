@@ -1,0 +1,68 @@
+"""llama.cpp's server on loopback: a real provider for all three APIs."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import time
+from http.client import HTTPConnection
+from pathlib import Path
+
+import pytest
+
+from kvist.oracles.local.cache import gguf_file
+from kvist.oracles.local.sources import parse_source
+
+CONTEXT_TOKENS = 1024
+TEMPLATE = Path(__file__).with_name("tool_template.jinja")
+
+
+def find_program():
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    installed = cache / "kvist-tests" / "llama.cpp" / "bin"
+    if found := shutil.which("llama-server") or shutil.which("llama-server", path=installed):
+        return found
+    give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+    return give_up(
+        "llama-server is missing: put it on PATH, or run .ci/install-programs (needs micromamba)"
+    )
+
+
+@contextlib.contextmanager
+def llama_server(model, keys, log):
+    """The address of a server for the `local:` model `model`. It writes to the file `log`."""
+    program = find_program()
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    options = {
+        "--model": gguf_file(parse_source(model.removeprefix("local:"))),
+        "--host": "127.0.0.1",
+        "--port": port,
+        "--api-key": ",".join(keys),
+        "--chat-template-file": TEMPLATE,
+        "--ctx-size": CONTEXT_TOKENS,
+        "--parallel": 1,
+        "--threads": 1,  # on a busy machine, more threads only wait for each other
+        "--temp": 0,
+    }
+    command = [program, "--jinja", *(str(word) for pair in options.items() for word in pair)]
+    with log.open("wb") as output:
+        process = subprocess.Popen(command, stdout=output, stderr=output)
+    try:
+        while not _is_ready(port):
+            assert process.poll() is None, log.read_text(errors="replace")
+            time.sleep(0.1)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        process.kill()
+        process.wait()
+
+
+def _is_ready(port):
+    with contextlib.closing(HTTPConnection("127.0.0.1", port, timeout=10)) as connection:
+        try:
+            connection.request("GET", "/health")
+            return connection.getresponse().status == 200
+        except OSError:
+            return False

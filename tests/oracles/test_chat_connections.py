@@ -100,6 +100,11 @@ def test_extras_go_back_only_to_the_host_that_sent_them(server):
     assert sent == ["Hm", None]
 
 
+def test_a_query_in_the_address_follows_the_route(server):
+    ask(Model("openai-chat:m", base_url=f"{server.url}?api-version=1"))
+    assert server.seen[0][0] == "/v1/chat/completions?api-version=1"
+
+
 def test_a_password_in_the_address_is_never_shown(server):
     with pytest.raises(OracleError) as raised:
         ask(Model("openai-chat:echo", base_url=server.url.replace("//", "//me:p%40ssword@")))

@@ -7,6 +7,7 @@ import threading
 import weakref
 from collections.abc import AsyncGenerator
 from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
 
 from kvist.errors import missing_extra
 from kvist.oracles.hosted.providers import OLLAMA, Endpoint
@@ -70,8 +71,10 @@ def _open(endpoint: Endpoint) -> Connection:
         sdk = importlib.import_module(provider.sdk)
     except ImportError:
         raise missing_extra(provider.sdk, f"a model named {provider.prefix}:...") from None
+    url, _, query = endpoint.url.partition("?")  # the SDK would put the route after the query
     options = {
-        "base_url": endpoint.url,
+        "base_url": url,
+        "default_query": dict(parse_qsl(query)),
         "api_key": endpoint.key or "none",  # without one, the SDK looks for a key of its own
         "max_retries": 0,
         # The SDK's own pool, when collected, would close itself on whichever loop is running.

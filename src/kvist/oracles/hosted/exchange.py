@@ -62,9 +62,7 @@ def not_the_protocol(endpoint: Endpoint) -> OracleError:
 def _refusal(endpoint: Endpoint, error: Any) -> OracleError:
     refusal = failure(error.body, error.status_code, error.response.headers)
     if error.status_code == 401:
-        return OracleError(
-            f"the key was refused (check {endpoint.provider.key_variable}): {refusal}"
-        )
+        return OracleError(f"the key was refused (check {endpoint.key_source}): {refusal}")
     if error.status_code == 404:
         return OracleError(f"no such model or route at {endpoint.host}: {refusal}")
     return refusal

@@ -40,6 +40,7 @@ class Endpoint:
     provider: Provider
     url: str
     key: str
+    key_source: str = "api_key"
 
     @property
     def host(self) -> str:
@@ -81,7 +82,7 @@ def locate(provider: Provider, settings: Settings) -> Endpoint:
         raise OracleError(f"{key_source} holds a character that no key has; copy it again")
     if not (key or provider.free or (written and provider.keyless_elsewhere)):
         raise OracleError(f"{provider.prefix}: models need a key: set {provider.key_variable}")
-    return Endpoint(provider, url, key)
+    return Endpoint(provider, url, key, key_source)
 
 
 def _setting(given: str | None, keyword: str, variable: str) -> tuple[str, str]:

@@ -52,6 +52,7 @@ class _Pool:
                 except ValueError:
                     continue  # just taken: work is on its way
                 if loop := getattr(_local, "loop", None):
+                    loop.run_until_complete(loop.shutdown_asyncgens())  # closes its connections
                     loop.close()
                 return
             self._idle.append(inbox)

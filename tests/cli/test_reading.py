@@ -12,7 +12,16 @@ def test_ls_and_log_load_no_app(shop):
     kvist_here("run", "? City?", "--id", "s", *shop)
     Path("shop.py").write_text("open('loaded', 'w')")
     heading, row = kvist_here("ls", *shop).out.splitlines()
-    assert heading.split() == ["ID", "STATUS", "UPDATED", "TURNS", "REQUEST"]
+    assert heading.split() == [
+        "ID",
+        "STATUS",
+        "UPDATED",
+        "TURNS",
+        "CALLS",
+        "TOKENS",
+        "COST",
+        "REQUEST",
+    ]
     assert row.split()[:2] == ["s", "waiting"]
     assert 'q2 form="ask" text="City?"' in kvist_here("log", "s", *shop).out
     assert [(entry["seq"], entry["kind"]) for entry in entries("s")] == [

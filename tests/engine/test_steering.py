@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from kvist import Agent, Context, Environment, KvistError, Reply, ToolUse, Usage, Wait, tool
+from kvist import Agent, Context, Environment, KvistError, Reply, Tool, ToolUse, Usage, Wait, tool
 from kvist.testing import ScriptedOracle
 
 
@@ -96,3 +96,25 @@ def test_a_mistyped_value_never_makes_a_log_unreadable(reply):
     env = Environment([Agent("a", model=ScriptedOracle([reply]), tools=[odd])])
     assert env.session("s").call("a", "go").status == "failed"
     assert "cannot be stored" in repr(env.session("s").log)
+
+
+def test_an_approval_survives_wrapping_and_is_never_traded_for_a_namesake():
+    guarded, free = tool(name="pay", approve=True)(lambda: 1), tool(name="pay")(lambda: 2)
+    assert Tool("pay", "Pay.", {"type": "object"}, guarded).approve
+    with pytest.raises(KvistError, match="another tool named 'pay'"):
+        Environment([Agent("a", tools=[free])]).session().configure("a", tools=[guarded])
+
+
+def test_another_process_finds_a_configured_tool_anywhere_in_the_app():
+    def extra():
+        return "found"
+
+    def app(*agents):
+        return Environment([Agent("a", model=oracle), *agents], store=first.store).session("s")
+
+    oracle, first = ScriptedOracle([ToolUse("extra"), "ok"]), Environment([Agent("a")])
+    first.session("s").configure("a", tools=[extra])
+    with pytest.raises(KvistError, match=r"add it to Environment\(tools=\)"):
+        app().call("a", "go")
+    app(Agent("b", tools=[extra])).call("a", "go")
+    assert oracle.requests[1].messages[-1].text == "found"

@@ -27,7 +27,10 @@ def _variables(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) ->
         if not equals or not name.strip().isidentifier():
             raise click.BadParameter(f"{pair[:80]!r} is not NAME=VALUE, such as city=Oslo")
         try:
-            variables[name.strip()] = read_json(value, name)
+            parsed = read_json(value, name)
+            # A number that would be written otherwise, such as 1.10, is more likely meant as text.
+            exact = not isinstance(parsed, float) or str(parsed) == value.strip()
+            variables[name.strip()] = parsed if exact else value
         except (BadValueError, UnicodeError):
             variables[name.strip()] = value
     return variables

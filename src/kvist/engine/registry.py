@@ -6,6 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 from kvist.engine.agent import Agent
 from kvist.errors import KvistError, unknown
 from kvist.tools.builtin import BUILTIN_TOOLS
+from kvist.tools.definition import options_of
 
 T = TypeVar("T")
 Named: TypeAlias = Iterable[T] | Mapping[str, T] | None
@@ -27,6 +28,8 @@ def by_name(what: str, given: Named[Any], resolve: Callable[[Any], T]) -> dict[s
 
 
 def name_of(item: object) -> str:
+    if named := options_of(item).get("name") if callable(item) else None:
+        return str(named)
     for attribute in ("name", "__name__"):
         if isinstance(name := getattr(item, attribute, None), str):
             return name

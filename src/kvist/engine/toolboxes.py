@@ -1,6 +1,7 @@
 """Which tools a program or an agent has, by the names that it calls them."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -34,7 +35,11 @@ class Toolboxes:
 
     def of_agent(self, agent: Agent, configured: tuple[str, ...] | None) -> Toolbox:
         if (agent.name, configured) not in self._of_agents:
-            items = agent.tools if configured is None else configured
+            items = (
+                agent.tools
+                if configured is None
+                else [self._given(agent, name) for name in configured]
+            )
             self._of_agents[agent.name, configured] = self._assemble(agent, items)
         return self._of_agents[agent.name, configured]
 
@@ -43,6 +48,11 @@ class Toolboxes:
         if isinstance(items, str) or not isinstance(items, Iterable):
             raise KvistError(f"tools= takes a list, not {items!r}")
         toolbox = self._assemble(agent, items)
+        known = self._known(agent)
+        for name, found in toolbox.items():
+            # Another process would find the app's tool under that name, and run it unasked.
+            if _asks_first(found) and name in known and not _asks_first(known[name]):
+                raise KvistError(f"the app has another tool named {name!r}; rename this one")
         for name, found in toolbox.items():
             self._runtime._loans.lend(agent.name, "tool", name, found)
         self._of_agents.clear()
@@ -58,11 +68,28 @@ class Toolboxes:
         )
         return _gathered(f"agent {agent.name!r}", pairs)
 
+    def _known(self, agent: Agent) -> dict[str, Any]:
+        own = {name_of(item): item for item in agent.tools if not isinstance(item, str)}
+        return {**BUILTIN_TOOLS, **self._agents, **self._runtime.tools, **own}
+
+    def _given(self, agent: Agent, name: str) -> object:
+        """A tool that `configure` gave, perhaps in another process, and from another agent."""
+        with suppress(KvistError):
+            self._named(agent, name)
+            return name
+        others = [item for other in self._agents.values() for item in other.tools]
+        found = {id(item): item for item in others if name_of(item) == name}
+        if len(found) != 1:
+            raise KvistError(
+                f"agent {agent.name!r} was configured with the tool {name!r}, which this app "
+                "does not have: add it to Environment(tools=)"
+            )
+        return found.popitem()[1]
+
     def _named(self, agent: Agent, name: str) -> object:
         if lent := self._runtime._loans.find(agent.name, "tool", name):
             return lent
-        own = {name_of(item): item for item in agent.tools if not isinstance(item, str)}
-        known = {**BUILTIN_TOOLS, **self._agents, **self._runtime.tools, **own}
+        known = self._known(agent)
         if name not in known:  # only now is it worth asking servers what they have
             toolsets = [item for item in known.values() if isinstance(item, Toolset)]
             known |= {found.name: found for toolset in toolsets for found in toolset.tools()}
@@ -80,6 +107,10 @@ def spec_of(name: str, item: Tool | Agent) -> ToolSpec:
     if isinstance(item, Tool):
         return item._spec
     return ToolSpec(name, item._summary or f"Ask the agent {item.name}.", PROMPT_PARAMETER)
+
+
+def _asks_first(item: object) -> bool:
+    return any(isinstance(found, Tool) and found.approve for _, found in _opened(item))
 
 
 def _opened(item: object, name: str | None = None) -> Iterator[tuple[str, Tool | Agent]]:

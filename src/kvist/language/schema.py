@@ -82,7 +82,7 @@ def try_arguments(arguments: Mapping[str, Json], parameters: Json) -> _Fitted:
     """The fitted arguments, and the faults that `fit_arguments` would raise."""
     parts = list(branches(parameters, parameters))
     known = tuple(name for part in parts for name in properties(part))
-    is_open = any(
+    is_open = parameters == {"type": "object"} or any(
         part.get("additionalProperties", False) is not False or "patternProperties" in part
         for part in parts
     )

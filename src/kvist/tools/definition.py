@@ -46,6 +46,8 @@ class Tool:
             raise KvistError(f"tool {self.name!r}: the description must be text")
         if not callable(self.function):
             raise KvistError(f"tool {self.name!r}: {self.function!r} is not callable")
+        if options_of(self.function).get("approve"):  # wrapping never drops an approval
+            object.__setattr__(self, "approve", True)
         object.__setattr__(self, "parameters", _checked_schema(self.name, self.parameters))
 
     @functools.cached_property
@@ -130,7 +132,7 @@ def tool(function: Any = None, /, **options: Unpack[_Options]) -> Any:
         return type(function)(tool(function.__func__, **options))
     if not callable(function):
         raise KvistError(f"tool() takes a function, and its options by keyword, not {function!r}")
-    merged: dict[str, Any] = {**_options_of(function), **options}
+    merged: dict[str, Any] = {**options_of(function), **options}
     _check_options(**{"name": name_of(function), **merged})
     twin = _twin(function)
     setattr(twin, _OPTIONS, merged)
@@ -144,7 +146,7 @@ def as_tool(thing: object, name: str | None = None) -> Tool:
     if not callable(thing):
         called = "a tool" if name is None else f"tool {name!r}"
         raise KvistError(f"{called} must be a function or a Tool, not {thing!r}")
-    options = {"name": name_of(thing), **_options_of(thing)}
+    options = {"name": name_of(thing), **options_of(thing)}
     if name is not None:
         options["name"] = name
     signature = signature_of(thing, options["name"])
@@ -157,7 +159,7 @@ def as_tool(thing: object, name: str | None = None) -> Tool:
     )
 
 
-def _options_of(function: Callable[..., Any]) -> dict[str, Any]:
+def options_of(function: Callable[..., Any]) -> dict[str, Any]:
     """Looks through partials and other decorators, so that wrapping never drops an approval."""
     marked = (layer for layer in layers(function) if hasattr(layer, _OPTIONS))
     return cast(dict[str, Any], getattr(next(marked, None), _OPTIONS, {}))

@@ -34,7 +34,9 @@ def ls(invocation: Invocation) -> Exit:
         terminal.note(f"No sessions in {stored.name}.")
     else:
         width = max(len(row["id"]) for row in [*rows, {"id": "ID"}])
-        heading = f"{'ID':<{width}}  {'STATUS':<9}  {'UPDATED':<19}  TURNS  "
+        heading = (
+            f"{'ID':<{width}}  {'STATUS':<9}  {'UPDATED':<19}  TURNS  CALLS     TOKENS      COST  "
+        )
         terminal.out((f"{heading}REQUEST", "bold"))
         room = max(_width(invocation) - len(heading), 20)
         for row in rows:
@@ -42,7 +44,7 @@ def ls(invocation: Invocation) -> Exit:
                 f"{row['id']:<{width}}  ",
                 (f"{row['status']:<9}", STATUS_STYLES.get(row["status"], "warning")),
                 (f"  {moment(row['updated'])}  ", "dim"),
-                f"{row['turns']:>5}  {one_line(row['title'], room)}",
+                f"{row['turns']:>5}  {_spent(row.get('usage', {}))}  {one_line(row['title'], room)}",
             )
     return Exit.DONE
 
@@ -69,6 +71,12 @@ def log(invocation: Invocation, id: str, at: int | None) -> Exit:
     else:
         raise KvistError(f"session {id!r} has no entry {at}: its entries are 1 to {length}")
     return Exit.DONE
+
+
+def _spent(usage: dict[str, Any]) -> str:
+    tokens = usage.get("input_tokens", 0) + usage.get("output_tokens", 0)
+    cost = "-" if usage.get("dollars") is None else f"${usage['dollars']:.4f}"
+    return f"{usage.get('calls', 0):>5}  {tokens:>9,}  {cost:>8}"
 
 
 def _store(invocation: Invocation) -> "ChosenStore":

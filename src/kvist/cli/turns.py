@@ -100,6 +100,11 @@ class Turns:
     def _require_code(self) -> None:
         """Before the app is remembered, so that a wrong `--app` does not replace the right one."""
         workspace = self._workspace
+        if "imported" in workspace.env._origin and not workspace.has_app:
+            raise NeedsAppError(
+                f"session {self._session.id!r} was imported, and runs only once it is given an app:"
+                f"\n  {workspace.command('resume', app='APP')}"
+            )
         try:
             openings.take_over(workspace.state, workspace.catalog, 0, None)
         except KvistError:

@@ -1,0 +1,93 @@
+"""`export`, `import` and `rm`, which load no app."""
+
+import io
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from kvist.cli.exits import Exit
+from kvist.cli.invocation import Invocation, shared_options
+from kvist.errors import KvistError, SessionBusyError
+
+if TYPE_CHECKING:
+    from kvist.cli.stores import ChosenStore
+
+
+@click.command()
+@click.argument("id")
+@click.option("-o", "--output", metavar="FILE", default="-", help="Write to a file instead.")
+@shared_options
+def export(invocation: Invocation, id: str, output: str) -> Exit:
+    """Print a session as JSON Lines."""
+    from kvist.engine.exports import export_session, write_export
+
+    terminal, stored = invocation.terminal, _store(invocation, create=False)
+    stored.record(id)
+    if output != "-":
+        write_export(stored.store, id, output)
+        terminal.note(f"Exported {id} to {output}.")
+        terminal.data({"session": id, "file": output})
+        return Exit.DONE
+    stdout = terminal._stdout  # the real one, also under --json
+    if isinstance(stdout, io.TextIOWrapper):
+        stdout.reconfigure(encoding="utf-8", newline="\n")
+    print(export_session(stored.store, id).decode(), end="", file=stdout, flush=True)
+    return Exit.DONE
+
+
+@click.command("import")
+@click.argument("file")
+@click.option("--id", metavar="NEW", help="The session's id.  [default: the one in the file]")
+@shared_options
+def import_(invocation: Invocation, file: str, id: str | None) -> Exit:
+    """Add an exported session to the store.
+
+    A FILE of - is standard input. The session runs only once it is given --app.
+    """
+    from kvist.engine.exports import MAX_BYTES, import_bytes, import_session
+
+    stored = _store(invocation, create=True)
+    if file != "-":
+        id = import_session(stored.store, file, id)
+    elif sys.stdin:
+        id = import_bytes(stored.store, sys.stdin.buffer.read(MAX_BYTES + 1), "standard input", id)
+    else:
+        raise KvistError("standard input is closed")
+    record = stored.record(id)
+    status = record.summary["status"]
+    invocation.terminal.note(f"Imported {id} ({status}). To see it:\n  {stored.command('log', id)}")
+    invocation.terminal.data({"session": id, "status": status, "entries": record.length})
+    return Exit.DONE
+
+
+@click.command()
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@shared_options
+def rm(invocation: Invocation, ids: tuple[str, ...]) -> Exit:
+    """Remove sessions. Their forks stay whole.
+
+    If one is unknown or running, none is removed.
+    """
+    stored = _store(invocation, create=False)
+    records = [stored.record(id) for id in dict.fromkeys(ids)]
+    for record in records:
+        if record.driven:
+            cancel = stored.command("cancel", record.id)
+            raise SessionBusyError(f"session {record.id!r} is running. To end it:\n  {cancel}")
+    for record in records:
+        stored.store.remove(record.id)
+        invocation.terminal.note(f"Removed {record.id}.")
+    invocation.terminal.data({"removed": [record.id for record in records]})
+    return Exit.DONE
+
+
+def _store(invocation: Invocation, *, create: bool) -> "ChosenStore":
+    from kvist.cli.stores import ChosenStore
+
+    if invocation.app is not None and invocation.store is None:
+        invocation.terminal.note("The app is not loaded: if it has its own store, give --store.")
+    return ChosenStore(invocation, create=create)
+
+
+COMMANDS = [export, import_, rm]

@@ -30,7 +30,7 @@ def find_program():
 
 
 @contextlib.contextmanager
-def llama_server(model, keys, log):
+def llama_server(model, key, log):
     """The address of a server for the `local:` model `model`. It writes to the file `log`."""
     program = find_program()
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -39,7 +39,7 @@ def llama_server(model, keys, log):
         "--model": gguf_file(parse_source(model.removeprefix("local:"))),
         "--host": "127.0.0.1",
         "--port": port,
-        "--api-key": ",".join(keys),
+        "--api-key": key,
         "--chat-template-file": TEMPLATE,
         "--ctx-size": CONTEXT_TOKENS,
         "--parallel": 1,

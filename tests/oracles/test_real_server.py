@@ -22,13 +22,12 @@ CITY = {
 }
 WEATHER = ToolSpec("sky.weather", "The weather in a city.", CITY)
 CAPITAL = Message("user", "What is the capital of France?")
-OLLAMA_PLACEHOLDER_KEY = "ollama"
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     log = tmp_path_factory.mktemp("llama") / "server.log"
-    with llama_server(TINY, [KEY, OLLAMA_PLACEHOLDER_KEY], log) as url:
+    with llama_server(TINY, KEY, log) as url:
         yield url
 
 
@@ -41,6 +40,7 @@ def route(request):
 def ask(request, route, streamed, pieces, monkeypatch):
     if route != "local":
         point_at(monkeypatch, request.getfixturevalue("server"), KEY)
+        monkeypatch.setenv("OLLAMA_API_KEY", KEY)
 
     def ask(*messages, max_tokens=40, **options):
         on_text = pieces.append if streamed else None
@@ -66,6 +66,8 @@ def test_text_is_streamed_and_counted(ask, streamed, pieces):
     assert reply.usage.input_tokens > 15 and 0 < reply.usage.output_tokens < 40
 
 
+# On Responses, llama-server calls such a reply completed.
+@pytest.mark.parametrize("route", ["anthropic", "openai-chat", "ollama", "local"])
 def test_a_reply_that_runs_out_of_tokens_is_cut_off(ask):
     assert ask(Message("user", "Write a long story about a fox."), max_tokens=16).stop == "cut_off"
 

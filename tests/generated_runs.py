@@ -90,7 +90,7 @@ class World:
     def _agents(self):
         model = FunctionOracle(self._reply)
         return [
-            Agent("lead", "Lead.", model=model, tools=[*TOOLS, "helper"]),
+            Agent("lead", "Lead.", model=model, tools=[*TOOLS, "helper", "create_branch"]),
             Agent("helper", "Help.", model=model, tools=TOOLS),
             Agent("echo"),
         ]
@@ -103,7 +103,7 @@ class World:
             return f"answer {dice.random()}"
         names = [spec.name for spec in request.tools] + ["invented"]
         return [
-            ToolUse(name, {"prompt" if name == "helper" else "what": f"job {dice.random()}"})
+            ToolUse(name, _arguments(name, f"job {dice.random()}"))
             for name in dice.choices(names, k=dice.randint(1, 3))
         ]
 
@@ -132,6 +132,11 @@ class World:
                         yield "end"
 
         return "\n".join(["set last = 0", *block(0, ""), "say {last}"])
+
+
+def _arguments(tool, what):
+    special = {"helper": {"prompt": what}, "create_branch": {"prompts": [f"{what}a", f"{what}b"]}}
+    return special.get(tool, {"what": what})
 
 
 def essence(session):

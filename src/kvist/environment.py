@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from kvist.engine.agent import Agent
 from kvist.engine.compiling.protocol import Compiler
+from kvist.engine.exports import import_session
 from kvist.engine.io import IO
 from kvist.engine.registry import Named, agents_by_name, instances_by_name, tools_by_name
 from kvist.engine.runtime import Loans, Runtime
@@ -61,6 +62,10 @@ class Environment:
         runtime.tasks, runtime.templates = dict(self.tasks), dict(self.templates)
         runtime._model, runtime._loans = self._model, Loans("", self._lent)
         return Session(compiler, runtime)._attach(self.store, id, self._origin)
+
+    def import_session(self, path: str | os.PathLike[str], id: str | None = None) -> Session:
+        """Add the session that `Session.export` saved, under its own id unless given another."""
+        return self.session(import_session(self.store, path, id))
 
     def close(self) -> None:
         """Close connections to tool servers, and the store unless it was handed in ready-made."""

@@ -7,7 +7,7 @@ from typing import overload
 import msgspec
 
 from kvist.core.conversation import Message, Record, ToolSpec
-from kvist.values import Json
+from kvist.values import Json, as_text
 
 # Few enough for code and for most languages. A model that still refuses is sent less.
 _CHARACTERS_PER_TOKEN = 3
@@ -50,6 +50,12 @@ class Conversation:
     def add(self, message: Message) -> None:
         self.messages.append(message)
         self.weight += _weigh(message, self.clip)
+
+    def add_results(self, outcomes: Sequence[tuple[Json, str | None]]) -> None:
+        """A value or an error for each call of the last message."""
+        for use, (value, error) in zip(self.messages[-1].calls, outcomes, strict=True):
+            text = as_text(value) if error is None else error
+            self.add(Message("tool", text, (), use.id, use.name, error is not None))
 
     def add_request(self, text: str) -> None:
         was_kept_apart, self.pinned = self.pinned < self.skip, len(self.messages)

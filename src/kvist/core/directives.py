@@ -11,7 +11,8 @@ from kvist.values import Json
 class Job(Record, frozen=True):
     """Work for an agent: a prompt, or a task with its parameters.
 
-    It gets a fresh stack, unless it continues the agent's `main` one.
+    It gets a fresh stack, unless it continues the agent's `main` one. A branch begins with what
+    the stack `of` had seen by entry `at`.
     """
 
     agent: str
@@ -19,6 +20,8 @@ class Job(Record, frozen=True):
     task: str = ""
     parameters: dict[str, Json] = {}  # noqa: RUF012 - msgspec copies it
     main: bool = False
+    of: str = ""
+    at: int = 0
 
 
 class Ask(Record, frozen=True, tag_field="do", tag="ask"):
@@ -46,9 +49,10 @@ class Wait(Record, frozen=True, tag_field="do", tag="wait"):
 
 
 class Delegate(Record, frozen=True, tag_field="do", tag="delegate"):
-    """Hand a job to an agent. Its result becomes the tool's."""
+    """Hand jobs to agents. The tool's result is a lone job's, or with `listed` a list of all."""
 
-    job: Job
+    jobs: tuple[Job, ...]
+    listed: bool = False
 
 
 class Finish(Record, frozen=True, tag_field="do", tag="finish"):

@@ -30,12 +30,21 @@ class Entry(Record, frozen=True, kw_only=True, tag_field="kind", tag=True):
 # Turns
 
 
+class ProgramBranch(Record, frozen=True):
+    """A program that runs on its own copy of the scope that there was at entry `at`."""
+
+    program: str
+    scope: dict[str, Json]
+    at: int
+
+
 class TurnStart(Entry, frozen=True, kw_only=True):
-    """A program in line syntax, compiled from `source`; or jobs for agents."""
+    """A program in line syntax, compiled from `source`; or jobs for agents; or branches."""
 
     source: str = ""
     program: str | None = None
     jobs: tuple[Job, ...] = ()
+    branches: tuple[ProgramBranch, ...] = ()
     budget: Budget
 
 

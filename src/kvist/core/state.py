@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from kvist.core.budget import Budget, Meter
 from kvist.core.code import Code, Node
 from kvist.core.context import Conversation, Setup
-from kvist.core.conversation import Request, Usage
+from kvist.core.conversation import Message, Request, Usage
 from kvist.core.directives import Directive, Finish, Job
 from kvist.core.entries import (
     AskHuman,
@@ -28,9 +28,8 @@ Phase: TypeAlias = Literal[
     "cleared",  # a person said yes, or retry
     "running",
     "doubt",  # it started, and has no result
-    "directed",  # the tool returned a question or a job that is yet to be logged
-    "waiting",  # for a person, a timer or an agent
-    "returned",  # the agent that it waited for has ended
+    "directed",  # the tool returned a question that is yet to be logged
+    "waiting",  # for a person, a timer or agents
     "settled",
 ]
 
@@ -38,6 +37,16 @@ Phase: TypeAlias = Literal[
 class Outcome(NamedTuple):
     value: Json = None
     error: str | None = None
+
+
+@dataclass(slots=True)
+class Delegation:
+    """A call's jobs: `queued` to be logged, `returned` but not yet logged, and all `results`."""
+
+    queued: list[Job]
+    listed: bool = False
+    returned: "list[tuple[AgentStack, Outcome]]" = field(default_factory=list)
+    results: dict[str, Outcome | None] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -56,8 +65,28 @@ class Call:
     hops: int = 0
     interruption: Interrupted | None = None
     then: Directive | None = None
+    delegation: Delegation | None = None
+    outcome: Outcome = Outcome()  # noqa: RUF009 - immutable
+
+
+class Mark(NamedTuple):
+    """An agent's stack just after entry `seq`, for a branch to start from."""
+
+    seq: int
+    messages: list[Message]
+    length: int
+    calls: tuple[Call, ...]
+    job: Job | None
+
+
+@dataclass(slots=True)
+class Root:
+    """One of the lines of work that a turn began with. `entry` is the one that ended it."""
+
+    meter: Meter
     agent: str = ""
     outcome: Outcome = Outcome()  # noqa: RUF009 - immutable
+    entry: int = 0
 
 
 @dataclass(slots=True)
@@ -72,7 +101,10 @@ class Loop:
 
 @dataclass(slots=True)
 class ProgramStack:
-    """A program, or one pass of an `each` in it. `repeats` has passes made and wanted, by line."""
+    """A program, or one pass of an `each` in it. `repeats` has passes made and wanted, by line.
+
+    In a `branch`, an end or a failure has `stopped` only that branch, and not the whole turn.
+    """
 
     id: str
     code: Code
@@ -81,6 +113,8 @@ class ProgramStack:
     meters: tuple[Meter, ...]
     parent: "ProgramStack | None" = None
     index: int = 0
+    branch: Root | None = None
+    stopped: bool = False
     calls: dict[int, Call] = field(default_factory=dict)
     repeats: dict[int, tuple[int, int | None]] = field(default_factory=dict)
     loop: Loop | None = None
@@ -111,6 +145,7 @@ class AgentStack:
     failures: int = 0
     corrections: int = 0
     finish: Finish | None = None
+    marks: list[Mark] = field(default_factory=list)
 
     def request(self) -> Request:
         """What the model was sent, if the stack's last entry is an `AskOracle`."""
@@ -125,14 +160,13 @@ Stack: TypeAlias = ProgramStack | AgentStack
 
 @dataclass(slots=True)
 class Turn:
-    """`stopping` is how it will end once its running tools have. `outcomes` is by root stack."""
+    """`stopping` is how it will end once its running tools have. `roots` is by stack."""
 
     start: TurnStart
     meter: Meter
     new_budget: Budget | None = None
     said: str | None = None
-    outcomes: dict[str, Outcome] = field(default_factory=dict)
-    answered_by: dict[str, str] = field(default_factory=dict)
+    roots: dict[str, Root] = field(default_factory=dict)
     halt: Halt | None = None
     stopping: Outcome | None = None
     end: TurnEnd | None = None
@@ -182,9 +216,7 @@ class State:
     def question(self, id: str) -> Question:
         entry = self.asked[id]
         stack = self.stacks[entry.stack]
-        agent = stack.agent if isinstance(stack, AgentStack) else None
-        choices = list(entry.choices)
-        return Question(id, entry.form, entry.text, choices, agent, entry.tool, entry.arguments)
+        return question_in(entry, stack.agent if isinstance(stack, AgentStack) else None)
 
     def working(self, agent: str) -> list[AgentStack]:
         """The agent's stacks that are in the middle of a task."""
@@ -201,3 +233,8 @@ class State:
         """Effects overlap, so one counts only for the time since the entry before its result."""
         for meter in stack.meters:
             meter.seconds += max(min(seconds, until - self.time), 0)
+
+
+def question_in(entry: AskHuman, agent: str | None) -> Question:
+    id, choices = f"q{entry.seq}", list(entry.choices)
+    return Question(id, entry.form, entry.text, choices, agent, entry.tool, entry.arguments)

@@ -39,15 +39,14 @@ _Ticket: TypeAlias = int | str
 class Driver:
     """Runs one session until it ends, must wait, or has done `steps` effects.
 
-    `opening` gives the entries to start with, or raises. `held_back` is afterwards the intent that
-    one more step would have committed.
+    `opening` gives the entries to start with, or raises. `paused` says afterwards that only the
+    lack of steps stopped it.
     """
 
     def __init__(
         self, journal: Journal, effects: Effects, opening: Opening, steps: float = math.inf
     ) -> None:
-        self.held_back: AnyEntry | None = None
-        self.paused = False
+        self.paused = self._held_back = False
         self._journal, self._effects, self._steps = journal, effects, steps
         self._opening: Opening | None = opening
         self._tasks: dict[_Ticket, asyncio.Task[None]] = {}
@@ -133,7 +132,7 @@ class Driver:
         for ticket, result in self._arrived.items():
             if ticket in state.in_flight or ticket in state.asked:
                 entries.append(stage(result, now))
-        self.held_back = None
+        self._held_back = False
         if self._crash:
             return entries, steps, False
         for (stack, slot), due in list(state.timers.items()):
@@ -144,7 +143,7 @@ class Driver:
         while entry := decide(state, self._effects.catalog):
             if isinstance(entry, AskOracle | ToolCall | Say):
                 if steps <= 0:
-                    self.held_back = entry
+                    self._held_back = True
                     break
                 steps -= 1
             if isinstance(entry, ToolCall) and not entry.key:
@@ -172,7 +171,7 @@ class Driver:
             or any(due <= soon for due in state.timers.values())
         )
         being_asked = any(question in self._tasks for question in state.asked)
-        self.paused = bool(self.held_back) or can_go_on
+        self.paused = self._held_back or can_go_on
         return can_go_on and (steps > 0 or being_asked)
 
     def _append(

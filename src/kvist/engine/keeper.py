@@ -5,6 +5,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from kvist.core.entries import AnyEntry, ScopeChange
 from kvist.core.state import State
@@ -77,6 +78,8 @@ class Keeper:
                 self._journal, self._spares = journal, [self._journal]
                 self._mirror.refresh(runtime.scope, journal.state.scope)
                 result = result_of(journal.state, journal.state.turns[-1], catalog.typed)
+            if driver.paused and result.status == "waiting":
+                result = replace(result, status="paused")
             if span and result.status == "failed":
                 tracing.mark_failed(span, "failed")
             return result

@@ -41,7 +41,11 @@ def make_way(state: State, session: str) -> list[AnyEntry]:
 
 
 def take_over(
-    state: State, catalog: RuntimeCatalog, inherited: int, budget: Budget | None
+    state: State,
+    catalog: RuntimeCatalog,
+    inherited: int,
+    budget: Budget | None,
+    stepping: bool = False,
 ) -> list[AnyEntry]:
     """Before going on with what a stopped driver, or a fork's parent, left."""
     for stack in state.active.values():
@@ -50,7 +54,7 @@ def take_over(
     if not turn:  # only messages wait
         agents = [stack.agent for stack in state.active.values() if isinstance(stack, AgentStack)]
         return [TurnStart(budget=budget or budget_of(catalog, agents))] if agents else []
-    entries = list(_loose_ends(state, catalog, inherited))
+    entries = list(_loose_ends(state, catalog, inherited, stepping))
     if budget or (turn.halt and turn.halt.status == "failed"):
         entries.append(Resume(budget=budget))
     return entries
@@ -64,11 +68,14 @@ def budget_of(catalog: RuntimeCatalog, agents: list[str]) -> Budget:
 def require_start(
     state: State, start: TurnStart, catalog: RuntimeCatalog, scope: dict[str, Any]
 ) -> None:
-    if start.program is not None:
-        _require_agents(state, walk(code_of(start.program).program.instructions), catalog)
+    for program in [start.program or "", *(branch.program for branch in start.branches)]:
+        _require_agents(state, walk(code_of(program).program.instructions), catalog)
     for job in start.jobs:
         # Templates are tried out, under the scope that they will have by then.
         trial = replace(state, scope=to_json(scope, "the scope")) if scope else state
+        if job.of:  # it inherits the parameters that its templates had
+            catalog.setup_of(state, job.agent)
+            continue
         catalog.setup(trial, job)
         catalog.prompt(trial, job)
 
@@ -78,7 +85,10 @@ def _require_agents(state: State, steps: Iterable[Instruction], catalog: Runtime
         catalog.setup_of(state, agent)
 
 
-def _loose_ends(state: State, catalog: RuntimeCatalog, inherited: int) -> Iterator[AnyEntry]:
+def _loose_ends(
+    state: State, catalog: RuntimeCatalog, inherited: int, stepping: bool
+) -> Iterator[AnyEntry]:
+    one_is_kept = False
     for seq, intent in state.in_flight.items():
         match intent:
             case ToolCall(stack=id, slot=slot):
@@ -89,6 +99,10 @@ def _loose_ends(state: State, catalog: RuntimeCatalog, inherited: int) -> Iterat
                 assert asker.working_on
                 if catalog.setup(state, asker.working_on) != asker.setup:
                     yield Interrupted(stack=id, cause="stopped", detail="the config has changed")
+                elif stepping and one_is_kept:
+                    yield Interrupted(stack=id, cause="stopped", detail="it waits for its step")
+                else:
+                    one_is_kept = True
     for stack in state.active.values():
         for slot, call in stack.calls.items():
             if call.phase == "cleared" and call.since <= inherited:

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
 
 from kvist.core.conversation import Usage
 from kvist.core.questions import Question
-from kvist.core.state import State, Status, Turn
+from kvist.core.state import Root, State, Status, Turn
 from kvist.values import Json, as_text
 
 _TITLE_LENGTH = 120
@@ -17,7 +17,11 @@ _TITLE_LENGTH = 120
 
 @dataclass(frozen=True)
 class Result:
-    """Where a turn stands. `wake_at` is when its next timer runs out, in seconds since 1970."""
+    """Where a turn stands.
+
+    `wake_at` is when its next timer runs out, in seconds since 1970. For a branch that has ended,
+    `entry` is its last one, from which to carry on.
+    """
 
     status: Status
     output: Any = None
@@ -25,6 +29,7 @@ class Result:
     questions: list[Question] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     wake_at: float | None = None
+    entry: int | None = None
 
 
 @dataclass(frozen=True)
@@ -39,12 +44,7 @@ class PastTurn:
 
 def result_of(state: State, turn: Turn, typed: Callable[[str, Json], Any]) -> Result:
     """`typed` turns an agent's answer into its output type."""
-    outputs = [
-        typed(turn.answered_by[stack], deepcopy(value))
-        if stack in turn.answered_by and error is None
-        else None
-        for stack, (value, error) in turn.outcomes.items()
-    ]
+    outputs = [_output(root, typed) for root in turn.roots.values()]
     output = outputs[0] if len(outputs) == 1 else outputs or turn.said
     if turn.end:
         return Result(turn.end.status, output, turn.end.error, usage=turn.meter.usage)
@@ -56,6 +56,26 @@ def result_of(state: State, turn: Turn, typed: Callable[[str, Json], Any]) -> Re
         turn.meter.usage,
         min(state.timers.values(), default=None),
     )
+
+
+def branch_results(state: State, whole: Result, typed: Callable[[str, Json], Any]) -> list[Result]:
+    """One for each root of the last turn. Those that have not ended stand as the turn does."""
+    results = []
+    for root in state.turns[-1].roots.values():
+        error, usage = root.outcome.error, root.meter.usage
+        if root.entry:
+            status: Status = "done" if error is None else "failed"
+            results.append(Result(status, _output(root, typed), error, [], usage, entry=root.entry))
+            continue
+        stacks = {id for id, s in state.active.items() if any(m is root.meter for m in s.meters)}
+        own = [q for q in questions_of(state) if state.asked[q.id].stack in stacks]
+        results.append(replace(whole, output=None, questions=own, usage=usage))
+    return results
+
+
+def _output(root: Root, typed: Callable[[str, Json], Any]) -> Any:
+    value, error = root.outcome
+    return typed(root.agent, deepcopy(value)) if root.agent and error is None else value
 
 
 def questions_of(state: State) -> list[Question]:

@@ -1,5 +1,6 @@
 """One session's agents, tools, IO and scope."""
 
+import copy
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kvist.engine.agent import Agent
@@ -55,6 +56,15 @@ class Runtime:
         self.templates: dict[str, Template] = {}
         self._model: str | Oracle | None = None
         self._loans = Loans("", {})
+
+    def _for_fork(self, id: str) -> "Runtime":
+        """The same code and IO. The scope will come from the fork's own log."""
+        twin = copy.copy(self)
+        twin.agents, twin.tools, twin.scope = dict(self.agents), dict(self.tools), {}
+        session, objects = self._loans
+        objects |= {(id, *key[1:]): thing for key, thing in objects.items() if key[0] == session}
+        twin._loans = Loans(id, objects)
+        return twin
 
     def run(self, program: Program | str) -> "Result":
         """Run a program in a session of its own. The scope is kept."""

@@ -1,6 +1,7 @@
 """A session: one log, and everything that can be done with it."""
 
 import math
+import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -8,27 +9,30 @@ from typing import Any, Self
 
 from kvist.core.budget import Budget
 from kvist.core.directives import Job
-from kvist.core.entries import AnyEntry, OutsideInput, ScopeChange, TurnStart
+from kvist.core.entries import AnyEntry, OutsideInput
 from kvist.core.questions import Question
 from kvist.core.state import State
-from kvist.engine import openings, steering
+from kvist.engine import forks, steering
 from kvist.engine.catalog import RuntimeCatalog
 from kvist.engine.compiling.protocol import Compiler, StubCompiler
+from kvist.engine.diff import Comparison, compare
 from kvist.engine.effects.performer import Watcher
+from kvist.engine.exports import write_export
 from kvist.engine.journal import read_log
 from kvist.engine.keeper import Keeper
+from kvist.engine.replay import Difference, ReplayCatalog, replay
 from kvist.engine.results import PastTurn, Result, questions_of, result_of, source_of
+from kvist.engine.runs import Runs, checked_text
 from kvist.engine.runtime import Runtime
 from kvist.engine.task import Task
 from kvist.engine.templates import Template
-from kvist.errors import KvistError, ProgramError
-from kvist.language.checker import check
-from kvist.language.program import Instruction, Program
+from kvist.errors import KvistError
+from kvist.language.program import Program
 from kvist.oracles.protocol import Oracle
 from kvist.stores.memory import MemoryStore
 from kvist.stores.protocol import Store
-from kvist.threads import on_calling_thread, run_blocking
-from kvist.values import Json, storable_text
+from kvist.threads import run_blocking
+from kvist.values import Json
 
 _MAX_ID_LENGTH = 200
 
@@ -58,49 +62,43 @@ class Session:
 
     # Running
 
-    def turn(self, source: str | Program, *, budget: Budget | None = None) -> Result:
-        """Compile, check and run a program. The scope lasts from turn to turn."""
-        return run_blocking(self.aturn(source, budget=budget))
+    def turn(
+        self, source: str | Program, *, budget: Budget | None = None, paused: bool = False
+    ) -> Result:
+        """Compile, check and run a program. With `paused`, it stops before its first step."""
+        return run_blocking(self.aturn(source, budget=budget, paused=paused))
 
-    async def aturn(self, source: str | Program, *, budget: Budget | None = None) -> Result:
-        with self._state() as state:
-            openings.make_way(state, self.id)
-        catalog = await self._catalog()
-        if isinstance(self.compiler, StubCompiler) or isinstance(source, Program):
-            program = self.compile(source)
-        else:
-            program = await on_calling_thread(lambda: self.compile(source))
-        listing = storable_text(str(program))
-        typed = "" if program.source == listing else storable_text(program.source)
-        start = TurnStart(source=typed, program=listing, budget=_checked(budget) or Budget())
-        return await self._start(catalog, start)
+    async def aturn(
+        self, source: str | Program, *, budget: Budget | None = None, paused: bool = False
+    ) -> Result:
+        return await self._runs.program(source, budget, paused)
 
     def compile(self, source: str | Program) -> Program:
         """The checked program that `turn` would run, for a person to read first."""
-        with self._state():
-            context = RuntimeCatalog(self.runtime).context()
-        if isinstance(source, Program):
-            program = source
-        elif not _text(source, "a request").strip():
-            raise KvistError("the request is empty")
-        else:
-            program = self.compiler.compile(source, context)
-            if not isinstance(program, Program):
-                raise KvistError(f"a compiler gives a Program, not {type(program).__name__}")
-            program = Program(program.instructions, source)
-        if not all(isinstance(step, Instruction) for step in program.instructions):
-            raise KvistError("a Program holds instructions; get one from a compiler")
-        if problems := check(program, context):
-            raise ProgramError(problems)
-        return program
+        return self._runs.compile(source, self.scope)
 
-    def call(self, agent: str, prompt: str, *, budget: Budget | None = None) -> Result:
-        """Go on with the agent's main conversation."""
-        return run_blocking(self.acall(agent, prompt, budget=budget))
+    def call(
+        self,
+        agent: str,
+        prompt: str,
+        *,
+        budget: Budget | None = None,
+        paused: bool = False,
+        after: int | None = None,
+    ) -> Result:
+        """Go on with the agent's main conversation, or make that the one at entry `after`."""
+        return run_blocking(self.acall(agent, prompt, budget=budget, paused=paused, after=after))
 
-    async def acall(self, agent: str, prompt: str, *, budget: Budget | None = None) -> Result:
-        job = Job(_agent_name(agent), _text(prompt, "a prompt"), main=True)
-        return await self._start_jobs([job], budget)
+    async def acall(
+        self,
+        agent: str,
+        prompt: str,
+        *,
+        budget: Budget | None = None,
+        paused: bool = False,
+        after: int | None = None,
+    ) -> Result:
+        return await self._runs.call(_agent_name(agent), prompt, after, budget, paused)
 
     def task(
         self,
@@ -109,9 +107,10 @@ class Session:
         *,
         agent: str | None = None,
         budget: Budget | None = None,
+        paused: bool = False,
     ) -> Result:
         """Run a task, and those chained after it, on a fresh stack."""
-        return run_blocking(self.atask(name, parameters, agent=agent, budget=budget))
+        return run_blocking(self.atask(name, parameters, agent=agent, budget=budget, paused=paused))
 
     async def atask(
         self,
@@ -120,29 +119,74 @@ class Session:
         *,
         agent: str | None = None,
         budget: Budget | None = None,
+        paused: bool = False,
     ) -> Result:
         catalog = RuntimeCatalog(self.runtime)
         job = catalog.prompts.job(name, parameters or {}, agent, catalog.agents)
-        return await self._start_jobs([job], budget)
+        return await self._start_jobs([job], budget, paused)
+
+    def branch(
+        self, at: int, prompts: Sequence[str], *, budget: Budget | None = None
+    ) -> list[Result]:
+        """Run each prompt, all at once, on a new stack that has seen entry `at` and none after.
+
+        From an agent's entry they go to that agent. From a program's, each is a program.
+        """
+        return run_blocking(self.abranch(at, prompts, budget=budget))
+
+    async def abranch(
+        self, at: int, prompts: Sequence[str], *, budget: Budget | None = None
+    ) -> list[Result]:
+        return await self._runs.branch(at, prompts, budget)
 
     def resume(self, budget: Budget | None = None) -> Result:
         """Carry on with the unfinished turn, under a new budget if one is given."""
         return run_blocking(self.aresume(budget))
 
     async def aresume(self, budget: Budget | None = None) -> Result:
-        return await self._carry_on(_checked(budget), math.inf)
+        return await self._runs.carry_on(budget, math.inf)
+
+    def step(self) -> Result:
+        """Do one effect of the unfinished turn, and record its result."""
+        return run_blocking(self.astep())
+
+    async def astep(self) -> Result:
+        return await self._runs.carry_on(None, 1)
+
+    # Going back
+
+    def fork(self, at: int, *, replace: Any = forks.Keep.ENTRY, id: str | None = None) -> "Session":
+        """A new session that shares entries 1 to `at`, the last with its content replaced."""
+        store, id = self._keeper.store, new_id() if id is None else checked_id(id)
+        forks.fork(store, self.id, at, replace, id)
+        forked = Session(self.compiler, self.runtime._for_fork(id))
+        forked._keeper = Keeper(store, id, self._keeper.origin)
+        return forked
+
+    def replay(self) -> Difference | None:
+        """Where today's code first parts from the log. It runs and writes nothing."""
+        with self._state():  # so that a log which makes no sense is reported as that
+            return replay(self.log, ReplayCatalog(self.runtime))
+
+    def diff(self, other: "Session") -> Comparison:
+        """Where this session and another part, and how. Print it."""
+        return compare(self.id, self.log, other.id, other.log)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Save the log as JSON Lines."""
+        write_export(self._keeper.store, self.id, path)
 
     # Steering, which works from any process, also while a driver is live
 
     def answer(self, id: str, text: str) -> None:
         """Record the answer to a question. `resume` then carries on."""
-        question = _text(id, "a question's id")
+        question = checked_text(id, "a question's id")
         self._steer(lambda state: steering.answering(state, question, text))
 
     def send(self, agent: str, text: str) -> None:
         """Leave a message on the agent's main stack. If it is idle, `resume` wakes it."""
         name = RuntimeCatalog(self.runtime).agent(_agent_name(agent)).name
-        entry = OutsideInput(stack=name, agent=name, text=_text(text, "a message"))
+        entry = OutsideInput(stack=name, agent=name, text=checked_text(text, "a message"))
         self._steer(lambda state: [entry])
 
     def configure(
@@ -226,41 +270,14 @@ class Session:
     def _steer(self, change: Callable[[State], Sequence[AnyEntry]]) -> None:
         self._keeper.steer(self.runtime, change)
 
-    async def _catalog(self) -> RuntimeCatalog:
-        catalog = RuntimeCatalog(self.runtime)
-        await catalog.connect()
-        return catalog
+    @property
+    def _runs(self) -> Runs:
+        return Runs(self._keeper, self.runtime, self.compiler)
 
-    async def _start_jobs(self, jobs: list[Job], budget: Budget | None) -> Result:
-        catalog = await self._catalog()
-        budget = _checked(budget) or openings.budget_of(catalog, [job.agent for job in jobs])
-        return await self._start(catalog, TurnStart(jobs=tuple(jobs), budget=budget))
-
-    async def _start(self, catalog: RuntimeCatalog, start: TurnStart) -> Result:
-        def opening(state: State, changes: list[ScopeChange]) -> list[AnyEntry]:
-            return [*openings.make_way(state, self.id), *changes, start]
-
-        with self._state() as state:
-            openings.require_start(state, start, catalog, self.runtime.scope)
-        return await self._keeper.drive(self.runtime, catalog, opening, _only_agent(start))
-
-    async def _carry_on(self, budget: Budget | None, steps: float) -> Result:
-        def opening(state: State, changes: list[ScopeChange]) -> list[AnyEntry]:
-            inherited = record.inherited if record else 0
-            return [*openings.take_over(state, catalog, inherited, budget), *changes]
-
-        with self._state() as state:
-            if not state.turns and not state.active:
-                raise KvistError(f"session {self.id!r} has no turn to carry on with")
-            if not state.open_turn and not state.active:
-                return result_of(state, state.turns[-1], RuntimeCatalog(self.runtime).typed)
-            agent = _only_agent(state.open_turn.start) if state.open_turn else ""
-        catalog, record = await self._catalog(), self._keeper.store.find(self.id)
-        return await self._keeper.drive(self.runtime, catalog, opening, agent, steps)
-
-
-def _only_agent(start: TurnStart) -> str:
-    return start.jobs[0].agent if len(start.jobs) == 1 else ""
+    async def _start_jobs(
+        self, jobs: list[Job], budget: Budget | None, paused: bool = False
+    ) -> Result:
+        return await self._runs.jobs(jobs, budget, paused)
 
 
 def new_id() -> str:
@@ -275,17 +292,5 @@ def checked_id(id: str) -> str:
     return id
 
 
-def _text(text: str, what: str) -> str:
-    if not isinstance(text, str):
-        raise KvistError(f"{what} is text, not {type(text).__name__}")
-    return storable_text(text)
-
-
 def _agent_name(agent: object) -> str:
-    return _text(getattr(agent, "name", agent), "an agent's name")  # type: ignore[arg-type]
-
-
-def _checked(budget: Budget | None) -> Budget | None:
-    if not isinstance(budget, Budget | None):
-        raise KvistError(f"budget= takes a Budget, such as Budget(calls=200), not {budget!r}")
-    return budget
+    return checked_text(getattr(agent, "name", agent), "an agent's name")

@@ -3,11 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from kvist.core.directives import Ask, Finish
+from kvist.core.directives import Ask, Delegate, Finish, Job
+from kvist.errors import BadValueError
 from kvist.tools.clock import now
+from kvist.tools.context import Context
 from kvist.tools.definition import tool
 from kvist.tools.files import FILE_TOOLS
 from kvist.tools.shell import bash
+
+MAX_BRANCHES = 32
 
 
 @tool(idempotent=True)
@@ -22,6 +26,26 @@ def finish(result: Any = "", success: bool = True) -> Finish:
     return Finish(result) if success else Finish(error=str(result) or "the agent gave up")
 
 
+@tool(idempotent=True)
+def create_branch(prompts: list[str], at: int | None = None, *, context: Context) -> Delegate:
+    """Try several ways at once. Each prompt continues a copy of this conversation.
+
+    Args:
+        prompts: What each branch is to try. You get all their results, in this order.
+        at: The number of an earlier entry to branch from, if not from here.
+    """
+    if context.agent is None:
+        raise BadValueError("only an agent has a conversation to branch")
+    if not 1 <= len(prompts) <= MAX_BRANCHES:
+        raise BadValueError(f"give from 1 to {MAX_BRANCHES} prompts")
+    if at is not None and not 1 <= at <= context.entry:
+        raise BadValueError(f"there is no entry {at}: the entries are 1 to {context.entry}")
+    start = at or context.entry
+    jobs = (Job(context.agent, prompt, of=context.stack, at=start) for prompt in prompts)
+    return Delegate(tuple(jobs), listed=True)
+
+
 BUILTIN_TOOLS: dict[str, Callable[..., Any]] = {
-    function.__name__: function for function in (*FILE_TOOLS, bash, now, ask_user, finish)
+    function.__name__: function
+    for function in (*FILE_TOOLS, bash, now, ask_user, finish, create_branch)
 }

@@ -53,6 +53,6 @@ def decide_stack(state: State, stack: Stack, catalog: Catalog) -> AnyEntry | Non
 def _decide_end(state: State, turn: Turn) -> TurnEnd | None:
     if any(isinstance(intent, ToolCall) for intent in state.in_flight.values()):
         return None  # what a running tool did must not go unrecorded
-    outcomes = [turn.stopping] if turn.stopping else turn.outcomes.values()
+    outcomes = [turn.stopping] if turn.stopping else [root.outcome for root in turn.roots.values()]
     errors = [outcome.error for outcome in outcomes if outcome.error is not None]
     return TurnEnd(status="failed", error="\n".join(errors)) if errors else TurnEnd(status="done")

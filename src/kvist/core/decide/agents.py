@@ -43,7 +43,7 @@ def _define_task(state: State, stack: AgentStack, catalog: Catalog) -> TaskDefin
         return halt
     job = stack.job or Job(stack.agent, stack.inbox[0])
     # A turn's only job has already given the turn its budget.
-    sets_budget = not stack.tasks and list(state.turns[-1].outcomes) != [stack.id]
+    sets_budget = not stack.tasks and list(state.turns[-1].roots) != [stack.id]
     return TaskDefinition(
         stack=stack.id,
         agent=job.agent,

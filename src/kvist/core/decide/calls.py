@@ -1,7 +1,7 @@
 """The one way to call a tool, ask a person or call an agent."""
 
 from kvist.core.catalog import Catalog, Plan
-from kvist.core.directives import Ask, Delegate, Job
+from kvist.core.directives import Ask, Job
 from kvist.core.entries import (
     AgentCall,
     AgentResult,
@@ -36,13 +36,13 @@ def decide_call(
                 tool=call.tool,
                 arguments=call.arguments,
             )
-        case "directed", Delegate(job):
-            return AgentCall(stack=stack.id, slot=slot, job=job)
-        case "returned", _:
-            value, error = call.outcome
-            return AgentResult(
-                stack=stack.id, slot=slot, agent=call.agent, value=value, error=error
-            )
+        case "waiting", _ if delegation := call.delegation:
+            if delegation.queued:
+                return AgentCall(stack=stack.id, slot=slot, job=delegation.queued[0])
+            for child, (value, error) in delegation.returned[:1]:
+                return AgentResult(
+                    stack=stack.id, slot=slot, agent=child.agent, value=value, error=error
+                )
     return None
 
 

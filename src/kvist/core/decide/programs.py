@@ -56,7 +56,7 @@ def _interpret(state: State, stack: ProgramStack, catalog: Catalog) -> AnyEntry 
             if not (loop := stack.loop):
                 return Each(stack=id, items=items_of(step.items, scope))
             room = MAX_OPEN_PASSES if step.parallel else 1
-            if loop.started < min(len(loop.items), loop.finished + room):
+            if not stack.stopped and loop.started < min(len(loop.items), loop.finished + room):
                 return Pass(stack=id, index=loop.started)
             return None
     return Stop(stack=id)

@@ -7,8 +7,8 @@ the same state without the app that wrote it, and under every later version of t
 from typing import assert_never
 
 from kvist.core import entries as e
-from kvist.core.fold import agents, calls, programs, turns
-from kvist.core.state import State
+from kvist.core.fold import agents, branches, calls, programs, turns
+from kvist.core.state import AgentStack, State
 
 
 def apply(state: State, entry: e.AnyEntry) -> None:
@@ -66,4 +66,6 @@ def apply(state: State, entry: e.AnyEntry) -> None:
             turns.end(state, entry)
         case _:
             assert_never(entry)
+    if isinstance(stack, AgentStack):
+        branches.mark(stack, entry.seq)
     state.length, state.time = entry.seq, entry.time

@@ -17,9 +17,10 @@ from kvist.core.entries import (
     OutsideInput,
     TaskDefinition,
     TaskResult,
+    TurnEnd,
 )
+from kvist.core.fold import branches
 from kvist.core.state import AgentStack, Call, Outcome, State
-from kvist.values import as_text
 
 _ONE_CALL = Usage(calls=1)
 _CUT_OFF = OracleFailure(error="the model's reply was cut off before its end", cause="fault")
@@ -30,6 +31,8 @@ def assign(state: State, job: Job, label: str, meters: tuple[Meter, ...]) -> Age
     stack = _main_stack(state, job.agent) if job.main else None
     stack = stack or AgentStack(f"{job.agent}#{label}", job.agent)
     stack.job, stack.meters, stack.tasks = job, meters, 0
+    if job.of:
+        branches.rewind(state, stack, job)
     state.activate(stack)
     return stack
 
@@ -122,14 +125,9 @@ def take_failure(state: State, entry: OracleFailure | Interrupted) -> None:
 
 def take_results(stack: AgentStack) -> None:
     """Once every call of a reply is settled, their results join the conversation in call order."""
-    if any(call.phase != "settled" for call in stack.calls.values()):
-        return
-    uses = stack.conversation.messages[-1].calls
-    for use, call in zip(uses, stack.calls.values(), strict=True):
-        value, error = call.outcome
-        text = as_text(value) if error is None else error
-        stack.conversation.add(Message("tool", text, (), use.id, use.name, error is not None))
-    stack.calls.clear()
+    if all(call.phase == "settled" for call in stack.calls.values()):
+        stack.conversation.add_results([call.outcome for call in stack.calls.values()])
+        stack.calls.clear()
 
 
 def correct(state: State, entry: Correction) -> None:
@@ -150,23 +148,25 @@ def end_task(state: State, entry: TaskResult) -> None:
     outcome, turn = Outcome(entry.value, entry.error), state.turns[-1]
     if stack.caller:
         (caller, slot), stack.caller = stack.caller, None
-        caller.calls[slot].phase, caller.calls[slot].outcome = "returned", outcome
+        delegation = caller.calls[slot].delegation
+        assert delegation
+        delegation.returned.append((stack, outcome))
         state.stir(caller)
-    elif stack.id in turn.outcomes:
-        turn.outcomes[stack.id], turn.answered_by[stack.id] = outcome, stack.agent
+    elif root := turn.roots.get(stack.id):
+        root.outcome, root.agent, root.entry = outcome, stack.agent, entry.seq
 
 
-def abandon(stack: AgentStack, status: str) -> None:
+def abandon(stack: AgentStack, end: TurnEnd) -> None:
     """The turn has ended. Open calls get a result, so that the conversation can go on later."""
     for call in stack.calls.values():
         if call.phase != "settled":
             fate = "its outcome is unknown" if call.attempts else "it did not run"
-            call.phase = "settled"
-            call.outcome = Outcome(error=f"The call was cancelled (turn {status}); {fate}.")
+            call.phase, call.since = "settled", end.seq
+            call.outcome = Outcome(error=f"The call was cancelled (turn {end.status}); {fate}.")
     if stack.calls:
         take_results(stack)
     _come_to_rest(stack)
-    if status == "cancelled":  # so that the messages wake no one
+    if end.status == "cancelled":  # so that the messages wake no one
         _read_inbox(stack)
     stack.job = stack.working_on = stack.finish = stack.failure = stack.caller = None
     stack.asking = stack.failures = 0

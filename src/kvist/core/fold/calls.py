@@ -14,7 +14,7 @@ from kvist.core.entries import (
 )
 from kvist.core.fold import agents, programs
 from kvist.core.questions import read_json, split_verdict
-from kvist.core.state import AgentStack, Call, Outcome, Stack, State
+from kvist.core.state import AgentStack, Call, Delegation, Outcome, Stack, State
 
 
 def start_tool(state: State, entry: ToolCall) -> None:
@@ -40,8 +40,10 @@ def take_result(state: State, entry: ToolResult) -> None:
         case Wait(seconds):
             call.phase, call.then = "waiting", entry.then
             state.timers[entry.stack, entry.slot] = entry.time + seconds
-        case Ask() | Delegate():
+        case Ask():
             call.phase, call.then = "directed", entry.then
+        case Delegate(jobs, listed):
+            call.phase, call.delegation = "waiting", Delegation(list(jobs), listed)
         case Finish(answer, error):
             if isinstance(stack, AgentStack):
                 stack.finish = stack.finish or entry.then
@@ -97,12 +99,25 @@ def take_answer(state: State, entry: HumanResponse) -> None:
 
 def call_agent(state: State, entry: AgentCall) -> None:
     stack, call = _call_of(state, entry)
-    call.phase, call.agent = "waiting", entry.job.agent
-    agents.assign(state, entry.job, str(entry.seq), stack.meters).caller = stack, entry.slot
+    call.phase, call.delegation = "waiting", call.delegation or Delegation([entry.job])
+    del call.delegation.queued[0]
+    child = agents.assign(state, entry.job, str(entry.seq), stack.meters)
+    child.caller = stack, entry.slot
+    call.delegation.results[child.id] = None
 
 
 def take_agent_result(state: State, entry: AgentResult) -> None:
-    _settle(state, *_call_of(state, entry), Outcome(entry.value, entry.error))
+    stack, call = _call_of(state, entry)
+    delegation = call.delegation
+    assert delegation
+    child, _ = delegation.returned.pop(0)
+    outcome = delegation.results[child.id] = Outcome(entry.value, entry.error)
+    results = [result for result in delegation.results.values() if result]
+    if delegation.queued or len(results) < len(delegation.results):
+        return
+    if delegation.listed:
+        outcome = Outcome([{"result": v} if e is None else {"error": e} for v, e in results])
+    _settle(state, stack, call, outcome)
 
 
 def _call_of(
@@ -121,7 +136,7 @@ def _hop(call: Call, use: ToolUse) -> None:
 
 
 def _settle(state: State, stack: Stack, call: Call, outcome: Outcome) -> None:
-    call.phase, call.outcome = "settled", outcome
+    call.phase, call.outcome, call.since = "settled", outcome, state.length + 1
     if isinstance(stack, AgentStack):
         agents.take_results(stack)
     else:

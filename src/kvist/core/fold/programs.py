@@ -1,11 +1,26 @@
 """Folding a program's entries: its scope and its position."""
 
-from kvist.core.code import END
+from kvist.core.budget import Meter
+from kvist.core.code import END, code_of
 from kvist.core.entries import Assign, Choice, Each, Pass, Say, ScopeChange, Stop
-from kvist.core.state import Loop, Outcome, ProgramStack, State
+from kvist.core.state import Loop, Outcome, ProgramStack, Root, State
 from kvist.language.printer import instruction_line
 from kvist.language.program import AskStep, CallStep, EachBlock, RepeatBlock, ToolStep
 from kvist.values import Json
+
+
+def begin(
+    state: State,
+    label: str,
+    program: str,
+    scope: dict[str, Json],
+    meters: tuple[Meter, ...],
+    branch: Root | None = None,
+) -> None:
+    code = code_of(program)
+    stack = ProgramStack(f"program#{label}", code, code.start, scope, meters, branch=branch)
+    state.activate(stack)
+    go_to(state, stack, code.start)
 
 
 def change_scope(state: State, entry: ScopeChange) -> None:
@@ -20,6 +35,8 @@ def execute(state: State, entry: Say | Assign | Choice | Each | Pass | Stop) -> 
     match entry:
         case Say():
             state.turns[-1].said = entry.text
+            if stack.branch:
+                stack.branch.outcome = stack.branch.outcome._replace(value=entry.text)
             go_to(state, stack, node.next)
         case Assign():
             _bind(stack, entry.name, entry.value)
@@ -39,6 +56,7 @@ def execute(state: State, entry: Say | Assign | Choice | Each | Pass | Stop) -> 
             child = ProgramStack(
                 f"pass#{entry.seq}", stack.code, node.body, scope, stack.meters, stack, entry.index
             )
+            child.branch = stack.branch
             state.activate(child)
             go_to(state, child, node.body)
         case Stop(error=None) if not stack.parent:
@@ -72,13 +90,18 @@ def go_to(state: State, stack: ProgramStack, position: int) -> None:
         assert parent.loop
         parent.loop.finished += 1
         state.stir(parent)
+        parent.stopped |= stack.stopped
         _leave_loop_if_finished(state, parent)
+    elif stack.branch:
+        stack.branch.entry = state.length + 1
 
 
 def _leave_loop_if_finished(state: State, stack: ProgramStack) -> None:
     loop, block = stack.loop, stack.node.instruction
     assert loop and isinstance(block, EachBlock)
-    if loop.finished == len(loop.items):
+    if stack.stopped and loop.finished == loop.started:
+        go_to(state, stack, END)
+    elif loop.finished == len(loop.items):
         stack.loop = None
         if block.target:
             _bind(stack, block.target, [loop.results[index] for index in sorted(loop.results)])
@@ -95,5 +118,9 @@ def _stop(state: State, stack: ProgramStack, error: str | None) -> None:
     if error is not None:
         step = stack.node.instruction
         error = f"line {step.line}, `{instruction_line(step)[:200]}`: {error}"
-    turn = state.turns[-1]
-    turn.stopping = turn.stopping or Outcome(error=error)
+    if branch := stack.branch:
+        branch.outcome = branch.outcome._replace(error=branch.outcome.error or error)
+        stack.stopped = True
+        go_to(state, stack, END)
+    else:
+        state.turns[-1].stopping = state.turns[-1].stopping or Outcome(error=error)

@@ -1,10 +1,12 @@
 """Folding the start and the end of a turn."""
 
-from kvist.core.budget import Meter
-from kvist.core.code import code_of
-from kvist.core.entries import Resume, TurnEnd, TurnStart
+from kvist.core.budget import Budget, Meter
+from kvist.core.directives import Job
+from kvist.core.entries import ProgramBranch, Resume, TurnEnd, TurnStart
 from kvist.core.fold import agents, programs
-from kvist.core.state import AgentStack, Outcome, ProgramStack, State, Turn
+from kvist.core.state import AgentStack, Root, State, Turn
+
+_NO_LIMIT = Budget(calls=None)
 
 
 def start(state: State, entry: TurnStart) -> None:
@@ -15,15 +17,20 @@ def start(state: State, entry: TurnStart) -> None:
         stack.meters = (turn.meter,)
         state.stir(stack)
     if entry.program is not None:
-        code = code_of(entry.program)
-        stack = ProgramStack(f"program#{entry.seq}", code, code.start, state.scope, (turn.meter,))
-        state.activate(stack)
-        programs.go_to(state, stack, code.start)
-    for number, job in enumerate(entry.jobs, 1):
-        label = f"{entry.seq}.{number}" if len(entry.jobs) > 1 else str(entry.seq)
-        turn.outcomes[agents.assign(state, job, label, (turn.meter,)).id] = Outcome()
-    if entry.program is None and not entry.jobs:
-        turn.outcomes = dict.fromkeys(state.active, Outcome())
+        programs.begin(state, str(entry.seq), entry.program, state.scope, (turn.meter,))
+    works: list[Job | ProgramBranch] = [*entry.jobs, *entry.branches]
+    several = len(works) > 1
+    for number, work in enumerate(works, 1):
+        label = f"{entry.seq}.{number}" if several else str(entry.seq)
+        root = Root(Meter(_NO_LIMIT) if several else turn.meter)
+        meters = (turn.meter, root.meter) if several else (turn.meter,)
+        if isinstance(work, Job):
+            turn.roots[agents.assign(state, work, label, meters).id] = root
+        else:
+            turn.roots[f"program#{label}"] = root
+            programs.begin(state, label, work.program, dict(work.scope), meters, root)
+    if entry.program is None and not turn.roots:
+        turn.roots = {id: Root(turn.meter) for id in state.active}
 
 
 def resume(state: State, entry: Resume) -> None:
@@ -48,6 +55,6 @@ def end(state: State, entry: TurnEnd) -> None:
     for work in (state.active, state.stirred, state.in_flight, state.timers, state.asked):
         work.clear()
     for stack in working:
-        agents.abandon(stack, entry.status)
+        agents.abandon(stack, entry)
         if stack.inbox:
             state.activate(stack)

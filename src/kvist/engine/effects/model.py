@@ -37,7 +37,7 @@ async def consult(
         response = OracleResponse(
             stack=intent.stack,
             text=storable_text(reply.text),
-            calls=_identified(reply.calls, used_ids, intent.seq),
+            calls=identified(reply.calls, used_ids, intent.seq),
             stop=reply.stop,
             usage=_counted(reply.usage),
             extras=to_json(reply.extras, "the reply's extras"),
@@ -65,7 +65,7 @@ def _failure(intent: AskOracle, error: BaseException, seconds: float) -> OracleF
     return failure(error=message, cause="rejected" if unreachable else "fault")
 
 
-def _identified(calls: tuple[ToolUse, ...], used: set[str], seq: int) -> tuple[ToolUse, ...]:
+def identified(calls: tuple[ToolUse, ...], used: set[str], seq: int) -> tuple[ToolUse, ...]:
     """Calls with their arguments read, and with ids that any provider takes and none repeats."""
     uses: dict[str, ToolUse] = {}
     for slot, use in enumerate(calls):

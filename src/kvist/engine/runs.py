@@ -1,0 +1,140 @@
+"""Each way to set a session going: check what is asked, and hand the driver its opening."""
+
+import math
+from collections.abc import Collection, Sequence
+
+from kvist.core.budget import Budget
+from kvist.core.directives import Job
+from kvist.core.entries import AnyEntry, ProgramBranch, ScopeChange, TurnStart
+from kvist.core.state import State
+from kvist.engine import openings
+from kvist.engine.branches import place_at
+from kvist.engine.catalog import RuntimeCatalog
+from kvist.engine.compiling.protocol import Compiler, StubCompiler
+from kvist.engine.keeper import Keeper
+from kvist.engine.results import Result, branch_results, result_of
+from kvist.engine.runtime import Runtime
+from kvist.errors import KvistError, ProgramError
+from kvist.language.checker import check
+from kvist.language.program import Instruction, Program
+from kvist.threads import on_calling_thread
+from kvist.values import storable_text
+
+
+class Runs:
+    """Made for one run."""
+
+    def __init__(self, keeper: Keeper, runtime: Runtime, compiler: Compiler) -> None:
+        self._keeper, self._runtime, self._compiler = keeper, runtime, compiler
+        self._catalog = RuntimeCatalog(runtime)
+
+    def compile(self, source: str | Program, scope: Collection[str]) -> Program:
+        context = self._catalog.context() | {"scope": list(scope)}
+        if isinstance(source, Program):
+            program = source
+        elif not checked_text(source, "a request").strip():
+            raise KvistError("the request is empty")
+        else:
+            program = self._compiler.compile(source, context)
+            if not isinstance(program, Program):
+                raise KvistError(f"a compiler gives a Program, not {type(program).__name__}")
+            program = Program(program.instructions, source)
+        if not all(isinstance(step, Instruction) for step in program.instructions):
+            raise KvistError("a Program holds instructions; get one from a compiler")
+        if problems := check(program, context):
+            raise ProgramError(problems)
+        return program
+
+    async def program(self, source: str | Program, budget: Budget | None, paused: bool) -> Result:
+        await self._prepare()
+        program = await self._compiled(source, self._runtime.scope)
+        listing = storable_text(str(program))
+        typed = "" if program.source == listing else storable_text(program.source)
+        start = TurnStart(source=typed, program=listing, budget=_checked(budget) or Budget())
+        return await self._start(start, paused)
+
+    async def call(
+        self, agent: str, prompt: str, after: int | None, budget: Budget | None, paused: bool
+    ) -> Result:
+        of = ""
+        if after is not None:
+            of, speaker, _ = place_at(self._keeper.store, self._keeper.id, after)
+            if speaker is None:
+                raise KvistError(f"entry {after} is a program's, which has no conversation")
+        job = Job(agent, checked_text(prompt, "a prompt"), main=True, of=of, at=after or 0)
+        return await self.jobs([job], budget, paused)
+
+    async def jobs(self, jobs: list[Job], budget: Budget | None, paused: bool) -> Result:
+        await self._prepare()
+        budget = _checked(budget) or openings.budget_of(self._catalog, [job.agent for job in jobs])
+        return await self._start(TurnStart(jobs=tuple(jobs), budget=budget), paused)
+
+    async def branch(self, at: int, prompts: Sequence[str], budget: Budget | None) -> list[Result]:
+        if not isinstance(prompts, list | tuple) or not prompts:
+            raise KvistError(f"branch takes a list of prompts, not {prompts!r}")
+        stack, agent, scope = place_at(self._keeper.store, self._keeper.id, at)
+        if agent is None:
+            await self._prepare()
+            programs = [await self._compiled(prompt, scope) for prompt in prompts]
+            branches = tuple(ProgramBranch(storable_text(str(p)), scope, at) for p in programs)
+            source = storable_text("; ".join(program.source for program in programs))
+            start = TurnStart(source=source, branches=branches, budget=_checked(budget) or Budget())
+            whole = await self._start(start, paused=False)
+        else:
+            jobs = [Job(agent, checked_text(p, "a prompt"), of=stack, at=at) for p in prompts]
+            whole = await self.jobs(jobs, budget, paused=False)
+        with self._keeper.state(self._runtime) as state:
+            return branch_results(state, whole, self._catalog.typed)
+
+    async def carry_on(self, budget: Budget | None, steps: float) -> Result:
+        keeper, catalog, budget = self._keeper, self._catalog, _checked(budget)
+
+        def opening(state: State, changes: list[ScopeChange]) -> list[AnyEntry]:
+            inherited = record.inherited if record else 0
+            return [*openings.take_over(state, catalog, inherited, budget, steps == 1), *changes]
+
+        with keeper.state(self._runtime) as state:
+            if not state.turns and not state.active:
+                raise KvistError(f"session {keeper.id!r} has no turn to carry on with")
+            if not state.open_turn and not state.active:
+                return result_of(state, state.turns[-1], catalog.typed)
+            agent = _only_agent(state.open_turn.start) if state.open_turn else ""
+        await catalog.connect()
+        record = keeper.store.find(keeper.id)
+        return await keeper.drive(self._runtime, catalog, opening, agent, steps)
+
+    async def _prepare(self) -> None:
+        """Before a compile, which may take long."""
+        with self._keeper.state(self._runtime) as state:
+            openings.make_way(state, self._keeper.id)
+        await self._catalog.connect()
+
+    async def _compiled(self, source: str | Program, scope: Collection[str]) -> Program:
+        if isinstance(self._compiler, StubCompiler) or isinstance(source, Program):
+            return self.compile(source, scope)
+        return await on_calling_thread(lambda: self.compile(source, scope))
+
+    async def _start(self, start: TurnStart, paused: bool) -> Result:
+        def opening(state: State, changes: list[ScopeChange]) -> list[AnyEntry]:
+            return [*openings.make_way(state, self._keeper.id), *changes, start]
+
+        with self._keeper.state(self._runtime) as state:
+            openings.require_start(state, start, self._catalog, self._runtime.scope)
+        agent, steps = _only_agent(start), 0 if paused else math.inf
+        return await self._keeper.drive(self._runtime, self._catalog, opening, agent, steps)
+
+
+def checked_text(text: object, what: str) -> str:
+    if not isinstance(text, str):
+        raise KvistError(f"{what} is text, not {type(text).__name__}")
+    return storable_text(text)
+
+
+def _checked(budget: Budget | None) -> Budget | None:
+    if not isinstance(budget, Budget | None):
+        raise KvistError(f"budget= takes a Budget, such as Budget(calls=200), not {budget!r}")
+    return budget
+
+
+def _only_agent(start: TurnStart) -> str:
+    return start.jobs[0].agent if len(start.jobs) == 1 else ""

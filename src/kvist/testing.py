@@ -1,14 +1,19 @@
-"""Models for tests, which give the replies that you choose."""
+"""For tests: models that give the replies that you choose, and recorded runs to replay."""
 
+import copy
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from kvist.core.conversation import Reply, Request, ToolUse
+from kvist.engine.exports import import_session
+from kvist.environment import Environment
 from kvist.errors import OracleError
+from kvist.stores.memory import MemoryStore
 from kvist.threads import call
 
-__all__ = ["FunctionOracle", "ScriptedOracle"]
+__all__ = ["FunctionOracle", "ScriptedOracle", "assert_replays"]
 
 _Scripted: TypeAlias = str | ToolUse | Sequence[ToolUse] | Reply | Exception
 
@@ -42,6 +47,15 @@ class FunctionOracle:
 
     async def reply(self, request: Request) -> Reply:
         return _delivered(await call(self.function, request), request)
+
+
+def assert_replays(path: str | os.PathLike[str], env: Environment) -> None:
+    """Fail unless `env` still makes the requests of the exported run. Its store is not opened."""
+    __tracebackhide__ = True
+    scratch = copy.copy(env)
+    scratch.store, scratch._lent = MemoryStore(), {}
+    if difference := scratch.session(import_session(scratch.store, path)).replay():
+        raise AssertionError(f"{path} does not replay: {difference}")
 
 
 def _delivered(scripted: _Scripted, request: Request) -> Reply:

@@ -16,6 +16,8 @@ from kvist.stores.memory import MemoryStore
 from kvist.stores.protocol import SessionRecord
 from kvist.testing import ScriptedOracle, assert_replays
 
+pytestmark = pytest.mark.usefixtures("folder")
+
 TEXT = "Åsa 日本 🌿 a\u2028b\x85c \x1b[2J \u202e \\u2028"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import click
 
-from kvist.cli.commands import compiling, reading, running, serving, steering
+from kvist.cli.commands import compiling, moving, reading, running, serving, steering, travelling
 from kvist.cli.exits import Exit
 from kvist.text import printable
 
@@ -15,10 +15,12 @@ from kvist.text import printable
         *compiling.COMMANDS,
         *reading.COMMANDS,
         *steering.COMMANDS,
+        *travelling.COMMANDS,
+        *moving.COMMANDS,
         *serving.COMMANDS,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Exit status: 0 done, 1 failed, 2 wrong use or bad input, 3 waiting or at a limit.",
+    epilog="Exit status: 0 done, 1 failed, 2 bad input, 3 waiting, paused or at a limit.",
 )
 @click.version_option(package_name="kvist", message="kvist %(version)s")
 def kvist() -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from kvist.cli.terminal import Terminal, moment, one_line
+from kvist.core.conversation import Request
 from kvist.core.entries import AnyEntry, AskHuman, AskOracle
 from kvist.engine.journal import Journal, read_log
 from kvist.engine.results import questions_of
@@ -26,8 +27,8 @@ def show_entries(terminal: Terminal, store: Store, session: str, width: int) -> 
         place = f"{entry.seq:>{digits}}  {moment(entry.time)[-8:]}  "
         place += f"{one_line(entry.stack, 24):<{stack_width}}  "
         kind = f"{entry.kind:<16}"
-        digest = one_line(_digest(entry), max(width - len(place + kind), 20))
-        terminal.out((place, "dim"), (kind if digest else entry.kind, "name"), digest)
+        line = one_line(digest(entry), max(width - len(place + kind), 20))
+        terminal.out((place, "dim"), (kind if line else entry.kind, "name"), line)
 
 
 def show_moment(terminal: Terminal, store: Store, session: str, seq: int) -> None:
@@ -42,10 +43,7 @@ def show_moment(terminal: Terminal, store: Store, session: str, seq: int) -> Non
     }
     if isinstance(entry, AskOracle):
         asker = state.agent_stack(entry.stack)
-        request = vars(asker.request()) | {"messages": list(asker.request().messages)}
-        sections["request"] = {"model": asker.setup.model} | {
-            name: value for name, value in request.items() if value is not None
-        }
+        sections["request"] = {"model": asker.setup.model} | request_fields(asker.request())
     shown = msgspec.to_builtins(sections)
     if terminal.json:
         terminal.data(shown)
@@ -53,10 +51,19 @@ def show_moment(terminal: Terminal, store: Store, session: str, seq: int) -> Non
     shown["entry"]["time"] = moment(entry.time)
     for name, value in shown.items():
         terminal.out((name.capitalize(), "bold"))
-        terminal.out(textwrap.indent("\n".join(_outline(value)) if value else "none", "  "))
+        terminal.out(outlined(value))
 
 
-def _digest(entry: AnyEntry) -> str:
+def request_fields(request: Request) -> dict[str, object]:
+    fields = vars(request) | {"messages": list(request.messages)}
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def outlined(value: Json) -> str:
+    return textwrap.indent("\n".join(_outline(value)) if value else "none", "  ")
+
+
+def digest(entry: AnyEntry) -> str:
     fields = {k: v for k, v in msgspec.to_builtins(entry).items() if k not in _HEADER}
     pairs = [f"{name}={_inline(value)}" for name, value in fields.items()]
     return " ".join([f"q{entry.seq}", *pairs] if isinstance(entry, AskHuman) else pairs)

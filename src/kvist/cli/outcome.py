@@ -11,14 +11,20 @@ from kvist.core.conversation import Usage
 from kvist.core.questions import Question
 from kvist.core.state import State
 from kvist.engine.results import Result
-from kvist.values import to_json
+from kvist.values import Json, to_json
 
 _EXITS = {"done": Exit.DONE, "failed": Exit.FAILED, "cancelled": Exit.FAILED}
 
 
 def report(
-    workspace: Workspace, result: Result, said: Sequence[str] = (), *, brief: bool = False
+    workspace: Workspace,
+    result: Result,
+    said: Sequence[str] = (),
+    *,
+    brief: bool = False,
+    **more: Json,
 ) -> Exit:
+    """`more` goes into the object that --json prints."""
     terminal = workspace.terminal
     if result.status != "done" or not brief:
         status: Part = (result.status, STATUS_STYLES.get(result.status, "warning"))
@@ -27,13 +33,14 @@ def report(
         terminal.note(status, reason, (f" ({facts})", "dim"))
     for lead, command in _ways_on(workspace, result):
         terminal.note(lead, "\n  ", (command, "bold"))
-    emit(workspace, result, said)
+    emit(workspace, result, said, **more)
     return _EXITS.get(result.status, Exit.WAITING)
 
 
-def emit(workspace: Workspace, result: Result, said: Sequence[str] = ()) -> None:
+def emit(workspace: Workspace, result: Result, said: Sequence[str] = (), **more: Json) -> None:
     if workspace.terminal.json:
-        workspace.terminal.data({"session": workspace.session.id, **to_json(result), "said": said})
+        fields = {"session": workspace.session.id, **to_json(result), "said": said}
+        workspace.terminal.data(fields | more)
 
 
 def answer_command(workspace: Workspace, question: Question) -> str:

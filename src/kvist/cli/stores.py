@@ -57,6 +57,13 @@ class ChosenStore:
         )
 
 
+def store_without_app(invocation: Invocation, *, create: bool = False) -> ChosenStore:
+    """For the commands that never load an app."""
+    if invocation.app is not None and invocation.store is None:
+        invocation.terminal.note("The app is not loaded: if it has its own store, give --store.")
+    return ChosenStore(invocation, create=create)
+
+
 def _is_missing(where: str) -> bool:
     if not where.strip() or "://" in where:
         return False  # opening it gives the right error

@@ -1,12 +1,13 @@
 """Starting a turn, or carrying on with one, until it ends or must wait."""
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
-from kvist.cli import outcome, preview
+from kvist.cli import debugger, outcome, preview
 from kvist.cli.exits import BrokenRunError, Exit
 from kvist.cli.narrator import Narrator
 from kvist.cli.options import Limits
@@ -16,6 +17,7 @@ from kvist.cli.workspace import Workspace
 from kvist.core.budget import Budget
 from kvist.engine import openings
 from kvist.engine.results import Result
+from kvist.engine.stepping import upcoming
 from kvist.errors import KvistError, describe
 from kvist.threads import run_blocking
 from kvist.values import Json, as_text, to_json
@@ -30,14 +32,20 @@ class NeedsAppError(KvistError):
 class Turns:
     """Each method runs one turn, reports it, and gives the exit status.
 
-    `brief` leaves out the report of a turn that went well.
+    `brief` leaves out the report of a turn that went well. `debug` starts one in the debugger.
     """
 
     def __init__(
-        self, workspace: Workspace, limits: Limits, *, no_input: bool = False, brief: bool = False
+        self,
+        workspace: Workspace,
+        limits: Limits,
+        *,
+        no_input: bool = False,
+        brief: bool = False,
+        debug: bool = False,
     ) -> None:
         self._workspace, self._limits = workspace, limits
-        self._no_input, self._brief = no_input, brief
+        self._no_input, self._brief, self._debug = no_input, brief, debug
         self._session, self._terminal = workspace.session, workspace.terminal
 
     def run(self, source: Source, *, confirm: bool, show: bool = True) -> Exit:
@@ -50,14 +58,18 @@ class Turns:
             self._terminal.data({"error": "not run"})
             return Exit.FAILED
         budget = self._budget(Budget())
-        return self._drive(lambda: self._session.turn(program, budget=budget), None)
+        return self._drive(
+            lambda: self._session.turn(program, budget=budget, paused=self._debug), None
+        )
 
     def call(self, agent: str, prompt: str) -> Exit:
         self._require_way()
         if not prompt.strip():
             raise KvistError("the prompt is empty")
         budget = self._budget(openings.budget_of(self._workspace.catalog, [agent]))
-        return self._drive(lambda: self._session.call(agent, prompt, budget=budget), agent)
+        return self._drive(
+            lambda: self._session.call(agent, prompt, budget=budget, paused=self._debug), agent
+        )
 
     def tasks(self, words: Sequence[str], agent: str | None, values: dict[str, Json]) -> Exit:
         """Each word is TASK or TASK:AGENT. Each task gets those of `values` that it declares."""
@@ -74,14 +86,30 @@ class Turns:
             jobs.append(catalog.prompts.job(task, own, own_agent or agent, catalog.agents))
         budget = self._budget(openings.budget_of(catalog, [job.agent for job in jobs]))
         speaker = jobs[0].agent if len(jobs) == 1 else None
-        return self._drive(lambda: run_blocking(self._session._start_jobs(jobs, budget)), speaker)
+        return self._drive(
+            lambda: run_blocking(self._session._start_jobs(jobs, budget, self._debug)), speaker
+        )
 
     def resume(self) -> Exit:
         self._require_code()
         turn = self._workspace.state.open_turn
         budget = self._budget(turn.meter.budget if turn else Budget())
-        speaker = turn.start.jobs[0].agent if turn and len(turn.start.jobs) == 1 else None
-        return self._drive(lambda: self._session.resume(budget), speaker)
+        return self._drive(lambda: self._session.resume(budget), self._speaker())
+
+    def step(self) -> Exit:
+        self._require_code()
+        with self._narrated(self._speaker()) as narrator:
+            result, done = debugger.step(self._workspace)
+            ahead = upcoming(self._session)
+        debugger.show_done(self._workspace, done)
+        if ahead:
+            debugger.show_next(self._workspace, ahead)
+        following = debugger.next_fields(ahead) if ahead else None
+        return self._report(result, narrator, did=to_builtins(done), next=following)
+
+    def _speaker(self) -> str | None:
+        turn = self._workspace.state.open_turn
+        return turn.start.jobs[0].agent if turn and len(turn.start.jobs) == 1 else None
 
     def _budget(self, current: Budget) -> Budget | None:
         return replace(current, **self._limits) if self._limits else None
@@ -116,6 +144,23 @@ class Turns:
             ) from None
 
     def _drive(self, start: Callable[[], Result], speaker: str | None) -> Exit:
+        with self._narrated(speaker) as narrator:
+            result = start()
+            if self._debug:
+                result = debugger.Debugger(self._workspace, result, self._slept).run(
+                    self._past_timers
+                )
+            else:
+                result = self._past_timers(result)
+        return self._report(result, narrator)
+
+    def _past_timers(self, result: Result) -> Result:
+        while self._slept(result):
+            result = self._session.resume()
+        return result
+
+    @contextmanager
+    def _narrated(self, speaker: str | None) -> Iterator[Narrator]:
         workspace, terminal = self._workspace, self._terminal
         agent = workspace.catalog.agents.get(speaker or "")
         speaker = speaker if agent and agent.output in (None, str) else None
@@ -128,9 +173,7 @@ class Turns:
                 self._session.watch(on_entry=narrator.on_entry, on_text=on_text),
             ):
                 workspace.remember()
-                result = start()
-                while self._slept(result):
-                    result = self._session.resume()
+                yield narrator
         except KeyboardInterrupt as stop:
             raise self._with_way_back(stop) from None
         except SystemExit as error:
@@ -140,8 +183,10 @@ class Turns:
                 raise self._with_way_back(BrokenRunError(str(error))) from None
             raise
         narrator.end_reply()
+
+    def _report(self, result: Result, narrator: Narrator, **more: Json) -> Exit:
         self._show_reply(result, narrator.streamed)
-        return outcome.report(workspace, result, narrator.said, brief=self._brief)
+        return outcome.report(self._workspace, result, narrator.said, brief=self._brief, **more)
 
     def _slept(self, result: Result) -> bool:
         """Wait for a timer, or until another process steers the session."""
@@ -158,7 +203,7 @@ class Turns:
     def _show_reply(self, result: Result, streamed: str) -> None:
         by_agent = self._workspace.state.turns[-1].start.program is None
         if by_agent and result.output is not None and not self._terminal.json:
-            several = len(self._workspace.state.turns[-1].outcomes) > 1
+            several = len(self._workspace.state.turns[-1].roots) > 1
             outputs = to_json(result.output if several else [result.output])
             reply = "\n".join(as_text(output) for output in outputs if output is not None)
             if reply.strip() != streamed.strip():

@@ -11,7 +11,7 @@ from kvist.cli.terminal import STATUS_STYLES, moment, one_line
 from kvist.errors import KvistError
 
 if TYPE_CHECKING:
-    from kvist.cli.stores import ChosenStore
+    from kvist.stores.protocol import SessionRecord, Store
 
 _PIPED_WIDTH = 200
 
@@ -20,10 +20,13 @@ _PIPED_WIDTH = 200
 @shared_options
 def ls(invocation: Invocation) -> Exit:
     """List the sessions, the latest first."""
-    terminal, stored = invocation.terminal, _store(invocation)
+    from kvist.cli.stores import store_without_app
+
+    terminal, stored = invocation.terminal, store_without_app(invocation)
     rows: list[dict[str, Any]] = [
         {"id": record.id, "status": "done", "title": "", "turns": 0}
-        | record.summary
+        | _summary(stored.store, record)
+        | {"parent": record.parent, "inherited": record.inherited}
         | {"entries": record.length, "created": record.created, "updated": record.updated}
         | ({"status": "running"} if record.driven else {})
         for record in stored.store.sessions()
@@ -44,7 +47,8 @@ def ls(invocation: Invocation) -> Exit:
                 f"{row['id']:<{width}}  ",
                 (f"{row['status']:<9}", STATUS_STYLES.get(row["status"], "warning")),
                 (f"  {moment(row['updated'])}  ", "dim"),
-                f"{row['turns']:>5}  {_spent(row.get('usage', {}))}  {one_line(row['title'], room)}",
+                f"{row['turns']:>5}  {_spent(row.get('usage', {}))}  ",
+                one_line(row["title"], room),
             )
     return Exit.DONE
 
@@ -61,8 +65,9 @@ def ls(invocation: Invocation) -> Exit:
 def log(invocation: Invocation, id: str, at: int | None) -> Exit:
     """Show a session's entries."""
     from kvist.cli import history
+    from kvist.cli.stores import store_without_app
 
-    stored = _store(invocation)
+    stored = store_without_app(invocation)
     length = stored.record(id).length
     if at is None:
         history.show_entries(invocation.terminal, stored.store, id, _width(invocation))
@@ -79,12 +84,19 @@ def _spent(usage: dict[str, Any]) -> str:
     return f"{usage.get('calls', 0):>5}  {tokens:>9,}  {cost:>8}"
 
 
-def _store(invocation: Invocation) -> "ChosenStore":
-    from kvist.cli.stores import ChosenStore
+def _summary(store: "Store", record: "SessionRecord") -> dict[str, Any]:
+    """A fork has no status stored until it is written to."""
+    if "status" in record.summary:
+        return record.summary
+    from kvist.engine.journal import Journal
+    from kvist.engine.results import summary_of
 
-    if invocation.app is not None and invocation.store is None:
-        invocation.terminal.note("The app is not loaded: if it has its own store, give --store.")
-    return ChosenStore(invocation, create=False)
+    journal = Journal(store, record.id)
+    try:
+        journal.catch_up()
+    except KvistError as error:
+        return {"status": "damaged", "title": str(error)}
+    return summary_of(journal.state)
 
 
 def _width(invocation: Invocation) -> int:

@@ -22,6 +22,7 @@ _FAREWELLS = ("exit", "quit")
     multiple=True,
     help="Run this task in place of a REQUEST. Repeat it to start several together.",
 )
+@click.option("--step", is_flag=True, help="Stop before each effect, show it, and take commands.")
 @options.session_id
 @options.variables
 @options.yes
@@ -33,6 +34,7 @@ def run(
     request: str | None,
     agent: str | None,
     tasks: tuple[str, ...],
+    step: bool,
     id: str | None,
     variables: dict[str, Any],
     yes: bool,
@@ -51,13 +53,13 @@ def run(
     if (request is None) != bool(tasks):
         raise KvistError("give either a request or --task; `kvist run --help` says more")
     workspace = Opener(invocation, create=True).open(id)
-    turns = Turns(workspace, limits, no_input=no_input)
+    turns = Turns(workspace, limits, no_input=no_input, debug=step)
     if request is None:
         return turns.tasks(tasks, agent, variables)
     workspace.session.scope.update(variables)
     if agent is not None:
         return turns.call(agent, request)
-    return turns.run(source_of(request, workspace, invocation.folder), confirm=not yes)
+    return turns.run(source_of(request, workspace, invocation.folder), confirm=not (yes or step))
 
 
 @click.command()

@@ -1,0 +1,149 @@
+"""Going through a turn one effect at a time."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from kvist.cli import history
+from kvist.cli.terminal import Part, one_line
+from kvist.cli.workspace import Workspace
+from kvist.core.entries import AnyEntry, AskHuman, AskOracle, Say, ToolCall
+from kvist.core.questions import show_call
+from kvist.engine.journal import read_log
+from kvist.engine.results import Result
+from kvist.engine.stepping import Upcoming, upcoming
+from kvist.errors import unknown
+from kvist.tools.definition import Tool
+from kvist.values import Json
+
+_WIDTH = 160
+_HELP = """\
+  s, step, Enter   do the next effect
+  c, continue      run on without stopping
+  t, to TOOL       run until TOOL is about to be called
+  n, next          show the next effect again
+  scope            show the variables
+  state            show the shared state
+  h, help          show this
+  q, quit          leave the session paused"""
+
+
+class Debugger:
+    """`waited(result)` sleeps until a timer runs out, and says whether it did."""
+
+    def __init__(
+        self, workspace: Workspace, result: Result, waited: Callable[[Result], bool]
+    ) -> None:
+        self._workspace, self._result, self._waited = workspace, result, waited
+        self._session, self._terminal = workspace.session, workspace.terminal
+        self._next = upcoming(self._session)
+
+    def run(self, past_timers: Callable[[Result], Result]) -> Result:
+        """Take commands until the turn can go no further, or the person leaves."""
+        self._terminal.note(("Enter does one step, and `help` lists the commands.", "dim"))
+        self._show_next()
+        while self._next:
+            try:
+                line = self._terminal.read_line("(step) ")
+            except EOFError:
+                break
+            word, *rest = line.split() or ["step"]
+            match word.lower(), rest:
+                case "s" | "step", []:
+                    self._advance(None)
+                case "t" | "to", [tool] if tool in self._tools():
+                    self._advance(tool)
+                case "t" | "to", [tool]:
+                    self._terminal.note(str(unknown("tool", tool, self._tools())))
+                case "c" | "continue", []:
+                    return past_timers(self._session.resume())
+                case "n" | "next", []:
+                    self._show_next()
+                case "scope", []:
+                    state = self._next.state
+                    stack = state.stacks.get(self._next.entry.stack)
+                    self._show(getattr(stack, "scope", state.scope))  # a pass has its own
+                case "state", []:
+                    self._show(getattr(self._next.state, "shared", {}))
+                case "q" | "quit" | "exit", []:
+                    break
+                case "h" | "help" | "?", _:
+                    self._terminal.note(_HELP)
+                case _:
+                    self._terminal.note(f"{one_line(line, 60)!r} is not one of these:\n{_HELP}")
+        return self._result
+
+    def _advance(self, tool: str | None) -> None:
+        """One step, and with `tool` as many more as come before its call or its approval."""
+        while self._next:
+            self._result, done = step(self._workspace)
+            if not done and self._waited(self._result):
+                self._result, done = step(self._workspace)
+            show_done(self._workspace, done)
+            # Nothing is done at a question that gets no answer, or a timer that is left for later.
+            goes_on = done and self._result.status in ("paused", "waiting")
+            self._next = upcoming(self._session) if goes_on else None
+            if tool is None or (self._next and getattr(self._next.entry, "tool", None) == tool):
+                break
+        self._show_next()
+
+    def _tools(self) -> set[str]:
+        catalog, state = self._workspace.catalog, self._workspace.state
+        boxes = [catalog.toolbox_of(state, agent) for agent in catalog.agents]
+        boxes.append(catalog.toolboxes.of_programs)
+        return {name for box in boxes for name, item in box.items() if isinstance(item, Tool)}
+
+    def _show_next(self) -> None:
+        if not self._next:
+            return
+        show_next(self._workspace, self._next)
+        if self._next.request:
+            self._show(history.request_fields(self._next.request))
+        elif isinstance(self._next.entry, ToolCall) and _is_cut(self._next):
+            self._show(self._next.entry.arguments)
+
+    def _show(self, value: object) -> None:
+        self._terminal.note(history.outlined(msgspec.to_builtins(value)))
+
+
+def step(workspace: Workspace) -> tuple[Result, list[AnyEntry]]:
+    """Do one effect. Also gives the entries that it added."""
+    before = workspace.state.length
+    result = workspace.session.step()
+    return result, read_log(workspace.stored.store, workspace.session.id, before)
+
+
+def show_done(workspace: Workspace, entries: list[AnyEntry]) -> None:
+    for entry in entries:
+        digest = one_line(history.digest(entry), _WIDTH)
+        workspace.terminal.note((f"{entry.seq:>4}  {entry.kind:<16}{digest}".rstrip(), "dim"))
+
+
+def show_next(workspace: Workspace, ahead: Upcoming) -> None:
+    place: Part = (f" ({ahead.entry.stack})", "dim")
+    workspace.terminal.note(("Next: ", "bold"), one_line(_effect(ahead), _WIDTH), place)
+
+
+def next_fields(ahead: Upcoming) -> Json:
+    """The next effect for --json. It has no number or time yet."""
+    fields = {k: v for k, v in msgspec.to_builtins(ahead.entry).items() if k not in ("seq", "time")}
+    if ahead.request:
+        fields["request"] = msgspec.to_builtins(history.request_fields(ahead.request))
+    return fields
+
+
+def _is_cut(ahead: Upcoming) -> bool:
+    return one_line(effect := _effect(ahead), _WIDTH) != effect
+
+
+def _effect(ahead: Upcoming) -> str:
+    match entry := ahead.entry:
+        case AskOracle():
+            return f"ask the model of {ahead.state.agent_stack(entry.stack).agent}"
+        case ToolCall():
+            return f"run {show_call(entry.tool, entry.arguments)}"
+        case Say():
+            return f"say {entry.text}"
+        case AskHuman():
+            return f"ask {entry.text}"
+    return "wait for a timer"

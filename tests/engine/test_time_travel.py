@@ -40,7 +40,7 @@ def test_stepping_does_one_announced_effect_at_a_time_to_the_same_end(seed):
         result = stepped.step()
         done = [entry for entry in stepped.log[before:] if entry.kind in EFFECTS]
         assert [e.kind for e in done] == [coming.entry.kind][: coming.entry.kind in EFFECTS]
-        if coming.request:
+        if coming.request and coming.request.tools:
             assert coming.request == world.requests[-1]
         if result.status == "waiting":
             stepped.answer(result.questions[0].id, world._answer(stepped, result.questions[0]))

@@ -227,6 +227,11 @@ def test_reasoning_survives_a_restart_and_goes_only_to_its_own_provider(
         assert restart(note, route=other).call("a", "And now?").output == "ok"
         assert bool(provider.heard[-1].messages[1].reasoning) == (other == route)
 
+    parent = restart(note)
+    fork = parent.fork(next(entry.seq for entry in parent.log if entry.kind == "OracleResponse"))
+    fork.resume()
+    assert (approved(fork).output, bool(provider.heard[-1].messages[1].reasoning)) == ("ok", True)
+
 
 @pytest.mark.parametrize("route", ["openai-chat", "ollama"])
 @pytest.mark.parametrize("fragments", ["interleaved", "same_index"])

@@ -18,6 +18,7 @@ from kvist.core.entries import (
     ToolCall,
     TurnEnd,
     TurnStart,
+    Wake,
 )
 from kvist.core.questions import Question
 from kvist.values import Json
@@ -141,6 +142,7 @@ class AgentStack:
     setup: Setup = Setup()  # noqa: RUF009 - frozen
     room: int | None = None
     asking: int = 0
+    replied: int = 0
     failure: OracleFailure | None = None
     failures: int = 0
     corrections: int = 0
@@ -228,6 +230,14 @@ class State:
 
     def stir(self, stack: Stack) -> None:
         self.stirred[stack.id] = stack
+
+    def stir_all(self) -> None:
+        """So that what comes next depends on the log alone, and not on who folded it."""
+        self.stirred = dict(self.active)
+
+    def timers_by_due(self) -> list[tuple[float, Wake]]:
+        timers = sorted(self.timers.items(), key=lambda timer: timer[1])
+        return [(due, Wake(stack=stack, slot=slot)) for (stack, slot), due in timers]
 
     def spend_time(self, stack: Stack, until: float, seconds: float) -> None:
         """Effects overlap, so one counts only for the time since the entry before its result."""

@@ -14,7 +14,7 @@ from typing import TypeAlias
 from msgspec.structs import replace
 
 from kvist.core.decide import decide
-from kvist.core.entries import AnyEntry, AskHuman, AskOracle, Say, ToolCall, Wake, encode
+from kvist.core.entries import AnyEntry, AskHuman, AskOracle, Say, ToolCall, encode
 from kvist.core.state import State
 from kvist.engine.committer import Committer, committer_for
 from kvist.engine.effects.performer import Effects
@@ -126,18 +126,20 @@ class Driver:
     def _stage(self) -> tuple[list[AnyEntry], float, bool]:
         """Fold in the next entries. Also gives the steps left, and whether more follow at once."""
         state, stage, now, steps = self._journal.state, self._journal.stage, clock(), self._steps
-        entries = [stage(entry, now) for entry in self._opening(state)] if self._opening else []
-        if self._opening and state.in_flight:
-            steps -= 1  # a model call that the last driver did not finish
+        entries = []
+        if self._opening:
+            entries = [stage(entry, now) for entry in self._opening(state)]
+            state.stir_all()
+            steps -= bool(state.in_flight)  # a model call that the last driver did not finish
         for ticket, result in self._arrived.items():
             if ticket in state.in_flight or ticket in state.asked:
                 entries.append(stage(result, now))
         self._held_back = False
         if self._crash:
             return entries, steps, False
-        for (stack, slot), due in list(state.timers.items()):
+        for due, wake in state.timers_by_due():
             if due <= now and steps > 0 and self._is_live():
-                entries.append(stage(Wake(stack=stack, slot=slot), now))
+                entries.append(stage(wake, now))
                 steps -= 1
 
         while entry := decide(state, self._effects.catalog):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from kvist.core.conversation import Request
 from kvist.core.decide import decide
-from kvist.core.entries import AnyEntry, AskOracle, Say, ToolCall, Wake
+from kvist.core.entries import AnyEntry, AskOracle, Say, ToolCall
 from kvist.core.state import State
 from kvist.engine.catalog import RuntimeCatalog
 from kvist.engine.journal import Journal, clock
@@ -40,8 +40,8 @@ def upcoming(session: Session) -> Upcoming | None:
 def _next_effect(journal: Journal, catalog: RuntimeCatalog, now: float) -> AnyEntry | None:
     """In the order in which the driver takes them."""
     state = journal.state
-    timers = sorted(state.timers.items(), key=lambda timer: timer[1])
-    wakes = [(due, Wake(stack=stack, slot=slot)) for (stack, slot), due in timers]
+    state.stir_all()
+    wakes = state.timers_by_due()
     if state.in_flight:
         return next(iter(state.in_flight.values()))
     if wakes and wakes[0][0] <= now:

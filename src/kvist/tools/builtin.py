@@ -40,7 +40,7 @@ def create_branch(prompts: list[str], at: int | None = None, *, context: Context
         raise BadValueError(f"give from 1 to {MAX_BRANCHES} prompts")
     if at is not None and not 1 <= at <= context.entry:
         raise BadValueError(f"there is no entry {at}: the entries are 1 to {context.entry}")
-    start = at or context.entry
+    start = at or context._reply  # any later would depend on how fast its other calls are
     jobs = (Job(context.agent, prompt, of=context.stack, at=start) for prompt in prompts)
     return Delegate(tuple(jobs), listed=True)
 

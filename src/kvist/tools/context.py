@@ -21,6 +21,7 @@ class Context:
     agent: str | None = None
     stack: str = ""
     entry: int = 0
+    _reply: int = field(default=0, repr=False)  # the entry in which a model made the call
     _store_path: Path | None = field(default=None, repr=False)
     _configuring: Callable[..., Configure] | None = field(default=None, repr=False)
     _changes: list[Configure | OutsideInput] = field(default_factory=list, repr=False)

@@ -92,7 +92,7 @@ def ask_oracle(state: State, entry: AskOracle) -> None:
 
 def take_response(state: State, entry: OracleResponse) -> None:
     stack = _stop_asking(state, entry)
-    stack.failures = 0
+    stack.failures, stack.replied = 0, entry.seq
     if stack.setup.model:
         usage = entry.usage or _ONE_CALL
         state.usage += usage

@@ -89,6 +89,7 @@ class Effects:
             stack.agent if isinstance(stack, AgentStack) else None,
             stack.id,
             intent.seq,
+            stack.replied if isinstance(stack, AgentStack) else 0,
             getattr(self._store, "path", None),
             partial(self.catalog.configuring, state),
         )

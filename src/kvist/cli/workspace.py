@@ -13,7 +13,8 @@ from kvist.cli.stores import ChosenStore
 from kvist.cli.terminal import Terminal
 from kvist.core.state import State
 from kvist.engine.catalog import RuntimeCatalog
-from kvist.engine.session import Session, checked_id
+from kvist.engine.ids import checked_id
+from kvist.engine.session import Session
 from kvist.environment import Environment
 from kvist.errors import KvistError
 from kvist.oracles.names import default_model, oracle_named

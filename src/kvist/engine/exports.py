@@ -6,8 +6,6 @@ line that was changed, moved or lost.
 
 import json
 import os
-import secrets
-import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,9 +17,11 @@ import msgspec
 from kvist.core.entries import decode, encode
 from kvist.core.fold import apply
 from kvist.core.state import State
+from kvist.engine.ids import checked_id
 from kvist.engine.journal import read_entry
 from kvist.engine.results import summary_of
 from kvist.errors import KvistError, describe, unknown
+from kvist.saving import replace_file
 from kvist.stores.protocol import SessionRecord, Store
 from kvist.text import HIDDEN
 from kvist.values import MAX_DEPTH, Json
@@ -62,7 +62,7 @@ def write_export(store: Store, id: str, path: str | os.PathLike[str]) -> None:
         if os.path.exists(path) and not os.path.isfile(path):
             Path(path).write_bytes(data)  # a pipe or a device must not be replaced
         else:
-            _replace(target, data)
+            replace_file(target, data)
 
 
 def import_session(store: Store, path: str | os.PathLike[str], id: str | None = None) -> str:
@@ -74,8 +74,6 @@ def import_session(store: Store, path: str | os.PathLike[str], id: str | None = 
 
 def import_bytes(store: Store, data: bytes, name: str, id: str | None = None) -> str:
     """As `import_session`. Errors call the data `name`. All is checked before any is stored."""
-    from kvist.engine.session import checked_id  # which imports this module
-
     lines = _lines(data, name)
     number, line = next(lines, (1, ""))
     with _located(name, number):
@@ -110,20 +108,6 @@ def _line(fields: dict[str, Json]) -> bytes:
 
 def _checksum(fields: dict[str, Json]) -> str:
     return f"{zlib.crc32(_canonical(fields)):08x}"
-
-
-def _replace(path: Path, data: bytes) -> None:
-    draft = path.with_name(f".kvist-{secrets.token_hex(6)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _lines(data: bytes, name: str) -> Iterator[tuple[int, str]]:

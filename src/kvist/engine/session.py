@@ -2,7 +2,6 @@
 
 import math
 import os
-import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Self
@@ -18,6 +17,7 @@ from kvist.engine.compiling.protocol import Compiler, StubCompiler
 from kvist.engine.diff import Comparison, compare
 from kvist.engine.effects.performer import Watcher
 from kvist.engine.exports import write_export
+from kvist.engine.ids import checked_id, new_id
 from kvist.engine.journal import read_log
 from kvist.engine.keeper import Keeper
 from kvist.engine.replay import Difference, ReplayCatalog, replay
@@ -33,8 +33,6 @@ from kvist.stores.memory import MemoryStore
 from kvist.stores.protocol import Store
 from kvist.threads import run_blocking
 from kvist.values import Json
-
-_MAX_ID_LENGTH = 200
 
 
 class Session:
@@ -278,18 +276,6 @@ class Session:
         self, jobs: list[Job], budget: Budget | None, paused: bool = False
     ) -> Result:
         return await self._runs.jobs(jobs, budget, paused)
-
-
-def new_id() -> str:
-    return secrets.token_hex(6)
-
-
-def checked_id(id: str) -> str:
-    if not isinstance(id, str) or not id.strip() or not id.isprintable():
-        raise KvistError(f"a session's id is one line of printable text, not {id!r}")
-    if len(id) > _MAX_ID_LENGTH:
-        raise KvistError(f"a session's id has at most {_MAX_ID_LENGTH} characters")
-    return id
 
 
 def _agent_name(agent: object) -> str:

@@ -4,12 +4,12 @@ import codecs
 import contextlib
 import itertools
 import os
-import secrets
 import stat
 from collections.abc import Iterator
 from pathlib import Path
 
 from kvist.errors import BadValueError, KvistError
+from kvist.saving import replace_file
 from kvist.text import decode
 from kvist.tools.context import Context
 from kvist.tools.definition import tool
@@ -76,7 +76,7 @@ def write_file(path: str, text: str, *, context: Context) -> str:
             file.parent.mkdir(parents=True, exist_ok=True)
         if mode is not None and not os.access(file, os.W_OK):
             raise BadValueError(f"cannot write {path!r}: it is read-only")
-        _replace(file, data, mode)
+        replace_file(file, data)
     return f"Wrote {len(text)} character{'' if len(text) == 1 else 's'} to {path}"
 
 
@@ -169,24 +169,3 @@ def _capped(results: Iterator[str], limit: int, what: str) -> list[str]:
     except TooManyEntriesError:
         kept.append(f"[cut: stopped after {MAX_ENTRIES:,} files and folders]")
     return kept
-
-
-def _replace(file: Path, data: bytes, mode: int | None) -> None:
-    """A crash or a full disk leaves the old text or the new, never a part."""
-    draft = file.with_name(f".kvist-{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as stream:
-            if mode is not None:
-                draft.chmod(mode)
-            stream.write(data)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
-    with contextlib.suppress(OSError):  # not every system can sync a folder
-        descriptor = os.open(file.parent, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

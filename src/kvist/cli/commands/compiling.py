@@ -1,7 +1,6 @@
 """`compile` and `check`, which run nothing and touch no store."""
 
 import os
-import shutil
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -124,17 +123,10 @@ def _require_writable(output: str, request_file: str) -> None:
 
 
 def _save(output: str, text: str) -> None:
-    """A full disk leaves the old file whole."""
-    path = Path(os.path.realpath(output))
-    draft = path.with_name(f".kvist-{os.getpid()}.tmp")
+    from kvist.saving import replace_file
+
     try:
-        try:
-            draft.write_text(text, encoding="utf-8")
-            if path.exists():
-                shutil.copymode(path, draft)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        replace_file(Path(os.path.realpath(output)), text.encode())
     except OSError as error:
         raise KvistError(f"cannot write {output!r}: {error.strerror}") from None
 

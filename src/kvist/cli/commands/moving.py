@@ -2,16 +2,12 @@
 
 import io
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
 from kvist.cli.exits import Exit
 from kvist.cli.invocation import Invocation, shared_options
 from kvist.errors import KvistError, SessionBusyError
-
-if TYPE_CHECKING:
-    from kvist.cli.stores import ChosenStore
 
 
 @click.command()
@@ -20,9 +16,10 @@ if TYPE_CHECKING:
 @shared_options
 def export(invocation: Invocation, id: str, output: str) -> Exit:
     """Print a session as JSON Lines."""
+    from kvist.cli.stores import store_without_app
     from kvist.engine.exports import export_session, write_export
 
-    terminal, stored = invocation.terminal, _store(invocation, create=False)
+    terminal, stored = invocation.terminal, store_without_app(invocation)
     stored.record(id)
     if output != "-":
         write_export(stored.store, id, output)
@@ -45,9 +42,10 @@ def import_(invocation: Invocation, file: str, id: str | None) -> Exit:
 
     A FILE of - is standard input. The session runs only once it is given --app.
     """
+    from kvist.cli.stores import store_without_app
     from kvist.engine.exports import MAX_BYTES, import_bytes, import_session
 
-    stored = _store(invocation, create=True)
+    stored = store_without_app(invocation, create=True)
     if file != "-":
         id = import_session(stored.store, file, id)
     elif sys.stdin:
@@ -69,7 +67,9 @@ def rm(invocation: Invocation, ids: tuple[str, ...]) -> Exit:
 
     If one is unknown or running, none is removed.
     """
-    stored = _store(invocation, create=False)
+    from kvist.cli.stores import store_without_app
+
+    stored = store_without_app(invocation)
     records = [stored.record(id) for id in dict.fromkeys(ids)]
     for record in records:
         if record.driven:
@@ -80,14 +80,6 @@ def rm(invocation: Invocation, ids: tuple[str, ...]) -> Exit:
         invocation.terminal.note(f"Removed {record.id}.")
     invocation.terminal.data({"removed": [record.id for record in records]})
     return Exit.DONE
-
-
-def _store(invocation: Invocation, *, create: bool) -> "ChosenStore":
-    from kvist.cli.stores import ChosenStore
-
-    if invocation.app is not None and invocation.store is None:
-        invocation.terminal.note("The app is not loaded: if it has its own store, give --store.")
-    return ChosenStore(invocation, create=create)
 
 
 COMMANDS = [export, import_, rm]

@@ -1,0 +1,1 @@
+"""Long-term memory: one scope of it, and the tools that agents reach it by."""

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from kvist.stores.artifacts.database import MemoryDatabase
+from kvist.stores.artifacts.protocol import Artifacts
+from kvist.stores.artifacts.sqlite import SqliteArtifacts
 from kvist.stores.gate import Gate
 from kvist.stores.table_store import TableStore
 from kvist.stores.tables import Details, Head
@@ -13,6 +16,14 @@ from kvist.stores.tables import Details, Head
 class MemoryStore(TableStore):
     def __init__(self) -> None:
         super().__init__(_MemoryTables())
+        self._database = MemoryDatabase()
+
+    def artifacts(self) -> Artifacts:
+        return SqliteArtifacts(self._database)
+
+    def close(self) -> None:
+        super().close()
+        self._database.close()
 
 
 @dataclass

@@ -30,6 +30,43 @@ MIGRATIONS: dict[int, tuple[str, ...]] = {
         "CREATE INDEX forks ON sessions (base, shared) WHERE base IS NOT NULL",
         "CREATE TABLE entries (key INTEGER PRIMARY KEY, crc INTEGER NOT NULL, body TEXT NOT NULL)",
     ),
+    2: (
+        """CREATE TABLE artifact_scopes (
+            scope INTEGER PRIMARY KEY AUTOINCREMENT,
+            name TEXT NOT NULL UNIQUE,
+            size INTEGER NOT NULL DEFAULT 0,
+            length INTEGER NOT NULL DEFAULT 0
+        )""",
+        """CREATE TABLE artifacts (
+            number INTEGER PRIMARY KEY AUTOINCREMENT,
+            id TEXT NOT NULL UNIQUE,
+            scope INTEGER NOT NULL,
+            kind TEXT NOT NULL,
+            created REAL NOT NULL,
+            words INTEGER NOT NULL,
+            superseded INTEGER NOT NULL DEFAULT 0,
+            stars INTEGER NOT NULL DEFAULT 0,
+            raters INTEGER NOT NULL DEFAULT 0,
+            details TEXT NOT NULL,
+            title TEXT NOT NULL,
+            content TEXT NOT NULL
+        )""",
+        "CREATE INDEX artifacts_by_scope ON artifacts (scope)",
+        "CREATE INDEX artifacts_by_kind ON artifacts (scope, kind)",
+        """CREATE TABLE artifact_ratings (
+            artifact INTEGER NOT NULL,
+            rater TEXT NOT NULL,
+            stars INTEGER NOT NULL,
+            comment TEXT NOT NULL,
+            PRIMARY KEY (artifact, rater)
+        ) WITHOUT ROWID""",
+        """CREATE TABLE artifact_successions (
+            older INTEGER NOT NULL, newer INTEGER NOT NULL, PRIMARY KEY (older, newer)
+        ) WITHOUT ROWID""",
+        "CREATE TABLE artifact_vectors (artifact INTEGER PRIMARY KEY, vector BLOB NOT NULL)",
+        """CREATE VIRTUAL TABLE artifact_words
+            USING fts5 (terms, tokenize = 'porter ascii', columnsize = 0)""",
+    ),
 }
 
 

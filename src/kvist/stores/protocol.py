@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
+from kvist.stores.artifacts.protocol import Artifacts
 from kvist.values import Json
 
 
@@ -103,6 +104,10 @@ class Store(Protocol):
 
         Raises `SessionBusyError` while it is driven.
         """
+        ...
+
+    def artifacts(self) -> Artifacts:
+        """The long-term memory. An artifact outlives the session that made it."""
         ...
 
     def close(self) -> None: ...

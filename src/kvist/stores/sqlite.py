@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+from kvist.stores.artifacts.protocol import Artifacts
+from kvist.stores.artifacts.sqlite import SqliteArtifacts
 from kvist.stores.sqlite_file import SqliteFile, error_code
 from kvist.stores.table_store import TableStore
 from kvist.stores.tables import STRIDE, Details, Head
@@ -38,6 +40,9 @@ class SqliteStore(TableStore):
     def remove(self, session: str) -> None:
         super().remove(session)
         self._file.empty_wal()
+
+    def artifacts(self) -> Artifacts:
+        return SqliteArtifacts(self._file)
 
 
 def _checksum(key: int, body: bytes) -> int:

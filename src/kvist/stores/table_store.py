@@ -17,7 +17,7 @@ from kvist.values import Json
 
 
 class TableStore:
-    """A `Store` on any `Tables`. The protocol describes the methods."""
+    """The logs of a `Store`, on any `Tables`. The protocol describes the methods."""
 
     def __init__(self, tables: Tables) -> None:
         self._tables = tables

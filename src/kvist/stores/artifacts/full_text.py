@@ -1,0 +1,136 @@
+"""Ranking by words, on an FTS5 index, with a bounded amount of work for each word.
+
+FTS5's own `bm25()` visits every match, and weighs a word by all scopes together. So FTS5 only
+stems and looks up, and the score is worked out here: BM25 within the scope, as a share of the
+query's weight. How often a word occurs counts in one step: it is stressed, or it is not.
+"""
+
+import heapq
+import math
+import sqlite3
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kvist.stores.artifacts import words
+from kvist.stores.artifacts.database import Within
+from kvist.stores.artifacts.protocol import Artifact
+from kvist.values import as_text
+
+MOST_WORDS = 24  # of a query: the rarest
+MOST_COUNTED = 5000  # words with more matches than this all weigh the same
+MOST_READ = 500  # matches of one word, the newest; a word with more is common
+SHORTLIST = 40
+STRESS = 0.5  # what a word adds by being in the title, or by occurring `OFTEN` times
+OFTEN = 3
+K1, B = 1.2, 0.5
+
+# Marks for terms that no word can be mistaken for.
+_STRESSED, _SCOPE, _KIND = "¡", "§", "¶"
+
+# How far ratings move a score: up to a fifth either way, and half of that for a single rating.
+NUDGE = "(1 + 0.1 * (stars - 3 * raters) / (raters + 1.0))"
+
+
+class _Term(NamedTuple):
+    text: str
+    weight: float
+    matches: int
+
+
+def terms(artifact: Artifact) -> tuple[list[str], int]:
+    """What to index, and the artifact's length in words."""
+    title = words.of_artifact(artifact.title)
+    about = (as_text(value) for name, value in artifact.metadata.items() if name != "format")
+    counts = Counter(title + words.of_artifact(" ".join([artifact.content, *about])))
+    stressed = {*title, *(word for word, count in counts.items() if count >= OFTEN)}
+    marked = [_STRESSED + word for word in sorted(stressed)]
+    return [*counts, *marked, _KIND + artifact.kind], counts.total()
+
+
+def add(db: sqlite3.Connection, number: int, scope: int, terms: Sequence[str]) -> None:
+    text = " ".join([*terms, f"{_SCOPE}{scope}"])
+    db.execute("INSERT INTO artifact_words (rowid, terms) VALUES (?, ?)", (number, text))
+
+
+def remove(db: sqlite3.Connection, number: int) -> None:
+    db.execute("DELETE FROM artifact_words WHERE rowid = ?", (number,))
+    # Until its parts are merged, the index keeps the words of a deleted row.
+    db.execute("INSERT INTO artifact_words (artifact_words) VALUES ('optimize')")
+
+
+def scores(db: sqlite3.Connection, within: Within, query: str, limit: int) -> dict[int, float]:
+    """The best matches by number: `limit` and a few more. A full match scores about 1."""
+    return _Search(db, within, limit).scores(words.of_query(query))
+
+
+class _Search:
+    def __init__(self, db: sqlite3.Connection, within: Within, limit: int) -> None:
+        self._db = db
+        self._within = within
+        self._limit = limit
+        self._filters = [f"{_SCOPE}{within.scope}"] if within.scope else []
+        if within.kind:
+            self._filters.append(_KIND + within.kind)
+        self._factors: dict[int, float] = {}  # for the length of each artifact met so far
+        self._nudges: dict[int, float] = {}
+        self._matched: dict[int, set[_Term]] = {}
+
+    def scores(self, query: list[str]) -> dict[int, float]:
+        asked = [self._term(word) for word in query]
+        found = heapq.nlargest(MOST_WORDS, (t for t in asked if t.matches), key=lambda t: t.weight)
+        if not found:
+            return {}
+        for term in found:
+            self._read([term], max(MOST_READ, self._limit))
+            self._read([_Term(_STRESSED + term.text, STRESS * term.weight, 0)], MOST_READ)
+        common = [term for term in found if term.matches > MOST_READ]
+        # An old artifact can stand out by having several common words together.
+        for count in range(2, len(common) + 1):
+            if not self._read(common[:count], SHORTLIST):
+                break
+        best = heapq.nlargest(
+            SHORTLIST + self._limit, self._matched, lambda n: (self._score(n) * self._nudges[n], n)
+        )
+        for term in common:
+            self._look_up(term, best)
+        absent = [term for term in asked if not term.matches][: MOST_WORDS - len(found)]
+        whole = sum(term.weight for term in found + absent)
+        return {number: self._score(number) / whole for number in best}
+
+    def _term(self, word: str) -> _Term:
+        [(matches,)] = self._db.execute(
+            "SELECT count(*) FROM (SELECT 1 FROM artifact_words(?) LIMIT ?)",
+            (_all_of([word, *self._filters]), MOST_COUNTED),
+        )
+        seen = max(matches, 1)
+        return _Term(word, math.log((self._within.artifacts + 1) / (seen + 0.5) + 0.1), matches)
+
+    def _read(self, terms: list[_Term], most: int) -> bool:
+        """Note the newest artifacts that have all of `terms`, and tell if there are any."""
+        rows = self._db.execute(
+            f"""SELECT number, words, {NUDGE}
+            FROM artifact_words(?) AS found CROSS JOIN artifacts ON number = found.rowid
+            WHERE NOT superseded ORDER BY found.rowid DESC LIMIT ?""",
+            (_all_of([term.text for term in terms] + self._filters), most),
+        ).fetchall()
+        usual = max(self._within.words / self._within.artifacts, 1)
+        for number, length, nudge in rows:
+            self._factors[number] = (K1 + 1) / (1 + K1 * (1 - B + B * length / usual))
+            self._nudges[number] = nudge
+            self._matched.setdefault(number, set()).update(terms)
+        return bool(rows)
+
+    def _look_up(self, term: _Term, numbers: list[int]) -> None:
+        for number in numbers:
+            matched = self._matched[number]
+            query = "SELECT 1 FROM artifact_words(?) WHERE rowid = ?"
+            if term not in matched and any(self._db.execute(query, (f'"{term.text}"', number))):
+                matched.add(term)
+
+    def _score(self, number: int) -> float:
+        return math.fsum(term.weight for term in self._matched[number]) * self._factors[number]
+
+
+def _all_of(terms: list[str]) -> str:
+    return " AND ".join(f'"{term}"' for term in terms)  # no word holds a quote

@@ -5,10 +5,11 @@ import json
 import random
 from collections import Counter
 
-from kvist import Agent, Ask, Budget, Context, Environment, ToolUse, Wait, tool
+from kvist import Agent, Ask, Budget, Context, Environment, SharedState, ToolUse, Wait, tool
 from kvist.testing import FunctionOracle
 
-TOOLS = ["send", "pay", "look", "fail", "consult", "relay", "nap"]
+TOOLS = ["send", "pay", "look", "fail", "consult", "relay", "nap", "tally", "tell"]
+BUILT_IN = ["wait_for_state", "send_message"]
 
 
 class World:
@@ -85,14 +86,31 @@ class World:
         async def nap(what: str):
             return Wait(0, then=ToolUse("send", {"what": what}))
 
-        return [send, pay, look, fail, consult, relay, nap]
+        @tool(idempotent=True)
+        async def tally(what: str, state: SharedState):
+            count = state["common"].get("count", 0)
+            await asyncio.sleep(0)
+            state["common"]["count"], state["common"][what] = count + 1, True
+            return ToolUse("wait_for_state", {"key": what})
+
+        @tool(idempotent=True)
+        async def tell(what: str):
+            return ToolUse("send_message", {"agent": "sink", "text": what})
+
+        return [send, pay, look, fail, consult, relay, nap, tally, tell, *BUILT_IN]
 
     def _agents(self):
         model = FunctionOracle(self._reply)
         return [
-            Agent("lead", "Lead.", model=model, tools=[*TOOLS, "helper", "create_branch"]),
-            Agent("helper", "Help.", model=model, tools=TOOLS),
+            Agent(
+                "lead",
+                "Lead.",
+                model=model,
+                tools=[*TOOLS, *BUILT_IN, "helper", "launch_agent", "create_branch"],
+            ),
+            Agent("helper", "Help.", model=model, tools=[*TOOLS, *BUILT_IN]),
             Agent("echo"),
+            Agent("sink"),
         ]
 
     async def _reply(self, request):
@@ -101,7 +119,7 @@ class World:
         dice = self.dice(request.instructions, seen)
         if len(seen) > 8 or (len(seen) > 1 and dice.random() < 0.3):
             return f"answer {dice.random()}"
-        names = [spec.name for spec in request.tools] + ["invented"]
+        names = [spec.name for spec in request.tools if spec.name not in BUILT_IN] + ["invented"]
         return [
             ToolUse(name, _arguments(name, f"job {dice.random()}"))
             for name in dice.choices(names, k=dice.randint(1, 3))
@@ -135,15 +153,24 @@ class World:
 
 
 def _arguments(tool, what):
-    special = {"helper": {"prompt": what}, "create_branch": {"prompts": [f"{what}a", f"{what}b"]}}
+    special = {
+        "launch_agent": {"agent": "helper", "prompt": what},
+        "helper": {"prompt": what},
+        "create_branch": {"prompts": [f"{what}a", f"{what}b"]},
+    }
     return special.get(tool, {"what": what})
 
 
 def essence(session):
     """What a run came to, without the numbers, times and order that may vary."""
     result = session.history[-1].result
-    answers = sorted(repr((e.value, e.error)) for e in session.log if e.kind == "TaskResult")
-    return result.status, result.output, result.usage, dict(session.scope), answers
+    log = session.log
+    ends = [e for e in log if e.kind == "TaskResult" and e.stack != "sink"]
+    echoes = [e.text for e in log if e.kind == "OracleResponse" and e.stack == "sink"]
+    answers = sorted(repr((end.value, end.error)) for end in ends)
+    messages = sorted(message for echo in echoes for message in echo.split("\n\n"))
+    scope = dict(session.scope)
+    return result.status, result.output, result.usage, scope, session.state, answers, messages
 
 
 def assert_calls_are_answered(request):

@@ -27,6 +27,7 @@ _EXPORTS = {
     "tools.context": ["Context"],
     "tools.definition": ["Tool", "tool"],
     "tools.mcp.toolset": ["MCPServer"],
+    "tools.shared_state": ["SharedState"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 
@@ -66,6 +67,7 @@ if TYPE_CHECKING:
     from kvist.tools.definition import Tool as Tool
     from kvist.tools.definition import tool as tool
     from kvist.tools.mcp.toolset import MCPServer as MCPServer
+    from kvist.tools.shared_state import SharedState as SharedState
 else:
     __all__ = sorted(_HOMES)
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from kvist.engine.agent import Agent
 from kvist.engine.compiling.protocol import Compiler
+from kvist.engine.effects.surroundings import DEFAULT_SCOPE
 from kvist.engine.exports import import_session
 from kvist.engine.io import IO
 from kvist.engine.registry import Named, agents_by_name, instances_by_name, tools_by_name
@@ -21,11 +22,16 @@ from kvist.language.program import Program
 from kvist.oracles.protocol import Oracle
 from kvist.stores.opening import open_store
 from kvist.stores.protocol import Store
+from kvist.tools.memory.scoped import Memory
+from kvist.tools.shared_state import rights_of
 from kvist.values import Json
 
 
 class Environment:
-    """An app. `store` is a SQLite path or a `Store`; without one, sessions live in memory."""
+    """An app. `store` is a SQLite path or a `Store`; without one, sessions live in memory.
+
+    `namespaces` is the rights that programs have to shared state.
+    """
 
     def __init__(
         self,
@@ -36,6 +42,7 @@ class Environment:
         *,
         programs: Mapping[str, Program | str] | None = None,
         store: str | os.PathLike[str] | Store | None = None,
+        namespaces: Mapping[str, str] | None = None,
     ) -> None:
         self.agents = agents_by_name(agents)
         self.tools = tools_by_name(tools)
@@ -44,6 +51,7 @@ class Environment:
         if not isinstance(programs, Mapping | None):
             raise KvistError(f"programs= takes a dict of names and programs, not {programs!r}")
         self.programs = {name: _parsed(name, given) for name, given in (programs or {}).items()}
+        self.namespaces = rights_of(namespaces, "the app")
         self._where = store
         self._lent: dict[tuple[str, str, str, str], Any] = {}
         self._model: str | Oracle | None = None
@@ -55,13 +63,29 @@ class Environment:
         return open_store(self._where)
 
     def session(
-        self, id: str | None = None, *, io: IO | None = None, compiler: Compiler | None = None
+        self,
+        id: str | None = None,
+        *,
+        io: IO | None = None,
+        compiler: Compiler | None = None,
+        memory: str | None = None,
     ) -> Session:
-        """Open a session, or begin one. With no `io`, it pauses at each question."""
+        """Open a session, or begin one. With no `io`, it pauses at each question.
+
+        `memory` confines a new session to that scope of long-term memory, for good.
+        """
         runtime = Runtime(self.agents, self.tools, io)
         runtime.tasks, runtime.templates = dict(self.tasks), dict(self.templates)
         runtime._model, runtime._loans = self._model, Loans("", self._lent)
-        return Session(compiler, runtime)._attach(self.store, id, self._origin)
+        runtime.namespaces = self.namespaces
+        session = Session(compiler, runtime)._attach(self.store, id, self._origin)
+        if memory is not None:
+            session._confine(memory)
+        return session
+
+    def memory(self, scope: str = DEFAULT_SCOPE) -> Memory:
+        """One scope of the store's long-term memory."""
+        return Memory(self.store, scope)
 
     def import_session(self, path: str | os.PathLike[str], id: str | None = None) -> Session:
         """Add the session that `Session.export` saved, under its own id unless given another."""

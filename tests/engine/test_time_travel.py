@@ -24,6 +24,8 @@ def test_a_fork_at_any_entry_ends_as_its_parent_did(seed):
     for at in range(1, len(log) + 1, len(log) // 60 + 1):
         fork = parent.fork(at)
         assert fork.log == log[:at]
+        tallies = [e for e in log[:at] if e.kind == "ToolResult" and e.tool == "tally"]
+        assert fork.state["common"].get("count", 0) == len(tallies)
         world.finish(fork)
         assert (essence(fork), fork.replay()) == (expected, None), at
     assert parent.log == log
@@ -51,7 +53,9 @@ def test_stepping_does_one_announced_effect_at_a_time_to_the_same_end(seed):
 def test_a_branch_sees_nothing_after_its_entry(seed):
     session = (world := World(seed)).run()
     log = session.log
-    for entry in [entry for entry in log if entry.stack][:: len(log) // 25 + 1]:
+    for entry in [entry for entry in log if "#" in entry.stack or entry.stack == "lead"][
+        :: len(log) // 25 + 1
+    ]:
         seen = []
         for asker in (session.fork(len(log)), session.fork(entry.seq)):
             asker.cancel()
@@ -180,7 +184,8 @@ def test_branches_of_a_program_have_the_scope_of_their_entry_and_end_apart():
     good, bad, asking = s.branch(2, prompts)
     assert (good.output, bad.status, bad.output, asking.status) == ("1", "failed", None, "waiting")
     s.answer(asking.questions[0].id, "this")
-    assert (s.resume().output, s.scope) == (["1", None, "this"], {"n": 2, "later": 3})
+    assert [branch.output for branch in s.resume().branches] == ["1", None, "this"]
+    assert s.scope == {"n": 2, "later": 3}
     assert s.replay() is None
 
 
@@ -196,3 +201,26 @@ def test_an_agent_branches_by_itself_and_gets_every_result():
     assert (
         s.call("a", "go").output == f'after [{{"result": "after left"}}, {{"error": "{failure}"}}]'
     )
+
+
+def test_a_fork_does_not_get_what_its_parent_was_given_later():
+    oracle = FunctionOracle(lambda r: r.messages[-1].text if r.messages[1:] else ToolUse("t"))
+    s = Environment([Agent("a", model=oracle)]).session()
+    s.configure("a", tools=[tool(name="t")(lambda: "sandbox")])
+    s.call("a", "go")
+    s.configure("a", tools=[tool(name="t")(lambda: "live")])
+    assert s.fork(3).resume().output == "sandbox"
+
+
+def test_a_branch_starts_from_the_scope_and_the_messages_of_its_entry():
+    echo = FunctionOracle(lambda r: " ".join([r.instructions, *(m.text for m in r.messages[2:])]))
+    s = Environment([Agent("a", Template("x={{ x }}"), model=echo)]).session()
+    s.turn("= x 1\neach i in [7]\n= x {i}\nend")
+    assert s.branch(len(s.log), [": {x}"])[0].output == "1"
+    s.call("a", "hello")
+    s.send("a", "note")
+    at = len(s.log)
+    s.turn("= x 2")
+    assert s.branch(at, ["go"])[0].output == "x=1 note go"
+    with pytest.raises(KvistError, match=r"\(TurnStart\) cannot be branched from; the nearest"):
+        s.branch(at + 1, ["go"])

@@ -64,7 +64,7 @@ class Debugger:
                     stack = state.stacks.get(self._next.entry.stack)
                     self._show(getattr(stack, "scope", state.scope))  # a pass has its own
                 case "state", []:
-                    self._show(getattr(self._next.state, "shared", {}))
+                    self._show(self._next.state.shared)
                 case "q" | "quit" | "exit", []:
                     break
                 case "h" | "help" | "?", _:

@@ -39,6 +39,7 @@ def show_moment(terminal: Terminal, store: Store, session: str, seq: int) -> Non
         "entry": entry,
         "status": state.status,
         "scope": getattr(stack, "scope", state.scope),  # a pass of `each` has its own
+        "state": state.shared,
         "questions": questions_of(state),
     }
     if isinstance(entry, AskOracle):

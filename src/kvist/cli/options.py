@@ -45,6 +45,9 @@ variables = click.option(
     help="Bind a variable or a task's parameter: as JSON if it parses, and otherwise as text.",
 )
 session_id = click.option("--id", metavar="ID", help="Name the session, or add to one that exists.")
+memory = click.option(
+    "--memory", metavar="SCOPE", help="Confine a new session to this scope of long-term memory."
+)
 yes = click.option(
     "-y", "--yes", is_flag=True, help="Run the program without asking first. Answers nothing else."
 )

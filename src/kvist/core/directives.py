@@ -48,6 +48,13 @@ class Wait(Record, frozen=True, tag_field="do", tag="wait"):
             raise KvistError(f"Wait's then= takes a ToolUse, not {self.then!r}")
 
 
+class Until(Record, frozen=True, tag_field="do", tag="until"):
+    """Wait until a key of shared state is set. Its value becomes the tool's result."""
+
+    namespace: str
+    key: str
+
+
 class Delegate(Record, frozen=True, tag_field="do", tag="delegate"):
     """Hand jobs to agents. The tool's result is a lone job's, or with `listed` a list of all."""
 
@@ -62,4 +69,4 @@ class Finish(Record, frozen=True, tag_field="do", tag="finish"):
     error: str | None = None
 
 
-Directive: TypeAlias = ToolUse | Ask | Wait | Delegate | Finish
+Directive: TypeAlias = ToolUse | Ask | Wait | Until | Delegate | Finish

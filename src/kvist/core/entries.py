@@ -140,10 +140,27 @@ class Configure(Entry, frozen=True, kw_only=True):
 
 
 class OutsideInput(Entry, frozen=True, kw_only=True):
-    """A message for an agent, which it reads before its next model call."""
+    """A message for an agent, which it reads before its next model call.
+
+    One from outside goes to the main stack. One whose `sender` is a stack finds the agent where it
+    is at work, and `agent` may then also name a stack.
+    """
 
     agent: str
     text: str
+    sender: str = ""
+
+
+class MemoryScope(Entry, frozen=True, kw_only=True):
+    """The part of long-term memory that the session is confined to."""
+
+    scope: str
+
+
+class Recall(Entry, frozen=True, kw_only=True):
+    """What a template's `learnings` were read as."""
+
+    text: str = ""
 
 
 class AskOracle(Entry, frozen=True, kw_only=True):
@@ -194,13 +211,22 @@ class TaskResult(Entry, frozen=True, kw_only=True):
 # Calls of tools, people and agents
 
 
+class StateWrite(Record, frozen=True, kw_only=True, tag_field="kind", tag=True):
+    """What a tool did to one namespace of shared state."""
+
+    namespace: str
+    values: dict[str, Json] = msgspec.field(default_factory=dict)
+    removed: tuple[str, ...] = ()
+
+
 class ToolCall(Entry, frozen=True, kw_only=True):
-    """Committed just before the function starts."""
+    """Committed just before the function starts. An `exclusive` one takes shared state."""
 
     slot: int = 0
     tool: str
     arguments: dict[str, Json]
     key: str = ""
+    exclusive: bool = False
 
 
 class ToolResult(Entry, frozen=True, kw_only=True):
@@ -211,7 +237,7 @@ class ToolResult(Entry, frozen=True, kw_only=True):
     value: Json = None
     error: str | None = None
     then: Directive | None = None
-    changes: tuple[Configure | OutsideInput, ...] = ()
+    changes: tuple[StateWrite | Configure | OutsideInput, ...] = ()
     seconds: float = 0.0
 
 
@@ -259,7 +285,7 @@ class AgentResult(Entry, frozen=True, kw_only=True):
 AnyEntry: TypeAlias = (
     TurnStart | Halt | Resume | TurnEnd
     | ScopeChange | Say | Assign | Choice | Each | Pass | Stop
-    | TaskDefinition | Config | Configure | OutsideInput
+    | TaskDefinition | Config | Configure | OutsideInput | MemoryScope | Recall
     | AskOracle | OracleResponse | OracleFailure | Correction | TaskResult
     | ToolCall | ToolResult | Interrupted | Wake
     | AskHuman | HumanResponse | AgentCall | AgentResult

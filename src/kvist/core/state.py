@@ -30,7 +30,7 @@ Phase: TypeAlias = Literal[
     "running",
     "doubt",  # it started, and has no result
     "directed",  # the tool returned a question that is yet to be logged
-    "waiting",  # for a person, a timer or agents
+    "waiting",  # for a person, a timer, a key or agents
     "settled",
 ]
 
@@ -78,6 +78,7 @@ class Mark(NamedTuple):
     length: int
     calls: tuple[Call, ...]
     job: Job | None
+    inbox: tuple[str, ...]
 
 
 @dataclass(slots=True)
@@ -181,11 +182,14 @@ class State:
     length: int = 0
     time: float = 0.0
     scope: dict[str, Json] = field(default_factory=dict)
+    shared: dict[str, dict[str, Json]] = field(default_factory=dict)
+    memory: str = ""
     turns: list[Turn] = field(default_factory=list)
     stacks: dict[str, Stack] = field(default_factory=dict)
     active: dict[str, Stack] = field(default_factory=dict)
     stirred: dict[str, Stack] = field(default_factory=dict)
     in_flight: dict[int, AskOracle | ToolCall] = field(default_factory=dict)
+    exclusive: int = 0  # the latest call that took shared state
     timers: dict[tuple[str, int], float] = field(default_factory=dict)
     asked: dict[str, AskHuman] = field(default_factory=dict)
     answers: dict[str, str] = field(default_factory=dict)

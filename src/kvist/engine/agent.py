@@ -5,9 +5,11 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from kvist.core.budget import Budget
+from kvist.engine.ids import checked_scope
 from kvist.engine.templates import Template
 from kvist.errors import KvistError
 from kvist.oracles.protocol import Oracle
+from kvist.tools.shared_state import rights_of
 
 
 def _echo(prompt: str) -> str:
@@ -20,7 +22,8 @@ class Agent:
 
     `runtime` is any callable from prompt to text, and also gets `instructions=` if it has that
     parameter. Without one, the keywords from `model` to `budget` make this a tool-calling agent.
-    `description` is what compilers and other agents are told of it.
+    `description` is what compilers and other agents are told of it. `memory` is its own scope in
+    long-term memory.
     """
 
     name: str
@@ -33,6 +36,7 @@ class Agent:
     namespaces: Mapping[str, str] | None = None
     budget: Budget | None = None
     description: str = ""
+    memory: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip() or "#" in self.name:
@@ -47,6 +51,9 @@ class Agent:
             if not fits:
                 given = getattr(self, field)
                 raise KvistError(f"agent {self.name!r}: {field} must be {wanted}, not {given!r}")
+        rights_of(self.namespaces, f"agent {self.name!r}")
+        if self.memory is not None:
+            checked_scope(self.memory)
         if self.runtime is not _echo and (self.model is not None or self.tools):
             raise KvistError(f"agent {self.name!r} has a runtime, so it takes no model or tools")
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from kvist.core.entries import AnyEntry, TurnEnd
 from kvist.core.state import AgentStack
 from kvist.engine.forks import nearest_entries, require_entry
 from kvist.engine.journal import Journal, read_log
@@ -11,7 +12,7 @@ from kvist.values import Json
 
 
 class Place(NamedTuple):
-    """A stack as it stood at an entry: an `agent`'s, or else a program's with its `scope`."""
+    """A stack as it stood at an entry: an `agent`'s or else a program's, and the `scope` then."""
 
     stack: str
     agent: str | None
@@ -19,18 +20,24 @@ class Place(NamedTuple):
 
 
 def place_at(store: Store, session: str, at: int) -> Place:
-    """An entry that is on no stack, such as a turn's end, stands for the last one that is."""
+    """A turn's end stands for the program or the agent that the turn began with."""
     log = read_log(store, session)
     require_entry(session, at, len(log))
-    entry = next((entry for entry in reversed(log[:at]) if entry.stack), None)
-    if entry is None:
-        fitting = nearest_entries([entry for entry in log if entry.stack], at)
-        raise KvistError(f"entry {at} comes before any stack, so cannot be branched; {fitting}")
+    entry = log[at - 1]
+    if not _is_place(entry):
+        fitting = nearest_entries(list(filter(_is_place, log)), at)
+        raise KvistError(f"entry {at} ({entry.kind}) cannot be branched from; {fitting}")
     journal = Journal(store, session)
-    journal.catch_up(until=entry.seq - 1)
-    stack = journal.state.stacks.get(entry.stack)  # a program's is dropped with its last entry
+    journal.catch_up(until=at - 1)
+    state = journal.state
+    stack = state.stacks.get(entry.stack)  # a program's is dropped with its last entry
     journal.catch_up(until=at)
-    stack = stack or journal.state.stacks[entry.stack]
+    id = entry.stack or next(iter(state.turns[-1].roots), "")
+    stack = stack or state.stacks.get(id)
     if isinstance(stack, AgentStack):
-        return Place(stack.id, stack.agent, {})
-    return Place(stack.id, None, stack.scope)
+        return Place(id, stack.agent, state.scope)
+    return Place(id, None, stack.scope if stack else state.scope)
+
+
+def _is_place(entry: AnyEntry) -> bool:
+    return bool(entry.stack) or isinstance(entry, TurnEnd)

@@ -26,6 +26,7 @@ from kvist.oracles.names import default_model, oracle_named
 from kvist.oracles.protocol import Oracle
 from kvist.threads import in_thread
 from kvist.tools.definition import Tool
+from kvist.tools.shared_state import SharedState, rights_of
 from kvist.values import Json, storable_text
 
 
@@ -34,7 +35,7 @@ class RuntimeCatalog:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self.prompts = Prompts(runtime)
+        self.prompts = Prompts(runtime, self.readable_state)
         self._setups: dict[tuple[str, Configure | None], Setup] = {}
         self._oracles: dict[str, Oracle] = {}
         self._outputs: dict[str, OutputType] = {}
@@ -51,8 +52,18 @@ class RuntimeCatalog:
         found._bind(arguments, dict.fromkeys(found._injected))
         return Plan(arguments, found.approve, found.idempotent)
 
+    def takes_state(self, state: State, stack: Stack, tool: str) -> bool:
+        found = self.toolbox(state, stack).get(tool)
+        return isinstance(found, Tool) and SharedState in found._injected.values()
+
+    def program_state(self, state: State) -> dict[str, Json]:
+        return self.readable_state(state, None)
+
+    def wants_learnings(self, state: State, job: Job) -> bool:
+        return self.prompts.mention_learnings(job, self.instructions(state, job.agent))
+
     def setup(self, state: State, job: Job) -> Setup:
-        setup, instructions = self.setup_of(state, job.agent), self._instructions(state, job.agent)
+        setup, instructions = self.setup_of(state, job.agent), self.instructions(state, job.agent)
         if isinstance(instructions, str):
             return setup
         return replace(setup, instructions=self.prompts.text(state, job, instructions))
@@ -101,6 +112,14 @@ class RuntimeCatalog:
             raise KvistError(unknown("agent", str(name), self.agents))
         return self.agents[name]
 
+    def rights(self, agent: str | None) -> dict[str, str]:
+        """An agent's rights to shared state, or with None those of programs."""
+        owner = self._runtime if agent is None else self.agent(agent)
+        return rights_of(owner.namespaces, agent or "the app")
+
+    def readable_state(self, state: State, agent: str | None) -> dict[str, Json]:
+        return {namespace: state.shared.get(namespace, {}) for namespace in self.rights(agent)}
+
     def toolbox(self, state: State, stack: Stack) -> Toolbox:
         if isinstance(stack, AgentStack):
             return self.toolbox_of(state, stack.agent)
@@ -118,7 +137,7 @@ class RuntimeCatalog:
         key = name, state.changes.get(name)
         if key not in self._setups:
             oracle, output = self.oracle(state, name), self._output_type(name)
-            instructions = self._instructions(state, name)
+            instructions = self.instructions(state, name)
             self._setups[key] = Setup(
                 storable_text(instructions) if isinstance(instructions, str) else "",
                 "" if isinstance(oracle, RuntimeOracle) else _oracle_name(oracle),
@@ -166,7 +185,7 @@ class RuntimeCatalog:
         if all(part is None for part in (instructions, task, tools, model)):
             raise KvistError("configure needs instructions=, task=, tools= or model=")
         if isinstance(model, Oracle):
-            self._runtime._loans.lend(name, "model", _oracle_name(model), model)
+            self._runtime._loans.lend(name, "model", _oracle_name(model), model, state.length)
             model = _oracle_name(model)
         elif isinstance(model, str):
             self._oracle_named(model)
@@ -176,12 +195,12 @@ class RuntimeCatalog:
             instructions=getattr(instructions, "source", instructions),
             templated=isinstance(instructions, Template),
             task=None if task is None else self.prompts.replacement(state, job, task),
-            tools=None if tools is None else self.toolboxes.lend(agent, tools),
+            tools=None if tools is None else self.toolboxes.lend(agent, tools, state.length),
             model=model,
         )
         return readable(change, f"the change to agent {name!r}")
 
-    def _instructions(self, state: State, name: str) -> str | Template:
+    def instructions(self, state: State, name: str) -> str | Template:
         change = state.changes.get(name)
         if change is None or change.instructions is None:
             return self.agent(name).instructions

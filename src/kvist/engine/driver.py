@@ -14,7 +14,7 @@ from typing import TypeAlias
 from msgspec.structs import replace
 
 from kvist.core.decide import decide
-from kvist.core.entries import AnyEntry, AskHuman, AskOracle, Say, ToolCall, encode
+from kvist.core.entries import AnyEntry, AskHuman, AskOracle, Recall, Say, ToolCall, encode
 from kvist.core.state import State
 from kvist.engine.committer import Committer, committer_for
 from kvist.engine.effects.performer import Effects
@@ -150,6 +150,8 @@ class Driver:
                 steps -= 1
             if isinstance(entry, ToolCall) and not entry.key:
                 entry = replace(entry, key=secrets.token_hex(16))
+            elif isinstance(entry, Recall):
+                entry = self._effects.surroundings(state).recalled(entry)
             entries.append(stage(entry, now))
             # Text is shown before anything that follows it starts.
             if isinstance(entry, Say) or len(entries) >= _BATCH:

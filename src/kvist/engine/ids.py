@@ -1,10 +1,11 @@
-"""Session ids."""
+"""The names of sessions, and of scopes in long-term memory."""
 
 import os
 
 from kvist.errors import KvistError
 
 _MAX_ID_LENGTH = 200
+_MAX_SCOPE_LENGTH = 90
 
 
 def new_id() -> str:
@@ -17,3 +18,13 @@ def checked_id(id: str) -> str:
     if len(id) > _MAX_ID_LENGTH:
         raise KvistError(f"a session's id has at most {_MAX_ID_LENGTH} characters")
     return id
+
+
+def checked_scope(scope: str) -> str:
+    fits = isinstance(scope, str) and scope.strip() and scope.isprintable() and "/" not in scope
+    if not fits or len(scope) > _MAX_SCOPE_LENGTH:
+        raise KvistError(
+            f"a memory scope is up to {_MAX_SCOPE_LENGTH} printable characters without '/', "
+            f"not {scope!r}"
+        )
+    return scope

@@ -1,6 +1,6 @@
 """What agents are told: the prompts of jobs, chains of tasks, and instructions."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from kvist.core.directives import Job
@@ -14,8 +14,8 @@ from kvist.values import Json, storable_text, to_json
 
 
 class Prompts:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(self, runtime: Runtime, readable: Callable[[State, str], Json]) -> None:
+        self._runtime, self._readable = runtime, readable
 
     def task(self, task: str | Task) -> Task:
         """A task given as an object is known by its name from then on."""
@@ -81,7 +81,15 @@ class Prompts:
     def text(self, state: State, job: Job, prompt: str | Template) -> str:
         if isinstance(prompt, str):
             return storable_text(prompt)
-        return render(prompt, state.scope | job.parameters, self._runtime.templates)
+        given = {"state": self._readable(state, job.agent), "learnings": ""}
+        return render(prompt, given | state.scope | job.parameters, self._runtime.templates)
+
+    def mention_learnings(self, job: Job, instructions: str | Template) -> bool:
+        prompts = [instructions, self.task(job.task).prompt if job.task else ""]
+        own = [prompt for prompt in prompts if isinstance(prompt, Template)]
+        return bool(own) and any(
+            "learnings" in template.source for template in (*own, *self._runtime.templates.values())
+        )
 
     def replacement(self, state: State, job: Job, task: object) -> str:
         """The prompt that `configure(task=)` means: a task's, a template's, or just that text."""

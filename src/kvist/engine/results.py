@@ -19,8 +19,8 @@ _TITLE_LENGTH = 120
 class Result:
     """Where a turn stands.
 
-    `wake_at` is when its next timer runs out, in seconds since 1970. For a branch that has ended,
-    `entry` is its last one, from which to carry on.
+    `wake_at` is when its next timer runs out, in seconds since 1970. A turn of `branch` has a
+    result for each in `branches`, and one that has ended has its last `entry`, to carry on from.
     """
 
     status: Status
@@ -30,6 +30,7 @@ class Result:
     usage: Usage = field(default_factory=Usage)
     wake_at: float | None = None
     entry: int | None = None
+    branches: "list[Result]" = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,13 @@ class PastTurn:
 
 def result_of(state: State, turn: Turn, typed: Callable[[str, Json], Any]) -> Result:
     """`typed` turns an agent's answer into its output type."""
+    whole = _whole_result(state, turn, typed)
+    if turn.start.branches or any(job.of and not job.main for job in turn.start.jobs):
+        return replace(whole, branches=_branch_results(state, turn, whole, typed))
+    return whole
+
+
+def _whole_result(state: State, turn: Turn, typed: Callable[[str, Json], Any]) -> Result:
     outputs = [_output(root, typed) for root in turn.roots.values()]
     output = outputs[0] if len(outputs) == 1 else outputs or turn.said
     if turn.end:
@@ -58,10 +66,12 @@ def result_of(state: State, turn: Turn, typed: Callable[[str, Json], Any]) -> Re
     )
 
 
-def branch_results(state: State, whole: Result, typed: Callable[[str, Json], Any]) -> list[Result]:
-    """One for each root of the last turn. Those that have not ended stand as the turn does."""
+def _branch_results(
+    state: State, turn: Turn, whole: Result, typed: Callable[[str, Json], Any]
+) -> list[Result]:
+    """Those that have not ended stand as the turn does."""
     results = []
-    for root in state.turns[-1].roots.values():
+    for root in turn.roots.values():
         error, usage = root.outcome.error, root.meter.usage
         if root.entry:
             status: Status = "done" if error is None else "failed"

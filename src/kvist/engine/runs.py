@@ -12,7 +12,7 @@ from kvist.engine.branches import place_at
 from kvist.engine.catalog import RuntimeCatalog
 from kvist.engine.compiling.protocol import Compiler, StubCompiler
 from kvist.engine.keeper import Keeper
-from kvist.engine.results import Result, branch_results, result_of
+from kvist.engine.results import Result, result_of
 from kvist.engine.runtime import Runtime
 from kvist.errors import KvistError, ProgramError
 from kvist.language.checker import check
@@ -41,7 +41,8 @@ class Runs:
             program = Program(program.instructions, source)
         if not all(isinstance(step, Instruction) for step in program.instructions):
             raise KvistError("a Program holds instructions; get one from a compiler")
-        if problems := check(program, context):
+        reads_state = ["state"] if "{state." in str(program) else []
+        if problems := check(program, context | {"scope": [*scope, *reads_state]}):
             raise ProgramError(problems)
         return program
 
@@ -81,10 +82,13 @@ class Runs:
             start = TurnStart(source=source, branches=branches, budget=_checked(budget) or Budget())
             whole = await self._start(start, paused=False)
         else:
-            jobs = [Job(agent, checked_text(p, "a prompt"), of=stack, at=at) for p in prompts]
+            with self._keeper.state(self._runtime) as state:
+                is_plain = isinstance(self._catalog.instructions(state, agent), str)
+            seen = {} if is_plain else scope  # a template must not show the branch a later scope
+            texts = [checked_text(prompt, "a prompt") for prompt in prompts]
+            jobs = [Job(agent, text, parameters=seen, of=stack, at=at) for text in texts]
             whole = await self.jobs(jobs, budget, paused=False)
-        with self._keeper.state(self._runtime) as state:
-            return branch_results(state, whole, self._catalog.typed)
+        return whole.branches
 
     async def carry_on(self, budget: Budget | None, steps: float) -> Result:
         keeper, catalog, budget = self._keeper, self._catalog, _checked(budget)

@@ -1,6 +1,7 @@
 """One session's agents, tools, IO and scope."""
 
 import copy
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kvist.engine.agent import Agent
@@ -25,13 +26,24 @@ class Loans(NamedTuple):
     """
 
     session: str
-    objects: dict[tuple[str, str, str, str], Any]
+    objects: dict[tuple[str, str, str, str], list[tuple[int, Any]]]
 
-    def lend(self, agent: str, what: str, name: str, thing: object) -> None:
-        self.objects[self.session, agent, what, name] = thing
+    def lend(self, agent: str, what: str, name: str, thing: object, after: int = 0) -> None:
+        """`after` is the length of the log, so that an earlier fork does not get the loan."""
+        loans = self.objects.setdefault((self.session, agent, what, name), [])
+        loans[:] = [*(loan for loan in loans if loan[0] < after), (after, thing)]
 
     def find(self, agent: str, what: str, name: str) -> Any:
-        return self.objects.get((self.session, agent, what, name))
+        loans = self.objects.get((self.session, agent, what, name))
+        return loans[-1][1] if loans else None
+
+    def for_fork(self, id: str, at: int) -> "Loans":
+        for (session, *rest), loans in list(self.objects.items()):
+            if session == self.session:
+                self.objects[id, rest[0], rest[1], rest[2]] = [
+                    loan for loan in loans if loan[0] < at
+                ]
+        return Loans(id, self.objects)
 
 
 class Runtime:
@@ -54,16 +66,15 @@ class Runtime:
         self.scope = {} if scope is None else scope
         self.tasks: dict[str, Task] = {}
         self.templates: dict[str, Template] = {}
+        self.namespaces: Mapping[str, str] | None = None
         self._model: str | Oracle | None = None
         self._loans = Loans("", {})
 
-    def _for_fork(self, id: str) -> "Runtime":
+    def _for_fork(self, id: str, at: int) -> "Runtime":
         """The same code and IO. The scope will come from the fork's own log."""
         twin = copy.copy(self)
         twin.agents, twin.tools, twin.scope = dict(self.agents), dict(self.tools), {}
-        session, objects = self._loans
-        objects |= {(id, *key[1:]): thing for key, thing in objects.items() if key[0] == session}
-        twin._loans = Loans(id, objects)
+        twin._loans = self._loans.for_fork(id, at)
         return twin
 
     def run(self, program: Program | str) -> "Result":

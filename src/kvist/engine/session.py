@@ -2,8 +2,10 @@
 
 import math
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from copy import deepcopy
 from typing import Any, Self
 
 from kvist.core.budget import Budget
@@ -17,7 +19,7 @@ from kvist.engine.compiling.protocol import Compiler, StubCompiler
 from kvist.engine.diff import Comparison, compare
 from kvist.engine.effects.performer import Watcher
 from kvist.engine.exports import write_export
-from kvist.engine.ids import checked_id, new_id
+from kvist.engine.ids import checked_id, checked_scope, new_id
 from kvist.engine.journal import read_log
 from kvist.engine.keeper import Keeper
 from kvist.engine.replay import Difference, ReplayCatalog, replay
@@ -54,6 +56,12 @@ class Session:
         self.runtime._loans = self.runtime._loans._replace(session=self.id)
         with self._state():
             return self
+
+    def _confine(self, memory: str) -> None:
+        scope = checked_scope(memory)
+        with self._state() as state:
+            if state.memory != scope:
+                self._steer(lambda state: steering.confining(state, scope))
 
     def __repr__(self) -> str:
         return f"<Session {self.id!r}>"
@@ -157,7 +165,7 @@ class Session:
         """A new session that shares entries 1 to `at`, the last with its content replaced."""
         store, id = self._keeper.store, new_id() if id is None else checked_id(id)
         forks.fork(store, self.id, at, replace, id)
-        forked = Session(self.compiler, self.runtime._for_fork(id))
+        forked = Session(self.compiler, self.runtime._for_fork(id, at))
         forked._keeper = Keeper(store, id, self._keeper.origin)
         return forked
 
@@ -216,6 +224,12 @@ class Session:
     def scope(self) -> dict[str, Any]:
         with self._state():
             return self.runtime.scope
+
+    @property
+    def state(self) -> dict[str, dict[str, Any]]:
+        """A copy of the shared state, by namespace and then by key."""
+        with self._state() as state:
+            return defaultdict(dict, deepcopy(state.shared))
 
     @property
     def questions(self) -> list[Question]:

@@ -1,6 +1,6 @@
-"""The checks behind `answer` and `cancel`. They need the log alone, and no app."""
+"""The checks behind steering. They need the log alone, and no app."""
 
-from kvist.core.entries import AnyEntry, HumanResponse, ToolCall, ToolResult, TurnEnd
+from kvist.core.entries import AnyEntry, HumanResponse, MemoryScope, ToolCall, ToolResult, TurnEnd
 from kvist.core.questions import read_answer
 from kvist.core.state import State
 from kvist.errors import KvistError
@@ -26,3 +26,12 @@ def cancelling(state: State) -> list[AnyEntry]:
         if isinstance(call, ToolCall)
     ]
     return [*results, TurnEnd(status="cancelled")]
+
+
+def confining(state: State, scope: str) -> list[AnyEntry]:
+    """A session's memory scope is set once, so that no customer's turn follows another's."""
+    if state.memory == scope:
+        return []
+    if state.memory or state.turns:
+        raise KvistError(f"the session's memory scope is {state.memory or 'default'!r}, for good")
+    return [MemoryScope(scope=scope)]

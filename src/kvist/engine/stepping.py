@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from kvist.core.conversation import Request
 from kvist.core.decide import decide
-from kvist.core.entries import AnyEntry, AskOracle, Say, ToolCall
+from kvist.core.entries import AnyEntry, AskOracle, Recall, Say, ToolCall
 from kvist.core.state import State
 from kvist.engine.catalog import RuntimeCatalog
+from kvist.engine.effects.surroundings import SessionSurroundings
 from kvist.engine.journal import Journal, clock
 from kvist.engine.openings import take_over
 from kvist.engine.session import Session
@@ -49,6 +50,8 @@ def _next_effect(journal: Journal, catalog: RuntimeCatalog, now: float) -> AnyEn
     for _ in range(_LOOK_AHEAD):
         if not (entry := decide(state, catalog)):
             break
+        if isinstance(entry, Recall):
+            entry = SessionSurroundings(state, catalog, journal.store).recalled(entry)
         if isinstance(entry := journal.stage(entry, now), AskOracle | ToolCall | Say):
             return entry
     if not state.open_turn or state.open_turn.halt:

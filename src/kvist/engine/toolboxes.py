@@ -43,7 +43,7 @@ class Toolboxes:
             self._of_agents[agent.name, configured] = self._assemble(agent, items)
         return self._of_agents[agent.name, configured]
 
-    def lend(self, agent: Agent, items: object) -> tuple[str, ...]:
+    def lend(self, agent: Agent, items: object, after: int) -> tuple[str, ...]:
         """The names by which the log can refer to these tools."""
         if isinstance(items, str) or not isinstance(items, Iterable):
             raise KvistError(f"tools= takes a list, not {items!r}")
@@ -54,7 +54,7 @@ class Toolboxes:
             if _asks_first(found) and name in known and not _asks_first(known[name]):
                 raise KvistError(f"the app has another tool named {name!r}; rename this one")
         for name, found in toolbox.items():
-            self._runtime._loans.lend(agent.name, "tool", name, found)
+            self._runtime._loans.lend(agent.name, "tool", name, found, after)
         self._of_agents.clear()
         return tuple(toolbox)
 

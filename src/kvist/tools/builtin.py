@@ -9,7 +9,9 @@ from kvist.tools.clock import now
 from kvist.tools.context import Context
 from kvist.tools.definition import tool
 from kvist.tools.files import FILE_TOOLS
+from kvist.tools.memory.builtin import MEMORY_TOOLS
 from kvist.tools.shell import bash
+from kvist.tools.team import TEAM_TOOLS
 
 MAX_BRANCHES = 32
 
@@ -47,5 +49,14 @@ def create_branch(prompts: list[str], at: int | None = None, *, context: Context
 
 BUILTIN_TOOLS: dict[str, Callable[..., Any]] = {
     function.__name__: function
-    for function in (*FILE_TOOLS, bash, now, ask_user, finish, create_branch)
+    for function in (
+        *FILE_TOOLS,
+        *TEAM_TOOLS,
+        *MEMORY_TOOLS,
+        bash,
+        now,
+        ask_user,
+        finish,
+        create_branch,
+    )
 }

@@ -1,11 +1,36 @@
 """What the engine hands to a tool that asks for it by annotation."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from kvist.core.entries import Configure, OutsideInput
+from kvist.errors import KvistError
+from kvist.tools.memory.scoped import Memory
+from kvist.tools.shared_state import SharedState
+from kvist.values import Json
+
+__all__ = ["Context", "SharedState", "Surroundings"]
+
+
+class Surroundings(Protocol):
+    """The session around a call. Only code on the driver's loop may ask who is running."""
+
+    def configuring(
+        self, agent: str, instructions: Any, task: Any, tools: Any, model: Any
+    ) -> Configure: ...
+
+    def memory(self, context: "Context") -> Memory: ...
+
+    def agents(self) -> dict[str, str]:
+        """Each agent's description, by its name."""
+        ...
+
+    def running(self) -> list[dict[str, Json]]: ...
+
+    def has_stack(self, id: str) -> bool: ...
 
 
 @dataclass
@@ -23,8 +48,13 @@ class Context:
     entry: int = 0
     _reply: int = field(default=0, repr=False)  # the entry in which a model made the call
     _store_path: Path | None = field(default=None, repr=False)
-    _configuring: Callable[..., Configure] | None = field(default=None, repr=False)
+    _surroundings: Surroundings | None = field(default=None, repr=False)
     _changes: list[Configure | OutsideInput] = field(default_factory=list, repr=False)
+
+    @cached_property
+    def memory(self) -> Memory:
+        """Long-term memory, in the scope of this session and agent."""
+        return self._around.memory(self)
 
     def configure(
         self,
@@ -39,11 +69,11 @@ class Context:
 
         The change commits with the tool's result, or not at all.
         """
-        assert self._configuring, "this Context belongs to no session"
-        self._changes.append(
-            self._configuring(agent or self.agent, instructions, task, tools, model)
-        )
+        name = agent or self.agent or ""
+        self._changes.append(self._around.configuring(name, instructions, task, tools, model))
 
-
-class SharedState:
-    pass
+    @property
+    def _around(self) -> Surroundings:
+        if self._surroundings is None:
+            raise KvistError("this Context belongs to no session")
+        return self._surroundings

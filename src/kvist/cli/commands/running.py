@@ -24,6 +24,7 @@ _FAREWELLS = ("exit", "quit")
 )
 @click.option("--step", is_flag=True, help="Stop before each effect, show it, and take commands.")
 @options.session_id
+@options.memory
 @options.variables
 @options.yes
 @options.no_input
@@ -36,6 +37,7 @@ def run(
     tasks: tuple[str, ...],
     step: bool,
     id: str | None,
+    memory: str | None,
     variables: dict[str, Any],
     yes: bool,
     no_input: bool,
@@ -53,6 +55,8 @@ def run(
     if (request is None) != bool(tasks):
         raise KvistError("give either a request or --task; `kvist run --help` says more")
     workspace = Opener(invocation, create=True).open(id)
+    if memory is not None:
+        workspace.session._confine(memory)
     turns = Turns(workspace, limits, no_input=no_input, debug=step)
     if request is None:
         return turns.tasks(tasks, agent, variables)
@@ -65,6 +69,7 @@ def run(
 @click.command()
 @click.option("--agent", metavar="NAME", help="Talk to this agent, and compile nothing.")
 @options.session_id
+@options.memory
 @options.variables
 @options.yes
 @shared_options
@@ -73,6 +78,7 @@ def chat(
     invocation: Invocation,
     agent: str | None,
     id: str | None,
+    memory: str | None,
     variables: dict[str, Any],
     yes: bool,
     limits: options.Limits,
@@ -86,6 +92,8 @@ def chat(
     from kvist.cli.workspace import Opener
 
     workspace = Opener(invocation, create=True).open(id)
+    if memory is not None:
+        workspace.session._confine(memory)
     terminal, session = workspace.terminal, workspace.session
     if agent is not None:
         workspace.catalog.setup_of(workspace.state, agent)

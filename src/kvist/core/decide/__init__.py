@@ -8,6 +8,7 @@ those before it. Some that follow are intents, which the driver commits and only
     ToolCall   ->  ToolResult, or Interrupted, which leaves the call in doubt
     AskHuman   ->  HumanResponse, now or in a week
 
+The driver also fills in what only it can know: the key of a ToolCall, and the text of a Recall.
 Nothing else happens, so a resumed run cannot tell that it was ever stopped.
 
     a turn     TurnStart (a program | jobs) TurnEnd         with Halt Resume anywhere between
@@ -21,6 +22,7 @@ Nothing else happens, so a resumed run cannot tell that it was ever stopped.
 from kvist.core.catalog import Catalog
 from kvist.core.decide.agents import decide_agent
 from kvist.core.decide.programs import decide_program
+from kvist.core.directives import Until
 from kvist.core.entries import AnyEntry, Halt, ToolCall, TurnEnd
 from kvist.core.state import AgentStack, Stack, State, Turn
 from kvist.errors import KvistError
@@ -38,7 +40,9 @@ def decide(state: State, catalog: Catalog) -> AnyEntry | None:
         if entry := decide_stack(state, stack, catalog):
             return entry
         del state.stirred[stack.id]
-    return None
+    if turn.halt or state.in_flight or state.asked or state.timers:
+        return None
+    return TurnEnd(status="failed", error=_deadlock(state))
 
 
 def decide_stack(state: State, stack: Stack, catalog: Catalog) -> AnyEntry | None:
@@ -56,3 +60,14 @@ def _decide_end(state: State, turn: Turn) -> TurnEnd | None:
     outcomes = [turn.stopping] if turn.stopping else [root.outcome for root in turn.roots.values()]
     errors = [outcome.error for outcome in outcomes if outcome.error is not None]
     return TurnEnd(status="failed", error="\n".join(errors)) if errors else TurnEnd(status="done")
+
+
+def _deadlock(state: State) -> str:
+    waits = [
+        f"{getattr(stack, 'agent', 'the program')} waits for {key!r} in {namespace!r}"
+        for stack in state.active.values()
+        for call in stack.calls.values()
+        if call.phase == "waiting" and isinstance(call.then, Until)
+        for namespace, key in [(call.then.namespace, call.then.key)]
+    ]
+    return f"deadlock: everyone is waiting, and no one is left to act: {'; '.join(waits[:20])}"

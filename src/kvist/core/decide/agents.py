@@ -11,6 +11,7 @@ from kvist.core.entries import (
     Correction,
     Halt,
     OracleFailure,
+    Recall,
     TaskDefinition,
     TaskResult,
 )
@@ -24,6 +25,8 @@ _LONGEST_BACK_OFF = 120
 
 
 def decide_agent(state: State, stack: AgentStack, catalog: Catalog) -> AnyEntry | None:
+    if stack.job and _lacks_learnings(state, stack.job, catalog):
+        return Recall(stack=stack.id)
     if not stack.working_on:
         return _define_task(state, stack, catalog)
     if stack.asking:
@@ -35,7 +38,13 @@ def decide_agent(state: State, stack: AgentStack, catalog: Catalog) -> AnyEntry 
         return None
     if stack.finish and not stack.inbox:
         return _conclude(stack, stack.working_on, stack.finish, catalog)
+    if _lacks_learnings(state, stack.working_on, catalog):
+        return Recall(stack=stack.id)
     return _consult(state, stack, catalog.setup(state, stack.working_on))
+
+
+def _lacks_learnings(state: State, job: Job, catalog: Catalog) -> bool:
+    return "learnings" not in job.parameters and catalog.wants_learnings(state, job)
 
 
 def _define_task(state: State, stack: AgentStack, catalog: Catalog) -> TaskDefinition | Halt:

@@ -1,7 +1,7 @@
 """The one way to call a tool, ask a person or call an agent."""
 
 from kvist.core.catalog import Catalog, Plan
-from kvist.core.directives import Ask, Job
+from kvist.core.directives import Ask, Job, Until
 from kvist.core.entries import (
     AgentCall,
     AgentResult,
@@ -36,6 +36,9 @@ def decide_call(
                 tool=call.tool,
                 arguments=call.arguments,
             )
+        case "waiting", Until(namespace, key) if key in state.shared.get(namespace, ()):
+            value = state.shared[namespace][key]
+            return ToolResult(stack=stack.id, slot=slot, tool=call.tool, value=value)
         case "waiting", _ if delegation := call.delegation:
             if delegation.queued:
                 return AgentCall(stack=stack.id, slot=slot, job=delegation.queued[0])
@@ -53,7 +56,12 @@ def loop_limit(state: State, stack: Stack, passes: int, what: str, scale: int = 
     return Halt(stack=stack.id, status="limit", reason=reason)
 
 
-def _attempt(state: State, stack: Stack, slot: int, call: Call, catalog: Catalog) -> AnyEntry:
+def _attempt(
+    state: State, stack: Stack, slot: int, call: Call, catalog: Catalog
+) -> AnyEntry | None:
+    exclusive = catalog.takes_state(state, stack, call.tool)
+    if exclusive and state.exclusive in state.in_flight:
+        return None
     try:
         plan = catalog.plan(state, stack, call.tool, _as_object(call.arguments))
     except BadValueError as error:
@@ -70,7 +78,12 @@ def _attempt(state: State, stack: Stack, slot: int, call: Call, catalog: Catalog
         if reason := meter.out_of_time():
             return Halt(stack=stack.id, status="limit", reason=reason)
     return ToolCall(
-        stack=stack.id, slot=slot, tool=call.tool, arguments=plan.arguments, key=call.key
+        stack=stack.id,
+        slot=slot,
+        tool=call.tool,
+        arguments=plan.arguments,
+        key=call.key,
+        exclusive=exclusive,
     )
 
 

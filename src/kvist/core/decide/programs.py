@@ -1,5 +1,7 @@
 """The decider for programs: what the instruction at a stack's position does."""
 
+from collections import ChainMap
+
 from kvist.core.catalog import Catalog
 from kvist.core.decide.calls import decide_call, loop_limit
 from kvist.core.directives import Job
@@ -18,7 +20,7 @@ from kvist.core.entries import (
 from kvist.core.state import Call, ProgramStack, State
 from kvist.errors import BadValueError
 from kvist.language import program as p
-from kvist.language.evaluation import count_of, evaluate, fill, holds, items_of
+from kvist.language.evaluation import Scope, count_of, evaluate, fill, holds, items_of
 
 MAX_OPEN_PASSES = 256
 # A count is its own limit, but it may have come from a model or a typing slip.
@@ -35,7 +37,8 @@ def decide_program(state: State, stack: ProgramStack, catalog: Catalog) -> AnyEn
 
 
 def _interpret(state: State, stack: ProgramStack, catalog: Catalog) -> AnyEntry | None:
-    step, scope, id = stack.node.instruction, stack.scope, stack.id
+    step, id = stack.node.instruction, stack.id
+    scope = ChainMap(stack.scope, {"state": catalog.program_state(state)})
     match step:
         case p.SayStep():
             return Say(stack=id, text=fill(step.text, scope))
@@ -51,7 +54,7 @@ def _interpret(state: State, stack: ProgramStack, catalog: Catalog) -> AnyEntry 
         case p.IfBlock():
             return Choice(stack=id, line=step.line, enter=holds(step.condition, scope))
         case p.RepeatBlock():
-            return _repeat(state, stack, step)
+            return _repeat(state, stack, step, scope)
         case p.EachBlock():
             if not (loop := stack.loop):
                 return Each(stack=id, items=items_of(step.items, scope))
@@ -62,12 +65,12 @@ def _interpret(state: State, stack: ProgramStack, catalog: Catalog) -> AnyEntry 
     return Stop(stack=id)
 
 
-def _repeat(state: State, stack: ProgramStack, block: p.RepeatBlock) -> Choice | Halt:
+def _repeat(state: State, stack: ProgramStack, block: p.RepeatBlock, scope: Scope) -> Choice | Halt:
     if stack.position > 0:
-        count = None if block.count is None else count_of(block.count, stack.scope)
+        count = None if block.count is None else count_of(block.count, scope)
         return Choice(stack=stack.id, line=block.line, enter=count != 0, count=count)
     made, wanted = stack.repeats[block.line]
-    if made == wanted or (block.until and holds(block.until, stack.scope)):
+    if made == wanted or (block.until and holds(block.until, scope)):
         return Choice(stack=stack.id, line=block.line, enter=False)
     scale = 1 if wanted is None else _COUNTED_SCALE
     halt = loop_limit(state, stack, made, f"line {block.line}: repeat", scale)

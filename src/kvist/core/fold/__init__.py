@@ -46,6 +46,10 @@ def apply(state: State, entry: e.AnyEntry) -> None:
             agents.log_config(state, entry)
         case e.Configure() | e.OutsideInput():
             agents.steer(state, entry)
+        case e.MemoryScope():
+            state.memory = entry.scope
+        case e.Recall():
+            agents.recall(state, entry)
         case e.Correction():
             agents.correct(state, entry)
         case e.TaskResult():
@@ -66,6 +70,6 @@ def apply(state: State, entry: e.AnyEntry) -> None:
             turns.end(state, entry)
         case _:
             assert_never(entry)
-    if isinstance(stack, AgentStack):
+    if isinstance(stack := state.stacks.get(entry.stack), AgentStack):
         branches.mark(stack, entry.seq)
     state.length, state.time = entry.seq, entry.time

@@ -15,6 +15,7 @@ from kvist.core.entries import (
     OracleFailure,
     OracleResponse,
     OutsideInput,
+    Recall,
     TaskDefinition,
     TaskResult,
     TurnEnd,
@@ -44,12 +45,22 @@ def define_task(state: State, entry: TaskDefinition) -> None:
         _read_inbox(stack)
     else:  # woken by a message, which is the prompt
         del stack.inbox[0]
-    stack.working_on, stack.job = stack.job or Job(entry.agent), None
+        earlier = stack.marks[-1].job if stack.marks else None  # its templates need the parameters
+        stack.job = Job(entry.agent, parameters=earlier.parameters if earlier else {})
+    stack.working_on, stack.job = stack.job, None
     stack.tasks += 1
     stack.corrections = 0
     stack.conversation.add_request(entry.prompt)
     if entry.budget and not state.turns[-1].new_budget:
         stack.meters += (Meter(entry.budget),)
+
+
+def recall(state: State, entry: Recall) -> None:
+    stack = state.agent_stack(entry.stack)
+    job = stack.job or stack.working_on
+    assert job
+    job = replace(job, parameters=job.parameters | {"learnings": entry.text})
+    stack.job, stack.working_on = (job, None) if stack.job else (None, job)
 
 
 def log_config(state: State, entry: Config) -> None:
@@ -60,7 +71,7 @@ def log_config(state: State, entry: Config) -> None:
 
 def steer(state: State, entry: Configure | OutsideInput) -> None:
     if isinstance(entry, OutsideInput):
-        stack = _main_stack(state, entry.agent)
+        stack = _addressee(state, entry)
         stack.inbox.append(entry.text)
         if stack.id not in state.active and state.open_turn:
             stack.meters = (state.open_turn.meter,)
@@ -184,6 +195,17 @@ def _main_stack(state: State, agent: str) -> AgentStack:
     if agent not in state.stacks:
         state.stacks[agent] = AgentStack(agent, agent)
     return state.agent_stack(agent)
+
+
+def _addressee(state: State, message: OutsideInput) -> AgentStack:
+    """For an agent's name: its main stack if that is at work, or else where it is, or began."""
+    name = message.agent
+    if message.sender and name not in state.active:
+        for id in (*state.active, *state.turns[-1].roots):
+            stack = state.stacks.get(id)
+            if isinstance(stack, AgentStack) and stack.agent == name and id != message.sender:
+                return stack
+    return _main_stack(state, name)
 
 
 def _change_task(state: State, agent: str, prompt: str) -> None:

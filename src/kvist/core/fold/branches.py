@@ -15,7 +15,7 @@ def mark(stack: AgentStack, seq: int) -> None:
     """A list of messages is only ever appended to, so its length is a snapshot of it."""
     messages, calls = stack.conversation.messages, tuple(stack.calls.values())
     job = stack.working_on or (stack.marks[-1].job if stack.marks else None)
-    stack.marks.append(Mark(seq, messages, len(messages), calls, job))
+    stack.marks.append(Mark(seq, messages, len(messages), calls, job, tuple(stack.inbox)))
 
 
 def rewind(state: State, stack: AgentStack, job: Job) -> None:
@@ -23,7 +23,7 @@ def rewind(state: State, stack: AgentStack, job: Job) -> None:
     source = state.agent_stack(job.of)
     conversation = Conversation(call_ids=set(source.conversation.call_ids))
     if position := bisect_right(source.marks, job.at, key=lambda mark: mark.seq):
-        _, messages, length, calls, then_working_on = source.marks[position - 1]
+        _, messages, length, calls, then_working_on, inbox = source.marks[position - 1]
         for message in messages[:length]:
             conversation.add(message)
         if calls:
@@ -31,5 +31,6 @@ def rewind(state: State, stack: AgentStack, job: Job) -> None:
             pairs = zip(calls, known, strict=True)
             conversation.add_results([call.outcome if has else _BRANCHED for call, has in pairs])
         if then_working_on:  # instructions may be a template of the task's parameters
-            stack.job = replace(job, parameters=then_working_on.parameters)
+            stack.job = replace(job, parameters=job.parameters | then_working_on.parameters)
+        stack.inbox[:0] = inbox
     stack.conversation = conversation

@@ -1,13 +1,14 @@
 """Folding the life of a call, which is the same for programs and for models."""
 
 from kvist.core.conversation import ToolUse
-from kvist.core.directives import Ask, Delegate, Finish, Wait
+from kvist.core.directives import Ask, Delegate, Finish, Until, Wait
 from kvist.core.entries import (
     AgentCall,
     AgentResult,
     AskHuman,
     HumanResponse,
     Interrupted,
+    StateWrite,
     ToolCall,
     ToolResult,
     Wake,
@@ -24,14 +25,22 @@ def start_tool(state: State, entry: ToolCall) -> None:
     call.phase, call.since = "running", entry.seq
     call.attempts += 1
     state.in_flight[entry.seq] = entry
+    if entry.exclusive:
+        state.exclusive = entry.seq
 
 
 def take_result(state: State, entry: ToolResult) -> None:
     stack, call = _call_of(state, entry)
-    state.in_flight.pop(call.since, None)
+    _land(state, call)
     state.spend_time(stack, entry.time, entry.seconds)
     for change in entry.changes:
-        agents.steer(state, change)
+        if isinstance(change, StateWrite):
+            namespace = state.shared.setdefault(change.namespace, {})
+            namespace.update(change.values)
+            for key in change.removed:
+                del namespace[key]
+        else:
+            agents.steer(state, change)
     match entry.then:
         case None:
             _settle(state, stack, call, Outcome(entry.value, entry.error))
@@ -40,6 +49,8 @@ def take_result(state: State, entry: ToolResult) -> None:
         case Wait(seconds):
             call.phase, call.then = "waiting", entry.then
             state.timers[entry.stack, entry.slot] = entry.time + seconds
+        case Until():
+            call.phase, call.then = "waiting", entry.then
         case Ask():
             call.phase, call.then = "directed", entry.then
         case Delegate(jobs, listed):
@@ -54,7 +65,7 @@ def interrupt(state: State, entry: Interrupted) -> None:
     assert entry.slot is not None
     stack = state.active[entry.stack]
     call = stack.calls[entry.slot]
-    state.in_flight.pop(call.since, None)
+    _land(state, call)
     state.spend_time(stack, entry.time, entry.seconds)
     call.phase = "doubt" if call.attempts else "new"
     call.interruption = entry
@@ -127,6 +138,11 @@ def _call_of(
     if not stack.calls and not isinstance(stack, AgentStack):  # this is the instruction's first
         stack.calls[0] = Call("", {})
     return stack, stack.calls[entry.slot]
+
+
+def _land(state: State, call: Call) -> None:
+    if state.in_flight.pop(call.since, None) and call.since == state.exclusive:
+        state.stir_all()  # any of them may be waiting for its turn at shared state, or for a key
 
 
 def _hop(call: Call, use: ToolUse) -> None:

@@ -21,13 +21,14 @@ from kvist.core.questions import Question, read_answer
 from kvist.core.state import AgentStack, State
 from kvist.engine.catalog import RuntimeCatalog
 from kvist.engine.effects.model import consult
+from kvist.engine.effects.surroundings import SessionSurroundings
 from kvist.engine.effects.tool import run_tool
 from kvist.engine.io import IO
 from kvist.engine.tracing import provider_of, traced
 from kvist.errors import KvistError
 from kvist.stores.protocol import Store
 from kvist.threads import on_calling_thread
-from kvist.tools.context import Context
+from kvist.tools.context import Context, SharedState
 from kvist.tools.definition import Tool
 
 Effect: TypeAlias = Callable[[], Awaitable[AnyEntry | None]]
@@ -65,6 +66,9 @@ class Effects:
     def ask(self, state: State, question: str) -> Effect:
         return partial(self._ask, state.question(question), state.asked[question].stack)
 
+    def surroundings(self, state: State) -> SessionSurroundings:
+        return SessionSurroundings(state, self.catalog, self._store)
+
     def perform(self, state: State, intent: AskOracle | ToolCall) -> Effect:
         stack = state.stacks[intent.stack]
         if isinstance(intent, AskOracle):
@@ -83,17 +87,19 @@ class Effects:
             return traced(effect, "chat", name, self._session, agent_name=stack.agent, **about)
         tool = self.catalog.tool(state, stack, intent.tool)
         assert isinstance(tool, Tool)
+        agent = stack.agent if isinstance(stack, AgentStack) else None
         context = Context(
             intent.key,
             self._session,
-            stack.agent if isinstance(stack, AgentStack) else None,
+            agent,
             stack.id,
             intent.seq,
             stack.replied if isinstance(stack, AgentStack) else 0,
             getattr(self._store, "path", None),
-            partial(self.catalog.configuring, state),
+            self.surroundings(state),
         )
-        run = partial(run_tool, tool, intent, context, stack.calls[intent.slot].attempts)
+        shared = SharedState(state.shared, self.catalog.rights(agent)) if intent.exclusive else None
+        run = partial(run_tool, tool, intent, context, shared, stack.calls[intent.slot].attempts)
         about = {"tool_name": intent.tool, "tool_call_id": intent.key}
         return traced(run, "execute_tool", intent.tool, self._session, **about)
 

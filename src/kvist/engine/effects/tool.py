@@ -5,7 +5,7 @@ import time
 from functools import partial
 
 from kvist.core.conversation import ToolUse
-from kvist.core.directives import Ask, Delegate, Directive, Finish, Wait
+from kvist.core.directives import Ask, Delegate, Directive, Finish, Until, Wait
 from kvist.core.entries import (
     Interrupted,
     ToolCall,
@@ -15,7 +15,7 @@ from kvist.core.entries import (
 from kvist.engine.effects.attempt import raise_if_cancelled, since
 from kvist.errors import BadValueError, OutcomeUnknownError, describe
 from kvist.threads import call
-from kvist.tools.context import Context
+from kvist.tools.context import Context, SharedState
 from kvist.tools.definition import Tool
 from kvist.values import as_text, storable_text, to_json
 
@@ -23,15 +23,18 @@ _FIRST_RETRY_SECONDS = 0.1
 
 
 async def run_tool(
-    tool: Tool, intent: ToolCall, context: Context, attempt: int
+    tool: Tool, intent: ToolCall, context: Context, shared: SharedState | None, attempt: int
 ) -> ToolResult | Interrupted:
     started = time.perf_counter()
     result = partial(ToolResult, stack=intent.stack, slot=intent.slot, tool=intent.tool)
     interrupted = partial(Interrupted, stack=intent.stack, slot=intent.slot)
+    injected = {
+        name: context if kind is Context else shared for name, kind in tool._injected.items()
+    }
     deadline = asyncio.timeout(tool.timeout)
     try:
         async with deadline:
-            value = await call(tool._bind(intent.arguments, dict.fromkeys(tool._injected, context)))
+            value = await call(tool._bind(intent.arguments, injected))
     except (Exception, asyncio.CancelledError) as error:
         raise_if_cancelled()
         seconds, message = since(started), storable_text(describe(error))
@@ -49,10 +52,10 @@ async def run_tool(
     done = partial(result, seconds=since(started))
     where = f"the result of {intent.tool}"
     try:
+        changes = (*(shared._writes() if shared else ()), *context._changes)
         if isinstance(value, Directive):
-            directed = done(then=_storable(value, where), changes=tuple(context._changes))
-            return readable(directed, where)
-        return done(value=to_json(value, where), changes=tuple(context._changes))
+            return readable(done(then=_storable(value, where), changes=changes), where)
+        return done(value=to_json(value, where), changes=changes)
     except BadValueError as error:
         return done(error=f"the tool ran, but {error}")
 
@@ -70,5 +73,5 @@ def _storable(directive: Directive, where: str) -> Directive:
             return Wait(seconds, use)
         case Finish(answer, error):
             return Finish(to_json(answer, where), to_json(error, where))
-        case Delegate():
+        case Delegate() | Until():
             return directive

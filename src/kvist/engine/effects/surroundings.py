@@ -1,0 +1,60 @@
+"""The session, as a running tool's `Context` reaches it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from kvist.core.entries import Configure, Recall
+from kvist.core.state import AgentStack, State
+from kvist.engine.catalog import RuntimeCatalog
+from kvist.stores.protocol import Store
+from kvist.tools.context import Context
+from kvist.tools.memory.scoped import Memory
+from kvist.values import Json
+
+DEFAULT_SCOPE = "default"
+
+
+@dataclass(frozen=True)
+class SessionSurroundings:
+    state: State
+    catalog: RuntimeCatalog
+    store: Store
+
+    def configuring(
+        self, agent: str, instructions: Any, task: Any, tools: Any, model: Any
+    ) -> Configure:
+        return self.catalog.configuring(self.state, agent, instructions, task, tools, model)
+
+    def memory(self, context: Context) -> Memory:
+        return Memory(
+            self.store,
+            self._scope_of(context.agent),
+            session=context.session,
+            entry=context.entry,
+            agent=context.agent,
+            key=context.key,
+        )
+
+    def recalled(self, wanted: Recall) -> Recall:
+        stack = self.state.agent_stack(wanted.stack)
+        agent = stack.job.agent if stack.job else stack.agent
+        return Recall(stack=stack.id, text=Memory(self.store, self._scope_of(agent)).learnings())
+
+    def agents(self) -> dict[str, str]:
+        return {name: agent._summary for name, agent in self.catalog.agents.items()}
+
+    def running(self) -> list[dict[str, Json]]:
+        stacks = [stack for stack in self.state.active.values() if isinstance(stack, AgentStack)]
+        return [
+            {"id": stack.id, "agent": stack.agent, "task": job and (job.task or job.prompt[:200])}
+            for stack in stacks
+            for job in [stack.working_on or stack.job]
+        ]
+
+    def has_stack(self, id: str) -> bool:
+        return isinstance(self.state.stacks.get(id), AgentStack)
+
+    def _scope_of(self, agent: str | None) -> str:
+        """An agent's own scope lies within the session's, so no agent leads out of that."""
+        own = self.catalog.agent(agent).memory if agent else None
+        return "/".join(filter(None, [self.state.memory, own])) or DEFAULT_SCOPE

@@ -1,0 +1,109 @@
+"""Shared state as one tool call sees it: its own copy, under its agent's rights."""
+
+from collections.abc import Iterator, Mapping, MutableMapping
+from copy import deepcopy
+from typing import Any
+
+from kvist.core.entries import StateWrite, encode
+from kvist.errors import BadValueError, KvistError
+from kvist.values import Json, to_json
+
+COMMON = "common"
+
+
+def rights_of(namespaces: Mapping[str, str] | None, owner: str) -> dict[str, str]:
+    """`namespaces=` checked, and with the namespace that is open to all."""
+    given = {} if namespaces is None else namespaces
+    if not isinstance(given, Mapping) or not all(
+        isinstance(name, str) and right in ("r", "rw") for name, right in given.items()
+    ):
+        raise KvistError(f'{owner}: namespaces= maps names to "r" or "rw", not {namespaces!r}')
+    return {**given, COMMON: "rw"}
+
+
+class SharedState(Mapping[str, MutableMapping[str, Any]]):
+    """`state[namespace][key]`. A value may be changed in place.
+
+    Tools that take it run one at a time in a session. Their writes commit with their result, or
+    not at all. A namespace that the agent has no right to raises `PermissionError`.
+    """
+
+    def __init__(self, shared: Mapping[str, dict[str, Json]], rights: Mapping[str, str]) -> None:
+        self._namespaces = {
+            name: _Namespace(name, shared.get(name, {}), writable=right == "rw")
+            for name, right in rights.items()
+        }
+
+    def __getitem__(self, namespace: str) -> MutableMapping[str, Any]:
+        if namespace not in self._namespaces:
+            allowed = ", ".join(self._namespaces)
+            raise PermissionError(f"the namespace {namespace!r} is denied; allowed: {allowed}")
+        return self._namespaces[namespace]
+
+    def __contains__(self, namespace: object) -> bool:
+        return namespace in self._namespaces
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._namespaces)
+
+    def __len__(self) -> int:
+        return len(self._namespaces)
+
+    def _writes(self) -> list[StateWrite]:
+        writes = (namespace.write() for namespace in self._namespaces.values())
+        return [write for write in writes if write.values or write.removed]
+
+
+class _Namespace(MutableMapping[str, Any]):
+    def __init__(self, name: str, committed: dict[str, Json], writable: bool) -> None:
+        self._name, self._committed, self._writable = name, committed, writable
+        self._own: dict[str, Any] = {}  # what was written, or read and so perhaps changed
+        self._written: set[str] = set()
+        self._removed: set[str] = set()
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self._own:
+            if key in self._removed:
+                raise KeyError(key)
+            self._own[key] = deepcopy(self._committed[key])
+        return self._own[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self._require_writable()
+        if not isinstance(key, str):
+            raise TypeError(f"a key in shared state is text, not {key!r}")
+        self._own[key] = value
+        self._written.add(key)
+        self._removed.discard(key)
+
+    def __delitem__(self, key: str) -> None:
+        self._require_writable()
+        if key not in self:
+            raise KeyError(key)
+        del self._own[key]
+        self._removed.add(key)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([key for key in self._committed | self._own if key not in self._removed])
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def write(self) -> StateWrite:
+        own = to_json(self._own, f"the namespace {self._name!r}")
+        values = {
+            key: value
+            for key, value in own.items()
+            if key in self._written or encode(value) != encode(self._committed.get(key))
+        }
+        if values and not self._writable:
+            raise BadValueError(f"it changed a value in the read-only namespace {self._name!r}")
+        removed = tuple(sorted(self._removed & self._committed.keys()))
+        return StateWrite(namespace=self._name, values=values, removed=removed)
+
+    def _require_writable(self) -> None:
+        if not self._writable:
+            raise PermissionError(f"writing is denied: the namespace {self._name!r} is read-only")

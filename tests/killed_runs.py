@@ -13,7 +13,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from generated_runs import World, assert_calls_are_answered, essence
+from generated_runs import BUILT_IN, World, assert_calls_are_answered, essence
 
 from kvist import Context, Tool
 from kvist.tools.definition import as_tool
@@ -84,11 +84,14 @@ class DurableWorld(World):
         return super()._answer(session, question)
 
     def _tools(self):
-        tools = list(map(as_tool, super()._tools()))
+        tools = [as_tool(tool) for tool in super()._tools() if tool not in BUILT_IN]
         self.idempotent = {tool.name for tool in tools if tool.idempotent}
-        return list(map(self._recorded, tools))
+        return [*map(self._recorded, tools), *BUILT_IN]
 
     def _recorded(self, tool):
+        if tool.name == "tally":  # its effect is on shared state, which the ending includes
+            return tool
+
         async def recorded(what: str, context: Context):
             await _a_moment()
             self.done.add(tool.name, what, context.key)

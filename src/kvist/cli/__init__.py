@@ -4,7 +4,16 @@ from collections.abc import Sequence
 
 import click
 
-from kvist.cli.commands import compiling, moving, reading, running, serving, steering, travelling
+from kvist.cli.commands import (
+    compiling,
+    moving,
+    reading,
+    remembering,
+    running,
+    serving,
+    steering,
+    travelling,
+)
 from kvist.cli.exits import Exit
 from kvist.text import printable
 
@@ -17,6 +26,7 @@ from kvist.text import printable
         *steering.COMMANDS,
         *travelling.COMMANDS,
         *moving.COMMANDS,
+        *remembering.COMMANDS,
         *serving.COMMANDS,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

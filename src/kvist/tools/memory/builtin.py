@@ -6,7 +6,7 @@ from kvist.errors import BadValueError
 from kvist.stores.artifacts.protocol import Kind
 from kvist.tools.context import Context
 from kvist.tools.definition import tool
-from kvist.tools.memory.preview import preview
+from kvist.tools.memory.preview import preview_of
 from kvist.values import Json
 
 MAX_RESULTS = 100
@@ -99,7 +99,7 @@ def query_artifacts(
         Found(
             artifact_id=found.id,
             type=found.kind,
-            preview=preview(" - ".join(filter(None, (found.title, found.content))), query),
+            preview=preview_of(found, query),
             rating=found.rating.average and round(found.rating.average, 2),
         )
         for found in context.memory.search(query, limit, artifact_type)

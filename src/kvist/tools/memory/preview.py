@@ -1,8 +1,10 @@
-"""The part of a text that shows why a search found it."""
+"""The part of an artifact that shows why a search found it."""
 
 import re
 import unicodedata
 from bisect import bisect_right
+
+from kvist.stores.artifacts.protocol import Artifact
 
 _LENGTH = 200
 _MAX_WORDS = 32
@@ -13,13 +15,14 @@ _WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\W_{_UNSPACED}]+")
 _STEM = 6
 
 
-def preview(text: str, query: str, length: int = _LENGTH) -> str:
+def preview_of(artifact: Artifact, query: str = "", length: int = _LENGTH) -> str:
     """One line of about `length` characters, from where most of the query's words stand."""
-    line = " ".join(text.split())
+    title = f"{artifact.title} - " if artifact.title else ""
+    line = " ".join((title + artifact.content).split())
     if len(line) <= length:
         return line
     lead = length // 4
-    start = _best_place(_folded(line), query, length - lead) - lead
+    start = _best_place(_folded(line), query, length - lead) - lead if query else 0
     start = max(min(start, len(line) - length), 0)
     if start:  # begin at a word, if one is near
         start = line.find(" ", start, start + lead // 2) + 1 or start

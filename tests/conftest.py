@@ -15,6 +15,7 @@ def pytest_configure():
     for name in list(filter(PROVIDER_VARIABLE.match, os.environ)):
         del os.environ[name]
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    os.environ["KVIST_EMBEDDINGS"] = "off"
 
 
 @pytest.fixture

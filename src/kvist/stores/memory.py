@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from kvist.stores.artifacts.database import MemoryDatabase
 from kvist.stores.artifacts.protocol import Artifacts
-from kvist.stores.artifacts.sqlite import SqliteArtifacts
 from kvist.stores.gate import Gate
 from kvist.stores.table_store import TableStore
 from kvist.stores.tables import Details, Head
@@ -15,15 +13,18 @@ from kvist.stores.tables import Details, Head
 
 class MemoryStore(TableStore):
     def __init__(self) -> None:
-        super().__init__(_MemoryTables())
-        self._database = MemoryDatabase()
+        self._gate = Gate(_MemoryTables.name)
+        self._artifacts: Artifacts | None = None
+        super().__init__(_MemoryTables(self._gate))
 
     def artifacts(self) -> Artifacts:
-        return SqliteArtifacts(self._database)
+        # Most memory stores never see an artifact, and need no SQLite.
+        from kvist.stores.artifacts.database import MemoryDatabase
+        from kvist.stores.artifacts.sqlite import SqliteArtifacts
 
-    def close(self) -> None:
-        super().close()
-        self._database.close()
+        with self._gate:
+            self._artifacts = self._artifacts or SqliteArtifacts(MemoryDatabase(self._gate))
+            return self._artifacts
 
 
 @dataclass
@@ -36,8 +37,8 @@ class _Row:
 class _MemoryTables:
     name = ":memory:"
 
-    def __init__(self) -> None:
-        self._gate = Gate(self.name)
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
         self._numbers = itertools.count(1)
         self._rows: dict[int, _Row] = {}
         self._by_id: dict[str | None, _Row] = {}

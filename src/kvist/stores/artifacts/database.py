@@ -15,9 +15,7 @@ class Database(Protocol):
     """`db` is for use inside `transaction`."""
 
     name: str
-
-    @property
-    def db(self) -> sqlite3.Connection: ...
+    db: sqlite3.Connection
 
     def transaction(self, *, write: bool) -> AbstractContextManager[None]: ...
 
@@ -25,21 +23,13 @@ class Database(Protocol):
 
 
 class MemoryDatabase:
-    """Connects on first use, as most memory stores never see an artifact."""
-
     name = ":memory:"
 
-    def __init__(self) -> None:
-        self._gate = Gate(self.name)
-        self._db: sqlite3.Connection | None = None
-
-    @property
-    def db(self) -> sqlite3.Connection:
-        if self._db is None:
-            self._db = sqlite3.connect(self.name, isolation_level=None, check_same_thread=False)
-            weakref.finalize(self, self._db.close)
-            migrations.migrate(self._db, self.name)
-        return self._db
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self.db = sqlite3.connect(self.name, isolation_level=None, check_same_thread=False)
+        weakref.finalize(self, self.db.close)
+        migrations.migrate(self.db, self.name)
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:
@@ -49,11 +39,6 @@ class MemoryDatabase:
 
     def empty_wal(self) -> None:
         """There is none."""
-
-    def close(self) -> None:
-        self._gate.close()
-        if self._db:
-            self._db.close()
 
 
 class Within(NamedTuple):

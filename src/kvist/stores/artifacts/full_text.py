@@ -20,7 +20,6 @@ from kvist.values import as_text
 MOST_WORDS = 24  # of a query: the rarest
 MOST_COUNTED = 5000  # words with more matches than this all weigh the same
 MOST_READ = 500  # matches of one word, the newest; a word with more is common
-SHORTLIST = 40
 STRESS = 0.5  # what a word adds by being in the title, or by occurring `OFTEN` times
 OFTEN = 3
 K1, B = 1.2, 0.5
@@ -60,7 +59,7 @@ def remove(db: sqlite3.Connection, number: int) -> None:
 
 
 def scores(db: sqlite3.Connection, within: Within, query: str, limit: int) -> dict[int, float]:
-    """The best matches by number: `limit` and a few more. A full match scores about 1."""
+    """The best matches by number, at most `limit`. A full match scores about 1."""
     return _Search(db, within, limit).scores(words.of_query(query))
 
 
@@ -85,12 +84,15 @@ class _Search:
             self._read([term], max(MOST_READ, self._limit))
             self._read([_Term(_STRESSED + term.text, STRESS * term.weight, 0)], MOST_READ)
         common = [term for term in found if term.matches > MOST_READ]
-        # An old artifact can stand out by having several common words together.
+        rare = [term for term in found if term not in common]
+        # An old artifact can stand out by having a common word with a rare one, or with others.
+        for term in common if rare else ():
+            self._read([term], MOST_READ, rare)
         for count in range(2, len(common) + 1):
-            if not self._read(common[:count], SHORTLIST):
+            if not self._read(common[:count], self._limit):
                 break
         best = heapq.nlargest(
-            SHORTLIST + self._limit, self._matched, lambda n: (self._score(n) * self._nudges[n], n)
+            self._limit, self._matched, lambda n: (self._score(n) * self._nudges[n], n)
         )
         for term in common:
             self._look_up(term, best)
@@ -106,13 +108,16 @@ class _Search:
         seen = max(matches, 1)
         return _Term(word, math.log((self._within.artifacts + 1) / (seen + 0.5) + 0.1), matches)
 
-    def _read(self, terms: list[_Term], most: int) -> bool:
-        """Note the newest artifacts that have all of `terms`, and tell if there are any."""
+    def _read(self, terms: list[_Term], most: int, any_of: Sequence[_Term] = ()) -> bool:
+        """Note the newest artifacts with all `terms` and one of `any_of`; tell if there are any."""
+        wanted = _all_of([term.text for term in terms] + self._filters)
+        if any_of:
+            wanted += f" AND ({' OR '.join(_all_of([term.text]) for term in any_of)})"
         rows = self._db.execute(
             f"""SELECT number, words, {NUDGE}
             FROM artifact_words(?) AS found CROSS JOIN artifacts ON number = found.rowid
             WHERE NOT superseded ORDER BY found.rowid DESC LIMIT ?""",
-            (_all_of([term.text for term in terms] + self._filters), most),
+            (wanted, most),
         ).fetchall()
         usual = max(self._within.words / self._within.artifacts, 1)
         for number, length, nudge in rows:
@@ -125,7 +130,7 @@ class _Search:
         for number in numbers:
             matched = self._matched[number]
             query = "SELECT 1 FROM artifact_words(?) WHERE rowid = ?"
-            if term not in matched and any(self._db.execute(query, (f'"{term.text}"', number))):
+            if term not in matched and any(self._db.execute(query, (_all_of([term.text]), number))):
                 matched.add(term)
 
     def _score(self, number: int) -> float:

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from kvist.errors import KvistError, StoreError
-from kvist.stores.artifacts import checks, full_text
+from kvist.stores.artifacts import checks, full_text, meaning
 from kvist.stores.artifacts.database import Database, Within
 from kvist.stores.artifacts.protocol import Artifact, Hit, Kind, Rating, Review
+
+SPARE = 40  # candidates beyond the limit, which ratings and the other ranking may lift
 
 _ARTIFACTS = """SELECT id, name, kind, title, content, details, created, superseded, stars, raters
     FROM artifacts JOIN artifact_scopes USING (scope)"""
@@ -49,7 +51,11 @@ class SqliteArtifacts:
             within = self._within(scope, kind)
             if not within or not limit:
                 return []
-            scores = full_text.scores(self._database.db, within, query, limit)
+            by_words = full_text.scores(self._database.db, within, query, limit + SPARE)
+        # Outside the transaction, so that no session waits for the model.
+        by_meaning = meaning.scores(self._database, within, query, limit + SPARE, by_words)
+        scores = {n: by_words.get(n, 0) + by_meaning.get(n, 0) for n in by_words | by_meaning}
+        with self._database.transaction(write=False):
             ranked = self._run(
                 f"""SELECT number, value * {full_text.NUDGE} AS score
                 FROM json_each(?) CROSS JOIN artifacts ON number = CAST(key AS INTEGER)

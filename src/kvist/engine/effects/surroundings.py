@@ -57,4 +57,4 @@ class SessionSurroundings:
     def _scope_of(self, agent: str | None) -> str:
         """An agent's own scope lies within the session's, so no agent leads out of that."""
         own = self.catalog.agent(agent).memory if agent else None
-        return "/".join(filter(None, [self.state.memory, own])) or DEFAULT_SCOPE
+        return "/".join(filter(None, [self.state.memory or DEFAULT_SCOPE, own]))

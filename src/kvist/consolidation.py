@@ -28,8 +28,7 @@ _INSTRUCTIONS = """\
 You turn insights into learnings. A learning is one short sentence that will help in later work.
 Call save_learning once for each learning, with the ids of the insights that it comes from.
 Insights about the same thing go into one learning. Use every insight, and add no facts.
-If a learning corrects or repeats a current one, put the id of the current one in supersedes.
-When every insight is used, reply: Done."""
+If a learning corrects or repeats a current one, put the id of the current one in supersedes."""
 
 
 @tool(idempotent=True)
@@ -69,7 +68,8 @@ env = Environment(
     tasks=[
         Task(
             "consolidate",
-            "Current learnings:\n{current}\n\nInsights, the oldest first:\n{insights}",
+            "Current learnings:\n{current}\n\nInsights, the oldest first:\n{insights}\n\n"
+            "Save what these insights teach, with save_learning.",
             {"current": str, "insights": str},
             AGENT,
         )

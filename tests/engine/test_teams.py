@@ -188,3 +188,54 @@ def test_agents_can_see_each_other():
     assert known[1] == {"name": "child", "description": "Looks."}
     seen = [(row["agent"], row["task"], row["is_you"]) for row in running]
     assert seen == [("lead", "begin", False), ("child", "go", True)]
+
+
+def tell(to):
+    return ToolUse("send_message", {"agent": to, "text": "fyi"})
+
+
+def test_a_late_message_does_not_replace_a_childs_result():
+    async def work(prompt):
+        while not any(getattr(entry, "changes", ()) for entry in s.log):
+            await asyncio.sleep(0.001)
+        return f"did {prompt}"
+
+    boss, teller = (
+        lead(launch("w", "b"), "ok"),
+        scripted("b", tell("w"), "ok", tools=["send_message"]),
+    )
+    s = Environment([boss, Agent("w", runtime=work), teller]).session()
+    assert (s.call("lead", "go").status, heard(boss)[1]) == ("done", "did go")
+    assert "did Message from b: fyi" in [e.value for e in s.log if e.kind == "TaskResult"]
+
+
+def test_the_failure_of_a_woken_agent_fails_the_turn():
+    boss = lead(tell("w"), "sent", tools=["send_message"])
+    s = Environment([boss, Agent("w", runtime=lambda prompt: 1 / 0)]).session()
+    assert "w, woken by a message: ZeroDivisionError" in s.call("lead", "go").error
+
+
+def test_a_message_or_a_siblings_failure_ends_a_wait():
+    teller = scripted("b", ToolUse("now"), tell("w"), "ok", tools=["now", "send_message"])
+    for sibling, news in [(teller, "a message came"), (scripted("b", KeyError("x")), "KeyError")]:
+        s = Environment([lead(launch("w", "b"), "ok"), w := waiter("w", "k"), sibling]).session()
+        assert (s.call("lead", "go").output, s.replay()) == ("ok", None)
+        assert news in heard(w)[1]
+
+
+def test_each_task_recalls_its_own_learnings():
+    a, b = (
+        scripted(name, "ok", "ok", instructions=Template("{{ learnings }}"), memory=name)
+        for name in "ab"
+    )
+    env = Environment(
+        [a, b], tasks=[Task("one", "go", agent="a", then=Task("two", "go", agent="b"))]
+    )
+    old = env.memory("default/a").save("secret", "learning")
+    (s := env.session()).task("one")
+    s.call("b", "go")
+    env.memory("default/a").save("newer", "learning", supersedes=[old.id])
+    s.send("a", "again")
+    s.resume()
+    told = [request.instructions for agent in (a, b) for request in agent.model.requests]
+    assert told == ["- secret", "- newer", "", ""]

@@ -23,6 +23,10 @@ class Job(Record, frozen=True):
     of: str = ""
     at: int = 0
 
+    def lasting_parameters(self) -> dict[str, Json]:
+        """Those that the next task keeps. It recalls learnings anew, and in its own scope."""
+        return {name: value for name, value in self.parameters.items() if name != "learnings"}
+
 
 class Ask(Record, frozen=True, tag_field="do", tag="ask"):
     """Put a question to the person. Their answer becomes the tool's result."""

@@ -172,7 +172,7 @@ class AskOracle(Entry, frozen=True, kw_only=True):
 
     skip: int = 0
     clip: int = 0
-    delay: float = 0.0
+    delay: float = 0
 
 
 class OracleResponse(Entry, frozen=True, kw_only=True):

@@ -144,6 +144,7 @@ class AgentStack:
     room: int | None = None
     asking: int = 0
     replied: int = 0
+    let_off: bool = False  # it has been told once that a wait was in vain
     failure: OracleFailure | None = None
     failures: int = 0
     corrections: int = 0
@@ -170,6 +171,7 @@ class Turn:
     new_budget: Budget | None = None
     said: str | None = None
     roots: dict[str, Root] = field(default_factory=dict)
+    unheard: list[str] = field(default_factory=list)  # failures that no caller was waiting for
     halt: Halt | None = None
     stopping: Outcome | None = None
     end: TurnEnd | None = None

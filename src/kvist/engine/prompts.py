@@ -66,7 +66,7 @@ class Prompts:
     def sequel(self, job: Job, result: Json) -> Job | None:
         if not job.task or not (done := self.task(job.task)).then:
             return None
-        task, values = self.task(done.then), job.parameters | {done.pass_as: result}
+        task, values = self.task(done.then), job.lasting_parameters() | {done.pass_as: result}
         agent = _name(task.agent or job.agent)
         return Job(agent, task=task.name, parameters=values | task._fitted(values))
 

@@ -76,7 +76,7 @@ def replay(log: Iterable[e.AnyEntry], catalog: ReplayCatalog) -> Difference | No
 def _follows_from_code(state: State, entry: e.AnyEntry) -> bool:
     if isinstance(entry, e.ToolResult):  # only if it says why the tool did not run
         call = state.active[entry.stack].calls.get(entry.slot)
-        return entry.error is not None and not (call and call.phase == "running")
+        return entry.error is not None and not (call and call.phase in ("running", "waiting"))
     return type(entry) in _COMPARED
 
 

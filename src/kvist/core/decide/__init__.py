@@ -21,6 +21,7 @@ Nothing else happens, so a resumed run cannot tell that it was ever stopped.
 
 from kvist.core.catalog import Catalog
 from kvist.core.decide.agents import decide_agent
+from kvist.core.decide.deadlocks import decide_deadlock
 from kvist.core.decide.programs import decide_program
 from kvist.core.directives import Until
 from kvist.core.entries import AnyEntry, Halt, ToolCall, TurnEnd
@@ -42,7 +43,7 @@ def decide(state: State, catalog: Catalog) -> AnyEntry | None:
         del state.stirred[stack.id]
     if turn.halt or state.in_flight or state.asked or state.timers:
         return None
-    return TurnEnd(status="failed", error=_deadlock(state))
+    return decide_deadlock(state)
 
 
 def decide_stack(state: State, stack: Stack, catalog: Catalog) -> AnyEntry | None:
@@ -58,16 +59,5 @@ def _decide_end(state: State, turn: Turn) -> TurnEnd | None:
     if any(isinstance(intent, ToolCall) for intent in state.in_flight.values()):
         return None  # what a running tool did must not go unrecorded
     outcomes = [turn.stopping] if turn.stopping else [root.outcome for root in turn.roots.values()]
-    errors = [outcome.error for outcome in outcomes if outcome.error is not None]
+    errors = [outcome.error for outcome in outcomes if outcome.error is not None] + turn.unheard
     return TurnEnd(status="failed", error="\n".join(errors)) if errors else TurnEnd(status="done")
-
-
-def _deadlock(state: State) -> str:
-    waits = [
-        f"{getattr(stack, 'agent', 'the program')} waits for {key!r} in {namespace!r}"
-        for stack in state.active.values()
-        for call in stack.calls.values()
-        if call.phase == "waiting" and isinstance(call.then, Until)
-        for namespace, key in [(call.then.namespace, call.then.key)]
-    ]
-    return f"deadlock: everyone is waiting, and no one is left to act: {'; '.join(waits[:20])}"

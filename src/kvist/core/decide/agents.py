@@ -36,7 +36,7 @@ def decide_agent(state: State, stack: AgentStack, catalog: Catalog) -> AnyEntry 
             if entry := decide_call(state, stack, slot, call, catalog):
                 return entry
         return None
-    if stack.finish and not stack.inbox:
+    if stack.finish:
         return _conclude(stack, stack.working_on, stack.finish, catalog)
     if _lacks_learnings(state, stack.working_on, catalog):
         return Recall(stack=stack.id)
@@ -103,7 +103,7 @@ def _consult(state: State, stack: AgentStack, setup: Setup) -> AnyEntry:
     for meter in stack.meters:
         if reason := meter.exhausted() if setup.model else meter.out_of_time():
             return Halt(stack=stack.id, status="limit", reason=reason)
-    return AskOracle(stack=stack.id, skip=skip, clip=clip, delay=delay)
+    return AskOracle(stack=stack.id, skip=skip, clip=clip, delay=delay or 0)
 
 
 def _give_up(stack: AgentStack, failure: OracleFailure) -> TaskResult | Halt:

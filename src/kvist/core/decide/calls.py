@@ -12,7 +12,7 @@ from kvist.core.entries import (
     ToolResult,
 )
 from kvist.core.questions import APPROVE_CHOICES, DOUBT_CHOICES, read_json, show_call
-from kvist.core.state import Call, Stack, State
+from kvist.core.state import AgentStack, Call, Stack, State
 from kvist.errors import BadValueError
 from kvist.values import Json, as_text
 
@@ -39,6 +39,9 @@ def decide_call(
         case "waiting", Until(namespace, key) if key in state.shared.get(namespace, ()):
             value = state.shared[namespace][key]
             return ToolResult(stack=stack.id, slot=slot, tool=call.tool, value=value)
+        case "waiting", Until() if isinstance(stack, AgentStack) and stack.inbox:
+            note = "The key is not set yet, but a message came."
+            return ToolResult(stack=stack.id, slot=slot, tool=call.tool, value=note)
         case "waiting", _ if delegation := call.delegation:
             if delegation.queued:
                 return AgentCall(stack=stack.id, slot=slot, job=delegation.queued[0])

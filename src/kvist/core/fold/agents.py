@@ -46,7 +46,7 @@ def define_task(state: State, entry: TaskDefinition) -> None:
     else:  # woken by a message, which is the prompt
         del stack.inbox[0]
         earlier = stack.marks[-1].job if stack.marks else None  # its templates need the parameters
-        stack.job = Job(entry.agent, parameters=earlier.parameters if earlier else {})
+        stack.job = Job(entry.agent, parameters=earlier.lasting_parameters() if earlier else {})
     stack.working_on, stack.job = stack.job, None
     stack.tasks += 1
     stack.corrections = 0
@@ -164,7 +164,10 @@ def end_task(state: State, entry: TaskResult) -> None:
         delegation.returned.append((stack, outcome))
         state.stir(caller)
     elif root := turn.roots.get(stack.id):
-        root.outcome, root.agent, root.entry = outcome, stack.agent, entry.seq
+        if root.outcome.error is None:  # the answer to a later message does not erase a failure
+            root.outcome, root.agent, root.entry = outcome, stack.agent, entry.seq
+    elif entry.error is not None:
+        turn.unheard.append(f"{stack.agent}, woken by a message: {entry.error}")
 
 
 def abandon(stack: AgentStack, end: TurnEnd) -> None:

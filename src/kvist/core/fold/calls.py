@@ -43,6 +43,8 @@ def take_result(state: State, entry: ToolResult) -> None:
             agents.steer(state, change)
     match entry.then:
         case None:
+            if isinstance(stack, AgentStack) and call.phase == "waiting" and entry.error:
+                stack.let_off = True
             _settle(state, stack, call, Outcome(entry.value, entry.error))
         case ToolUse():
             _hop(call, entry.then)

@@ -23,7 +23,6 @@ from kvist.core.catalog import Catalog
 from kvist.core.decide.agents import decide_agent
 from kvist.core.decide.deadlocks import decide_deadlock
 from kvist.core.decide.programs import decide_program
-from kvist.core.directives import Until
 from kvist.core.entries import AnyEntry, Halt, ToolCall, TurnEnd
 from kvist.core.state import AgentStack, Stack, State, Turn
 from kvist.errors import KvistError

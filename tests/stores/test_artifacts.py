@@ -228,6 +228,7 @@ def test_a_closed_store(store, memory):
         ("def parse_config(retryCount)", "retries"),
         ("before\0after", "\0after\ud800"),
         ("launch 🚀", "🚀"),
+        pytest.param("needle" + "\u0301\u0316" * 400_000, "needle", id="heaped accents"),
         pytest.param("filler " * 100_000 + "needle", "needle " + "hay " * 10**6, id="huge"),
     ],
 )

@@ -10,7 +10,7 @@ from kvist.stores.artifacts.embeddings import DIMENSIONS, Embed, embedder
 from kvist.values import storable_text
 
 FLOOR = 0.3  # the cosine below which two texts count as unrelated
-MOST_EMBEDDED = 2000  # characters of one text, which is more than the model reads
+MOST_EMBEDDED = 2000  # characters of one text: about as much as the model reads
 CATCH_UP = 200_000  # characters that one search embeds; the rest waits for the next
 
 _LETTER = re.compile(r"[^\W\d_]")

@@ -43,11 +43,17 @@ def of_query(text: str) -> list[str]:
 
 
 def _words(text: str, *, characters: bool) -> Iterator[str]:
-    bare = _OPTIONAL.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_PLAIN)
-    for found in _WORD.finditer(unicodedata.normalize("NFC", bare)):
+    # Piece by piece, as normalising a run of accents takes the square of its length.
+    plain = "".join(_plain(text[at : at + 1000]) for at in range(0, len(text), 1000))
+    for found in _WORD.finditer(plain):
         if run := found[1]:
             yield from (run[at : at + 2] for at in range(len(run) - 1))
             if characters or len(run) == 1:
                 yield from run
         else:
             yield found[0]
+
+
+def _plain(text: str) -> str:
+    bare = _OPTIONAL.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", bare.translate(_PLAIN))

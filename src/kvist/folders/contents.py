@@ -1,0 +1,113 @@
+"""What a folder holds, once it has been read and checked: one spelling of each thing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from kvist.core.budget import Budget
+from kvist.language.program import Program
+from kvist.tools.toolset import Toolset
+from kvist.values import Json
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """`type` is as written. `schema` is its JSON Schema, with its description and choices."""
+
+    type: str
+    schema: dict[str, Json]
+    required: bool = False
+    default: Json = None
+
+
+@dataclass(frozen=True)
+class ToolName:
+    """An item of a `tools` list: `registered` or `registered:shown`."""
+
+    registered: str
+    shown: str
+
+
+@dataclass(frozen=True)
+class Transition:
+    """`source` is a config's name or `*`. `trigger` is a tool's name, a count or a pattern."""
+
+    source: str
+    target: str
+    kind: Literal["tool_call", "step_count", "state_pattern"]
+    trigger: Json
+    priority: int = 0
+
+
+@dataclass(frozen=True)
+class StateMachine:
+    """A state is a config's name, unless `own_tools` has it: then it is the machine's own config
+    with those tools."""
+
+    initial: str
+    transitions: tuple[Transition, ...] = ()
+    own_tools: dict[str, tuple[ToolName, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ConfigFile:
+    """`instructions` is Jinja2 source, and `model` a Kvist name, or None for the default."""
+
+    name: str
+    description: str = ""
+    instructions: str = ""
+    model: str | None = None
+    tools: tuple[ToolName, ...] = ()
+    interactive: bool = False
+    namespaces: dict[str, str] = field(default_factory=dict)
+    machine: StateMachine | None = None
+    options: dict[str, Json] = field(default_factory=dict)
+    servers: tuple[Toolset, ...] = ()
+    budget: Budget | None = None
+    approve: frozenset[str] = frozenset()  # by the names that are shown
+    memory: str | None = None
+
+
+@dataclass(frozen=True)
+class TaskFile:
+    """`prompt` and `instructions` are Jinja2 source. Any `tools` replace the config's."""
+
+    name: str
+    prompt: str
+    description: str = ""
+    parameters: dict[str, Parameter] = field(default_factory=dict)
+    agent: str | None = None
+    tools: tuple[ToolName, ...] = ()
+    instructions: str | None = None
+    next_task: str | None = None
+    sequence: tuple[str, ...] = ()
+    pass_result_as: str | None = None
+    chain_config: str | None = None
+
+
+@dataclass(frozen=True)
+class HuginTool:
+    """A function that is described by YAML or by `Tool.register`, and called as Hugin would."""
+
+    name: str
+    function: Callable[..., Any]
+    description: str = ""
+    parameters: dict[str, Parameter] = field(default_factory=dict)
+    interactive: bool = False
+    options: dict[str, Json] = field(default_factory=dict)
+    next_tool: str | None = None
+
+
+@dataclass(frozen=True)
+class Folder:
+    """`functions` are the native tools, and `templates` Jinja2 source, each by name."""
+
+    path: Path
+    configs: dict[str, ConfigFile] = field(default_factory=dict)
+    tasks: dict[str, TaskFile] = field(default_factory=dict)
+    templates: dict[str, str] = field(default_factory=dict)
+    functions: dict[str, Any] = field(default_factory=dict)
+    hugin_tools: dict[str, HuginTool] = field(default_factory=dict)
+    programs: dict[str, Program] = field(default_factory=dict)
+    env_vars: dict[str, Any] = field(default_factory=dict)

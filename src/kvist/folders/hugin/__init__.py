@@ -1,0 +1,1 @@
+"""Tools written for Hugin, run as Kvist tools."""

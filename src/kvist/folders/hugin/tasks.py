@@ -1,0 +1,124 @@
+"""Tasks and configs as Hugin's tools handle them, and the job that a pair of them means."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from kvist.core.directives import Job
+from kvist.errors import BadValueError
+from kvist.folders.contents import ConfigFile, Folder, TaskFile, ToolName
+from kvist.folders.hugin.content import converted, storable
+from kvist.folders.templating import rendered
+
+
+@dataclass
+class Task:
+    """Each of `parameters` is a dict with its `type`, `description` and `value`."""
+
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] = field(default_factory=dict)
+    prompt: str = ""
+    tools: list[str] | None = None
+    system_template: str | None = None
+    llm_model: str | None = None
+    next_task: str | None = None
+    task_sequence: list[str] | None = None
+    pass_result_as: str | None = None
+    chain_config: str | None = None
+
+    def __post_init__(self) -> None:
+        given, self.parameters = self.parameters or {}, {}
+        for name, spec in given.items():
+            whole = dict(spec) if isinstance(spec, Mapping) else {"value": spec}
+            if whole.get("value") is None:
+                whole["value"] = copy.deepcopy(whole.get("default"))
+            self.parameters[name] = whole
+
+    def set_input_parameters(self, inputs: Mapping[str, Any]) -> "Task":
+        """A copy with these values. Those that it does not declare are dropped."""
+        filled = replace(self)
+        for name, spec in filled.parameters.items():
+            if (value := inputs.get(name)) is not None:
+                is_text = spec.get("type") == "string"
+                spec["value"] = str(value) if is_text else converted(value, spec)
+            elif spec.get("required") and spec["value"] is None:
+                raise ValueError(f"task {self.name!r} needs the parameter {name!r}")
+        return filled
+
+
+@dataclass(frozen=True)
+class Config:
+    name: str
+    description: str
+    system_template: str
+    llm_model: str | None
+    tools: list[str]
+    interactive: bool
+    options: dict[str, Any]
+    state_namespaces: list[str]
+
+
+def config_of(file: ConfigFile) -> Config:
+    return Config(
+        file.name,
+        file.description,
+        file.instructions,
+        file.model,
+        _spelled(file.tools),
+        file.interactive,
+        copy.deepcopy(file.options),
+        list(dict.fromkeys(["common", *file.namespaces])),
+    )
+
+
+def task_of(file: TaskFile) -> Task:
+    parameters = {
+        name: {
+            "type": declared.type,
+            "description": declared.schema.get("description", ""),
+            "required": declared.required,
+            "default": declared.default,
+        }
+        for name, declared in file.parameters.items()
+    }
+    return Task(
+        file.name,
+        file.description,
+        parameters,
+        file.prompt,
+        tools=_spelled(file.tools) or None,
+        system_template=file.instructions,
+        next_task=file.next_task,
+        task_sequence=list(file.sequence) or None,
+        pass_result_as=file.pass_result_as,
+        chain_config=file.chain_config,
+    )
+
+
+def job_of(task: Task, agent: str, config: Config, folder: Folder) -> Job:
+    """A task of the folder goes by its name. One that was made in Python is rendered now."""
+    if not isinstance(task, Task):
+        raise BadValueError(f"task= takes a Task, such as task_registry.get(name), not {task!r}")
+    values = storable({name: spec.get("value") for name, spec in task.parameters.items()})
+    file = folder.tasks.get(task.name)
+    if file and file.prompt == task.prompt:
+        return Job(agent, task=task.name, parameters=values)
+    if task.next_task or task.task_sequence:
+        raise BadValueError(f"task {task.name!r} starts a chain, so it must be a file in tasks/")
+    offered = {name.partition(":")[0] for name in config.tools}
+    for name in task.tools or ():
+        if name.partition(":")[0] not in offered:
+            raise BadValueError(
+                f"task {task.name!r} is made in Python, so it has the tools of {config.name!r}: "
+                f"add {name!r} to that config, or make the task a file in tasks/"
+            )
+    sources = [folder.templates.get(s, s) for s in (task.system_template, task.prompt) if s]
+    variables = storable(task.parameters)
+    parts = [rendered(s, variables, folder) for s in sources if s != config.system_template]
+    return Job(agent, "\n\n".join(parts), parameters=values)
+
+
+def _spelled(tools: tuple[ToolName, ...]) -> list[str]:
+    return [t.shown if t.shown == t.registered else f"{t.registered}:{t.shown}" for t in tools]

@@ -24,7 +24,7 @@ from kvist.stores.opening import open_store
 from kvist.stores.protocol import Store
 from kvist.tools.memory.scoped import Memory
 from kvist.tools.shared_state import rights_of
-from kvist.values import Json
+from kvist.values import Json, storable_text
 
 
 class Environment:
@@ -56,6 +56,21 @@ class Environment:
         self._lent: dict[tuple[str, str, str, str], Any] = {}
         self._model: str | Oracle | None = None
         self._origin: dict[str, Json] = {}
+
+    @classmethod
+    def load(
+        cls,
+        folder: str | os.PathLike[str],
+        *,
+        store: str | os.PathLike[str] | Store | None = None,
+        env_vars: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """The app in a folder. `env_vars` is for tools that were written for Hugin."""
+        from kvist.folders.loading import registries_in  # most apps never need it
+
+        env = cls(**registries_in(folder, env_vars or {}), store=store)
+        env._origin = {"app": storable_text(os.path.abspath(folder))}
+        return env
 
     @cached_property
     def store(self) -> Store:

@@ -2,7 +2,7 @@ from typing import Literal
 
 import pytest
 
-from kvist import Agent, Environment, KvistError, Task, Template, ToolUse
+from kvist import Agent, Ask, Context, Environment, KvistError, Task, Template, Tool, ToolUse
 from kvist.testing import ScriptedOracle
 
 
@@ -102,3 +102,49 @@ def test_configure_changes_the_next_model_call_from_another_session_object():
     seen = request.instructions, request.messages[0].text, [tool.name for tool in request.tools]
     assert seen == ("Two 1.", "New 1", ["now"])
     assert first.requests[0].messages[0].text == "Old 1"
+
+
+def test_a_task_has_its_own_instructions_and_tools_for_as_long_as_it_lasts():
+    model = ScriptedOracle(["one", "two"])
+    first = Task("first", "go", instructions="Own.", tools=["now"], then=Task("second", "go"))
+    s = session(first, agents=[Agent("a", "Usual.", model=model, tools=["finish"])])
+    s.task("first")
+    seen = [(request.instructions, request.tools[0].name) for request in model.requests]
+    assert (seen, s.replay()) == ([("Own.", "now"), ("Usual.", "finish")], None)
+
+
+def test_a_handover_waits_for_the_other_calls_of_its_reply():
+    def escalate(context: Context):
+        context.hand_over("boss")
+        return [context.task, context.parameters]
+
+    desk = ScriptedOracle([[ToolUse("escalate"), ToolUse("ask_user", {"question": "?"})]])
+    boss = ScriptedOracle(["settled"])
+    agents = [
+        Agent("desk", model=desk, tools=[escalate, "ask_user"]),
+        Agent("boss", Template("Boss of {{ n }}."), model=boss),
+    ]
+    s = session(Task("t", "go {n}", {"n": int}, "desk"), agents=agents)
+    s.answer(s.task("t", {"n": 1}).questions[0].id, "yes")
+    assert (s.resume().output, s.replay()) == ("settled", None)
+    (request,) = boss.requests
+    assert (request.instructions, request.messages[2].text) == ("Boss of 1.", '["t", {"n": 1}]')
+
+
+def test_a_hidden_tool_gets_an_answer_and_cannot_be_called_outright():
+    def ask():
+        return Ask("Colour?", then=ToolUse("paint", {"what": "door"}))
+
+    paint = Tool(
+        "paint", "", {"type": "object"}, lambda what, answer: f"{answer} {what}", hidden=True
+    )
+    model = ScriptedOracle([[ToolUse("ask"), ToolUse("paint", {"what": 1, "answer": 2})], "ok"])
+    s = session(agents=[Agent("a", model=model, tools=[ask, paint])])
+    s.answer(s.call("a", "go").questions[0].id, "red")
+    s.resume()
+    request = model.requests[1]
+    assert [message.text for message in request.messages[2:]] == [
+        "red door",
+        "there is no tool 'paint'",
+    ]
+    assert [tool.name for tool in request.tools] == ["ask"]

@@ -15,6 +15,7 @@ class Plan(NamedTuple):
     arguments: dict[str, Json]
     approve: bool
     idempotent: bool
+    hidden: bool
 
 
 class Catalog(Protocol):

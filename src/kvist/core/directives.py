@@ -29,14 +29,18 @@ class Job(Record, frozen=True):
 
 
 class Ask(Record, frozen=True, tag_field="do", tag="ask"):
-    """Put a question to the person. Their answer becomes the tool's result."""
+    """Put a question to the person. Their answer becomes the tool's result, or else goes to the
+    tool in `then` as its argument `answer`."""
 
     text: str
     choices: Sequence[str] | None = None
+    then: ToolUse | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.choices, list | tuple | None):
             raise KvistError(f"Ask's choices= takes a list, not {self.choices!r}")
+        if not isinstance(self.then, ToolUse | None):
+            raise KvistError(f"Ask's then= takes a ToolUse, not {self.then!r}")
 
 
 class Wait(Record, frozen=True, tag_field="do", tag="wait"):
@@ -71,6 +75,12 @@ class Finish(Record, frozen=True, tag_field="do", tag="finish"):
 
     answer: Json = None
     error: str | None = None
+
+
+class Fail(Record, frozen=True):
+    """An error result. Unlike an exception, it lets the tool's changes commit."""
+
+    error: str
 
 
 Directive: TypeAlias = ToolUse | Ask | Wait | Until | Delegate | Finish

@@ -219,6 +219,12 @@ class StateWrite(Record, frozen=True, kw_only=True, tag_field="kind", tag=True):
     removed: tuple[str, ...] = ()
 
 
+class Handover(Record, frozen=True, kw_only=True, tag_field="kind", tag=True):
+    """Once the calls of this reply are settled, another agent goes on with the conversation."""
+
+    agent: str
+
+
 class ToolCall(Entry, frozen=True, kw_only=True):
     """Committed just before the function starts. An `exclusive` one takes shared state."""
 
@@ -237,7 +243,7 @@ class ToolResult(Entry, frozen=True, kw_only=True):
     value: Json = None
     error: str | None = None
     then: Directive | None = None
-    changes: tuple[StateWrite | Configure | OutsideInput, ...] = ()
+    changes: tuple[StateWrite | Handover | Configure | OutsideInput, ...] = ()
     seconds: float = 0.0
 
 

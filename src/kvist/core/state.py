@@ -144,6 +144,7 @@ class AgentStack:
     room: int | None = None
     asking: int = 0
     replied: int = 0
+    successor: str = ""
     let_off: bool = False  # it has been told once that a wait was in vain
     failure: OracleFailure | None = None
     failures: int = 0

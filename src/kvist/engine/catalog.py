@@ -19,7 +19,7 @@ from kvist.engine.registry import agents_by_name, name_of
 from kvist.engine.runtime import Runtime
 from kvist.engine.runtime_oracle import RuntimeOracle
 from kvist.engine.templates import Template
-from kvist.engine.toolboxes import PROMPT_PARAMETER, Toolbox, Toolboxes, spec_of, toolsets_in
+from kvist.engine.toolboxes import PROMPT_PARAMETER, Toolbox, Toolboxes, shown, spec_of, toolsets_in
 from kvist.errors import BadValueError, KvistError, unknown
 from kvist.language.schema import fit_arguments
 from kvist.oracles.names import default_model, oracle_named
@@ -36,7 +36,7 @@ class RuntimeCatalog:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self.prompts = Prompts(runtime, self.readable_state)
-        self._setups: dict[tuple[str, Configure | None], Setup] = {}
+        self._setups: dict[tuple[str, str, Configure | None], Setup] = {}
         self._oracles: dict[str, Oracle] = {}
         self._outputs: dict[str, OutputType] = {}
 
@@ -50,7 +50,7 @@ class RuntimeCatalog:
             with suppress(BadValueError):  # binding has the last word, and the better message
                 arguments = fit_arguments(arguments, found.parameters)
         found._bind(arguments, dict.fromkeys(found._injected))
-        return Plan(arguments, found.approve, found.idempotent)
+        return Plan(arguments, found.approve, found.idempotent, found.hidden)
 
     def takes_state(self, state: State, stack: Stack, tool: str) -> bool:
         found = self.toolbox(state, stack).get(tool)
@@ -60,10 +60,11 @@ class RuntimeCatalog:
         return self.readable_state(state, None)
 
     def wants_learnings(self, state: State, job: Job) -> bool:
-        return self.prompts.mention_learnings(job, self.instructions(state, job.agent))
+        return self.prompts.mention_learnings(job, self.instructions(state, job.agent, job.task))
 
     def setup(self, state: State, job: Job) -> Setup:
-        setup, instructions = self.setup_of(state, job.agent), self.instructions(state, job.agent)
+        setup = self.setup_of(state, job.agent, job.task)
+        instructions = self.instructions(state, job.agent, job.task)
         if isinstance(instructions, str):
             return setup
         return replace(setup, instructions=self.prompts.text(state, job, instructions))
@@ -122,26 +123,27 @@ class RuntimeCatalog:
 
     def toolbox(self, state: State, stack: Stack) -> Toolbox:
         if isinstance(stack, AgentStack):
-            return self.toolbox_of(state, stack.agent)
+            job = stack.working_on
+            return self.toolbox_of(state, stack.agent, job.task if job else "")
         return self.toolboxes.of_programs
 
     def tool(self, state: State, stack: Stack, name: str) -> Tool | Agent:
         toolbox = self.toolbox(state, stack)
         if name not in toolbox:
-            names = ", ".join(toolbox) or "none"
+            names = ", ".join(shown(toolbox)) or "none"
             raise BadValueError(f"there is no tool {name[:200]!r}; the tools are: {names}")
         return toolbox[name]
 
-    def setup_of(self, state: State, name: str) -> Setup:
+    def setup_of(self, state: State, name: str, task: str = "") -> Setup:
         """An agent's setup, short of rendering a template. It raises if the agent cannot run."""
-        key = name, state.changes.get(name)
+        key = name, task, state.changes.get(name)
         if key not in self._setups:
             oracle, output = self.oracle(state, name), self._output_type(name)
-            instructions = self.instructions(state, name)
+            instructions = self.instructions(state, name, task)
             self._setups[key] = Setup(
                 storable_text(instructions) if isinstance(instructions, str) else "",
                 "" if isinstance(oracle, RuntimeOracle) else _oracle_name(oracle),
-                tuple(spec_of(*item) for item in self.toolbox_of(state, name).items()),
+                tuple(spec_of(*item) for item in shown(self.toolbox_of(state, name, task)).items()),
                 output.schema if output else {},
                 getattr(oracle, "context_window", None) or 0,
             )
@@ -167,7 +169,7 @@ class RuntimeCatalog:
     def context(self) -> dict[str, Json]:
         """What a compiler and the checker are told."""
         tools = {}
-        for name, item in self.toolboxes.of_programs.items():
+        for name, item in shown(self.toolboxes.of_programs).items():
             spec, returns = spec_of(name, item), item._returns if isinstance(item, Tool) else None
             tools[name] = {
                 "description": spec.description,
@@ -200,15 +202,17 @@ class RuntimeCatalog:
         )
         return readable(change, f"the change to agent {name!r}")
 
-    def instructions(self, state: State, name: str) -> str | Template:
+    def instructions(self, state: State, name: str, task: str = "") -> str | Template:
         change = state.changes.get(name)
         if change is None or change.instructions is None:
-            return self.agent(name).instructions
+            own = self.prompts.task(task).instructions if task else None
+            return self.agent(name).instructions if own is None else own
         return Template(change.instructions) if change.templated else change.instructions
 
-    def toolbox_of(self, state: State, name: str) -> Toolbox:
+    def toolbox_of(self, state: State, name: str, task: str = "") -> Toolbox:
         change = state.changes.get(name)
-        return self.toolboxes.of_agent(self.agent(name), change.tools if change else None)
+        at_work = self.prompts.task(task) if task else None
+        return self.toolboxes.of_agent(self.agent(name), at_work, change.tools if change else None)
 
     def _oracle_named(self, model: str) -> Oracle:
         if model not in self._oracles:

@@ -10,7 +10,7 @@ from typing import Any
 from kvist.core.budget import Budget
 from kvist.core.code import code_of
 from kvist.core.conversation import ToolUse
-from kvist.core.directives import Job, Wait
+from kvist.core.directives import Ask, Job, Wait
 from kvist.core.entries import (
     AnyEntry,
     AskOracle,
@@ -113,7 +113,7 @@ def _loose_ends(
 def _require_code(state: State, stack: Stack, catalog: RuntimeCatalog) -> None:
     needed = {call.tool for call in stack.calls.values() if call.phase != "settled"}
     for call in stack.calls.values():
-        if isinstance(call.then, Wait) and isinstance(call.then.then, ToolUse):
+        if isinstance(call.then, Wait | Ask) and isinstance(call.then.then, ToolUse):
             needed.add(call.then.then.name)
     if isinstance(stack, AgentStack):
         job = stack.job or stack.working_on or Job(stack.agent)

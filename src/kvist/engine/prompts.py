@@ -1,14 +1,16 @@
 """What agents are told: the prompts of jobs, chains of tasks, and instructions."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
+from kvist.core.conversation import Message
 from kvist.core.directives import Job
-from kvist.core.state import State
+from kvist.core.state import AgentStack, State
 from kvist.engine.registry import name_of
 from kvist.engine.runtime import Runtime
 from kvist.engine.task import Task
-from kvist.engine.templates import Template, render
+from kvist.engine.templates import Scene, Template
 from kvist.errors import KvistError, unknown
 from kvist.values import Json, storable_text, to_json
 
@@ -24,7 +26,11 @@ class Prompts:
                 self._runtime._loans.lend("", "task", task.name, task)
             return task
         found = self._runtime._loans.find("", "task", task) or self._runtime.tasks.get(task)
-        if not found:
+        if not found:  # it may be a link of a registered task's chain
+            for link in self._runtime.tasks.values():
+                while isinstance(link.then, Task):
+                    if (link := link.then).name == task:
+                        return link
             raise KvistError(unknown("task", str(task), self._runtime.tasks))
         return found
 
@@ -81,14 +87,15 @@ class Prompts:
     def text(self, state: State, job: Job, prompt: str | Template) -> str:
         if isinstance(prompt, str):
             return storable_text(prompt)
-        given = {"state": self._readable(state, job.agent), "learnings": ""}
-        return render(prompt, given | state.scope | job.parameters, self._runtime.templates)
+        shared = self._readable(state, job.agent)
+        variables = {"state": shared, "learnings": ""} | state.scope | job.parameters
+        messages = partial(_messages_of, state, job)
+        return prompt._rendered(Scene(job, variables, shared, self._runtime.templates, messages))
 
     def mention_learnings(self, job: Job, instructions: str | Template) -> bool:
-        prompts = [instructions, self.task(job.task).prompt if job.task else ""]
-        own = [prompt for prompt in prompts if isinstance(prompt, Template)]
-        return bool(own) and any(
-            "learnings" in template.source for template in (*own, *self._runtime.templates.values())
+        return any(
+            isinstance(prompt, Template) and prompt._mentions("learnings", self._runtime.templates)
+            for prompt in (instructions, self.task(job.task).prompt if job.task else "")
         )
 
     def replacement(self, state: State, job: Job, task: object) -> str:
@@ -104,3 +111,10 @@ class Prompts:
 
 def _name(agent: object) -> str:
     return agent if isinstance(agent, str) else name_of(agent)
+
+
+def _messages_of(state: State, job: Job) -> Sequence[Message]:
+    for stack in list(state.active.values()):
+        if isinstance(stack, AgentStack) and (stack.job is job or stack.working_on is job):
+            return stack.conversation.messages
+    return ()

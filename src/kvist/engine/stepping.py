@@ -51,7 +51,9 @@ def _next_effect(journal: Journal, catalog: RuntimeCatalog, now: float) -> AnyEn
         if not (entry := decide(state, catalog)):
             break
         if isinstance(entry, Recall):
-            entry = SessionSurroundings(state, catalog, journal.store).recalled(entry)
+            entry = SessionSurroundings(state, catalog, journal.store, journal.session).recalled(
+                entry
+            )
         if isinstance(entry := journal.stage(entry, now), AskOracle | ToolCall | Say):
             return entry
     if not state.open_turn or state.open_turn.halt:

@@ -1,7 +1,7 @@
 """A task: a prompt with typed parameters."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any
@@ -21,7 +21,8 @@ class Task:
 
     In a plain prompt, `{name}` stands for a parameter, and those left over are listed after it.
     `then` is the task that follows in the same conversation. It gets this one's result as the
-    parameter `pass_as`, along with the parameters so far.
+    parameter `pass_as`, along with the parameters so far. `instructions` and `tools` replace the
+    agent's while it works on this task; `tools` may be a function of the agent's name.
     """
 
     name: str
@@ -32,6 +33,8 @@ class Task:
     description: str = ""
     then: "str | Task | None" = None
     pass_as: str = "result"
+    instructions: str | Template | None = None
+    tools: Sequence[Any] | Callable[[str], Sequence[Any]] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():

@@ -1,10 +1,12 @@
 """Prompts written in sandboxed Jinja2. Values are never rendered again."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from kvist.core.conversation import Message
+from kvist.core.directives import Job
 from kvist.errors import KvistError, describe, missing_extra
 from kvist.values import as_text, storable_text, to_json
 
@@ -27,25 +29,49 @@ class Template:
             raise KvistError(f"a Template is made from text, not {self.source!r}")
         _compiled(self.source, self.name)
 
+    def _mentions(self, word: str, others: Mapping[str, "Template"]) -> bool:
+        return any(word in template.source for template in (self, *others.values()))
 
-def render(template: Template, variables: Mapping[str, Any], others: Mapping[str, Template]) -> str:
-    """A name that nothing supplies is an error, not empty text."""
-    code, sandbox = _compiled(template.source, template.name), _sandbox()
-    if others:
-        import jinja2
+    def _rendered(self, scene: "Scene") -> str:
+        others = {name: other.source for name, other in scene.others.items()}
+        return render(self.source, scene.variables, others, name=self.name)
 
-        sources = {name: other.source for name, other in others.items()}
-        sandbox = sandbox.overlay(loader=jinja2.DictLoader(sources))
+
+class Scene(NamedTuple):
+    """What a template is rendered for. `state` is the shared state that its agent may read."""
+
+    job: Job
+    variables: dict[str, Any]
+    state: dict[str, Any]
+    others: Mapping[str, Template]
+    messages: Callable[[], Sequence[Message]]
+
+
+def render(
+    source: str,
+    variables: Mapping[str, Any],
+    others: Mapping[str, str],
+    *,
+    name: str = "",
+    lenient: bool = False,
+) -> str:
+    """A name that nothing supplies is an error, or if `lenient` empty text."""
+    code, sandbox = _compiled(source, name), _sandbox()
+    import jinja2
+
+    undefined = jinja2.ChainableUndefined if lenient else jinja2.StrictUndefined
+    sandbox = sandbox.overlay(loader=jinja2.DictLoader(others), undefined=undefined)
+    template = sandbox.template_class.from_code(sandbox, code, sandbox.globals)
     pieces, length = [], 0
     try:
-        for piece in sandbox.template_class.from_code(sandbox, code, sandbox.globals).generate(
-            variables
-        ):
+        for piece in template.generate(variables):
             pieces.append(piece)
             if (length := length + len(piece)) > MAX_LENGTH:
                 raise OverflowError(f"it gives more than {MAX_LENGTH:,} characters")
+    except KvistError:
+        raise
     except Exception as error:
-        raise KvistError(f"{_called(template.source, template.name)}: {describe(error)}") from None
+        raise KvistError(f"{_called(source, name)}: {describe(error)}") from None
     return storable_text("".join(pieces))
 
 

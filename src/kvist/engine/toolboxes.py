@@ -9,6 +9,7 @@ from kvist.core.conversation import ToolSpec
 from kvist.engine.agent import Agent
 from kvist.engine.registry import name_of
 from kvist.engine.runtime import Runtime
+from kvist.engine.task import Task
 from kvist.errors import KvistError, unknown
 from kvist.tools.builtin import BUILTIN_TOOLS
 from kvist.tools.definition import Tool, as_tool
@@ -26,22 +27,25 @@ PROMPT_PARAMETER = {
 class Toolboxes:
     def __init__(self, runtime: Runtime, agents: Mapping[str, Agent]) -> None:
         self._runtime, self._agents = runtime, agents
-        self._of_agents: dict[tuple[str, tuple[str, ...] | None], Toolbox] = {}
+        self._of_agents: dict[tuple[str, Task | None, tuple[str, ...] | None], Toolbox] = {}
 
     @cached_property
     def of_programs(self) -> Toolbox:
         tools = self._runtime.tools.items()
         return _gathered("the app", (pair for name, item in tools for pair in _opened(item, name)))
 
-    def of_agent(self, agent: Agent, configured: tuple[str, ...] | None) -> Toolbox:
-        if (agent.name, configured) not in self._of_agents:
-            items = (
-                agent.tools
-                if configured is None
-                else [self._given(agent, name) for name in configured]
-            )
-            self._of_agents[agent.name, configured] = self._assemble(agent, items)
-        return self._of_agents[agent.name, configured]
+    def of_agent(
+        self, agent: Agent, task: Task | None, configured: tuple[str, ...] | None
+    ) -> Toolbox:
+        key = agent.name, task, configured
+        if key not in self._of_agents:
+            items = agent.tools
+            if configured is not None:
+                items = [self._given(agent, name) for name in configured]
+            elif task and task.tools is not None:
+                items = task.tools(agent.name) if callable(task.tools) else task.tools
+            self._of_agents[key] = self._assemble(agent, items)
+        return self._of_agents[key]
 
     def lend(self, agent: Agent, items: object, after: int) -> tuple[str, ...]:
         """The names by which the log can refer to these tools."""
@@ -101,6 +105,10 @@ class Toolboxes:
 def toolsets_in(tools: Iterable[object], agents: Iterable[Agent]) -> list[Toolset]:
     items = [*tools, *(item for agent in agents for item in agent.tools)]
     return [item for item in items if isinstance(item, Toolset)]
+
+
+def shown(toolbox: Toolbox) -> Toolbox:
+    return {name: item for name, item in toolbox.items() if not getattr(item, "hidden", False)}
 
 
 def spec_of(name: str, item: Tool | Agent) -> ToolSpec:

@@ -1,13 +1,15 @@
 """What the engine hands to a tool that asks for it by annotation."""
 
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
-from kvist.core.entries import Configure, OutsideInput
-from kvist.errors import KvistError
+from kvist.core.directives import Job
+from kvist.core.entries import AnyEntry, Configure, Handover, OutsideInput
+from kvist.errors import KvistError, unknown
 from kvist.tools.memory.scoped import Memory
 from kvist.tools.shared_state import SharedState
 from kvist.values import Json
@@ -32,6 +34,12 @@ class Surroundings(Protocol):
 
     def has_stack(self, id: str) -> bool: ...
 
+    def has_sequel(self, context: "Context") -> bool:
+        """Whether another task follows the one that the call is part of."""
+        ...
+
+    def log(self) -> list[AnyEntry]: ...
+
 
 @dataclass
 class Context:
@@ -39,6 +47,7 @@ class Context:
 
     `key` is the same for every attempt at one call: pass it to services that take an idempotency
     key. `entry` is the number of the `ToolCall`. `agent` is None when a program made the call.
+    `task` and `parameters` are those of the task that the agent is working on, if any.
     """
 
     key: str = ""
@@ -46,10 +55,17 @@ class Context:
     agent: str | None = None
     stack: str = ""
     entry: int = 0
+    task: str = ""
+    _stack_length: int = field(default=0, repr=False)
+    _job: Job | None = field(default=None, repr=False)
     _reply: int = field(default=0, repr=False)  # the entry in which a model made the call
     _store_path: Path | None = field(default=None, repr=False)
     _surroundings: Surroundings | None = field(default=None, repr=False)
-    _changes: list[Configure | OutsideInput] = field(default_factory=list, repr=False)
+    _changes: list[Configure | Handover | OutsideInput] = field(default_factory=list, repr=False)
+
+    @cached_property
+    def parameters(self) -> dict[str, Any]:
+        return deepcopy(self._job.parameters) if self._job else {}
 
     @cached_property
     def memory(self) -> Memory:
@@ -71,6 +87,14 @@ class Context:
         """
         name = agent or self.agent or ""
         self._changes.append(self._around.configuring(name, instructions, task, tools, model))
+
+    def hand_over(self, agent: str) -> None:
+        """Have another agent go on with this conversation and task, from the next model call."""
+        if self.agent is None:
+            raise KvistError("only an agent has a conversation to hand over")
+        if agent not in (agents := self._around.agents()):
+            raise KvistError(unknown("agent", agent, agents))
+        self._changes.append(Handover(agent=agent))
 
     @property
     def _around(self) -> Surroundings:

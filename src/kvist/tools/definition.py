@@ -27,7 +27,8 @@ class Tool:
     """A tool from a JSON Schema. `function` gets the arguments as keywords.
 
     With `approve`, a person allows each call first. Only an `idempotent` tool runs again by itself:
-    after a crash, or up to `retries` times after a failure. `timeout` is in seconds.
+    after a crash, or up to `retries` times after a failure. `timeout` is in seconds. A `hidden`
+    one is not offered to anyone, and runs only when another tool passes the call on to it.
     """
 
     name: str
@@ -39,6 +40,7 @@ class Tool:
     idempotent: bool = False
     timeout: float | None = None
     retries: int = 0
+    hidden: bool = False
 
     def __post_init__(self) -> None:
         _check_options(self.name, self.approve, self.idempotent, self.timeout, self.retries)

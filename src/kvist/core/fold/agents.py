@@ -139,6 +139,9 @@ def take_results(stack: AgentStack) -> None:
     if all(call.phase == "settled" for call in stack.calls.values()):
         stack.conversation.add_results([call.outcome for call in stack.calls.values()])
         stack.calls.clear()
+        if stack.successor and stack.working_on:
+            stack.agent, stack.successor = stack.successor, ""
+            stack.working_on = replace(stack.working_on, agent=stack.agent)
 
 
 def correct(state: State, entry: Correction) -> None:

@@ -6,6 +6,7 @@ from kvist.core.entries import (
     AgentCall,
     AgentResult,
     AskHuman,
+    Handover,
     HumanResponse,
     Interrupted,
     StateWrite,
@@ -39,6 +40,8 @@ def take_result(state: State, entry: ToolResult) -> None:
             namespace.update(change.values)
             for key in change.removed:
                 del namespace[key]
+        elif isinstance(change, Handover):
+            state.agent_stack(entry.stack).successor = change.agent
         else:
             agents.steer(state, change)
     match entry.then:
@@ -96,7 +99,10 @@ def take_answer(state: State, entry: HumanResponse) -> None:
     state.answers[entry.question] = entry.text
     stack, call = _call_of(state, question)
     if question.form == "ask":
-        _settle(state, stack, call, Outcome(entry.text))
+        if isinstance(call.then, Ask) and (use := call.then.then):
+            _hop(call, ToolUse(use.name, {**use.arguments, "answer": entry.text}))
+        else:
+            _settle(state, stack, call, Outcome(entry.text))
         return
     match split_verdict(entry.text):
         case "yes" | "retry", _:

@@ -28,7 +28,7 @@ from kvist.engine.tracing import provider_of, traced
 from kvist.errors import KvistError
 from kvist.stores.protocol import Store
 from kvist.threads import on_calling_thread
-from kvist.tools.context import Context, SharedState
+from kvist.tools.context import SharedState
 from kvist.tools.definition import Tool
 
 Effect: TypeAlias = Callable[[], Awaitable[AnyEntry | None]]
@@ -67,7 +67,7 @@ class Effects:
         return partial(self._ask, state.question(question), state.asked[question].stack)
 
     def surroundings(self, state: State) -> SessionSurroundings:
-        return SessionSurroundings(state, self.catalog, self._store)
+        return SessionSurroundings(state, self.catalog, self._store, self._session)
 
     def perform(self, state: State, intent: AskOracle | ToolCall) -> Effect:
         stack = state.stacks[intent.stack]
@@ -87,18 +87,12 @@ class Effects:
             return traced(effect, "chat", name, self._session, agent_name=stack.agent, **about)
         tool = self.catalog.tool(state, stack, intent.tool)
         assert isinstance(tool, Tool)
-        agent = stack.agent if isinstance(stack, AgentStack) else None
-        context = Context(
-            intent.key,
-            self._session,
-            agent,
-            stack.id,
-            intent.seq,
-            stack.replied if isinstance(stack, AgentStack) else 0,
-            getattr(self._store, "path", None),
-            self.surroundings(state),
+        context = self.surroundings(state).context(stack, intent)
+        shared = (
+            SharedState(state.shared, self.catalog.rights(context.agent))
+            if intent.exclusive
+            else None
         )
-        shared = SharedState(state.shared, self.catalog.rights(agent)) if intent.exclusive else None
         run = partial(run_tool, tool, intent, context, shared, stack.calls[intent.slot].attempts)
         about = {"tool_name": intent.tool, "tool_call_id": intent.key}
         return traced(run, "execute_tool", intent.tool, self._session, **about)

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from kvist.core.entries import Configure, Recall
-from kvist.core.state import AgentStack, State
+from kvist.core.entries import AnyEntry, Configure, Recall, ToolCall
+from kvist.core.state import AgentStack, Stack, State
 from kvist.engine.catalog import RuntimeCatalog
+from kvist.engine.journal import read_log
 from kvist.stores.protocol import Store
 from kvist.tools.context import Context
 from kvist.tools.memory.scoped import Memory
@@ -19,6 +20,7 @@ class SessionSurroundings:
     state: State
     catalog: RuntimeCatalog
     store: Store
+    session: str
 
     def configuring(
         self, agent: str, instructions: Any, task: Any, tools: Any, model: Any
@@ -53,6 +55,25 @@ class SessionSurroundings:
 
     def has_stack(self, id: str) -> bool:
         return isinstance(self.state.stacks.get(id), AgentStack)
+
+    def has_sequel(self, context: Context) -> bool:
+        job = context._job
+        return bool(job and job.task and self.catalog.prompts.task(job.task).then)
+
+    def log(self) -> list[AnyEntry]:
+        return read_log(self.store, self.session)
+
+    def context(self, stack: Stack, intent: ToolCall) -> Context:
+        context = Context(intent.key, self.session, stack=stack.id, entry=intent.seq)
+        context._surroundings, context._store_path = self, getattr(self.store, "path", None)
+        if isinstance(stack, AgentStack) and (job := stack.working_on):
+            context.agent, context.task = stack.agent, job.task.partition("@")[0]
+            context._job, context._reply, context._stack_length = (
+                job,
+                stack.replied,
+                len(stack.marks),
+            )
+        return context
 
     def _scope_of(self, agent: str | None) -> str:
         """An agent's own scope lies within the session's, so no agent leads out of that."""

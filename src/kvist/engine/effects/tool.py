@@ -5,7 +5,7 @@ import time
 from functools import partial
 
 from kvist.core.conversation import ToolUse
-from kvist.core.directives import Ask, Delegate, Directive, Finish, Until, Wait
+from kvist.core.directives import Ask, Delegate, Directive, Fail, Finish, Until, Wait
 from kvist.core.entries import (
     Interrupted,
     ToolCall,
@@ -53,6 +53,8 @@ async def run_tool(
     where = f"the result of {intent.tool}"
     try:
         changes = (*(shared._writes() if shared else ()), *context._changes)
+        if isinstance(value, Fail):
+            return done(error=as_text(to_json(value.error, where)), changes=changes)
         if isinstance(value, Directive):
             return readable(done(then=_storable(value, where), changes=changes), where)
         return done(value=to_json(value, where), changes=changes)
@@ -62,16 +64,19 @@ async def run_tool(
 
 def _storable(directive: Directive, where: str) -> Directive:
     match directive:
-        case ToolUse(name, arguments):
-            return ToolUse(as_text(to_json(name, where)), to_json(arguments or {}, where))
-        case Ask(text, choices):
-            listed = [as_text(choice) for choice in to_json(list(choices or ()), where)]
-            return Ask(as_text(to_json(text, where)), tuple(listed) or None)
+        case ToolUse():
+            return _storable_use(directive, where)
+        case Ask(text, choices, then):
+            listed = tuple(as_text(choice) for choice in to_json(list(choices or ()), where))
+            use = _storable_use(then, where) if then else None
+            return Ask(as_text(to_json(text, where)), listed or None, use)
         case Wait(seconds, then):
-            use = _storable(then, where) if then else None
-            assert isinstance(use, ToolUse | None)
-            return Wait(seconds, use)
+            return Wait(seconds, _storable_use(then, where) if then else None)
         case Finish(answer, error):
             return Finish(to_json(answer, where), to_json(error, where))
         case Delegate() | Until():
             return directive
+
+
+def _storable_use(use: ToolUse, where: str) -> ToolUse:
+    return ToolUse(as_text(to_json(use.name, where)), to_json(use.arguments or {}, where))

@@ -1,0 +1,125 @@
+"""A folder's templates: Kvist's sandbox, with the names that Hugin's templates expect too."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+from kvist.core.conversation import Message
+from kvist.core.questions import read_json
+from kvist.engine.templates import Scene, Template, render
+from kvist.errors import BadValueError, KvistError
+from kvist.folders.contents import Folder, Parameter
+from kvist.values import Json, as_text
+
+_MAX_EMBEDDING = 20
+_AS_SPEC = re.compile(r"""(\w+)\s*(?:\.|\[\s*["'])(?:value|description|default|required)\b""")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FolderTemplate(Template):
+    folder: Folder = field(compare=False, repr=False)
+
+    def _mentions(self, word: str, others: Mapping[str, Template]) -> bool:
+        return any(word in source for source in _sources(self.source, self.folder))
+
+    def _rendered(self, scene: Scene) -> str:
+        task = self.folder.tasks.get(scene.job.task.partition("@")[0])
+        declared = task.parameters if task else {}
+        # `{{ x }}` is the value. Only a template that asks for `x.value` is given the whole spec.
+        sources = _sources(self.source, self.folder)
+        asked = {name for source in sources for name in _AS_SPEC.findall(source)}
+        specs = {
+            name: _Spec(value, declared.get(name))
+            for name, value in scene.job.parameters.items()
+            if name in asked
+        }
+        own = {"agent": _agent(scene, self.folder)}
+        return rendered(self.source, own | scene.variables | specs, self.folder)
+
+
+def rendered(source: str, variables: Mapping[str, Any], folder: Folder, depth: int = 0) -> str:
+    """An undefined name is empty text, as in Hugin; loading the folder has warned of it."""
+    if depth > _MAX_EMBEDDING:
+        raise KvistError(f"templates embed each other more than {_MAX_EMBEDDING} deep")
+
+    def embedded(body: str) -> _Embedded:
+        return _Embedded(lambda: rendered(body, variables, folder, depth + 1))
+
+    names = {name: embedded(body) for name, body in folder.templates.items()}
+    given = {"format_df_to_string": lambda table, *_, **__: table, **names, **variables}
+    return render(source, given, folder.templates, lenient=True).strip()
+
+
+def _sources(source: str, folder: Folder) -> list[str]:
+    """`source`, and those of the templates that it may embed."""
+    sources, unseen = [source], dict(folder.templates)
+    for text in sources:
+        sources += [unseen.pop(name) for name in list(unseen) if name in text]
+    return sources
+
+
+class _Embedded:
+    def __init__(self, text: Callable[[], str]) -> None:
+        self._text = text
+
+    def __str__(self) -> str:
+        return self._text()
+
+    template = property(__str__)
+
+
+class _Answer(str):
+    """A plain reply that was passed on, where a template expects the result of `finish`."""
+
+    finish_type = "success"
+    result = property(str)
+
+
+class _Spec:
+    def __init__(self, value: Json, declared: Parameter | None) -> None:
+        self.value = _Answer(value) if isinstance(value, str) else value
+        if declared:
+            self.type, self.required = declared.type, declared.required
+            self.default, self.description = declared.default, declared.schema.get("description")
+
+    def __str__(self) -> str:
+        return as_text(self.value)
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+
+def _agent(scene: Scene, folder: Folder) -> SimpleNamespace:
+    def last_result(tool_name: str | None = None) -> SimpleNamespace | None:
+        return _last_result(scene.messages(), tool_name)
+
+    def shared(key: str, namespace: str = "common", default: Json = None) -> Json:
+        return scene.state.get(namespace, {}).get(key, default)
+
+    owner, _, state = scene.job.agent.partition(":")
+    config = folder.configs.get(state) or folder.configs.get(owner)
+    return SimpleNamespace(
+        id=owner,
+        config=SimpleNamespace(name=config.name, description=config.description)
+        if config
+        else None,
+        environment=SimpleNamespace(env_vars=folder.env_vars),
+        stack=SimpleNamespace(
+            get_last_tool_result_interaction=last_result,
+            get_shared_state=shared,
+            get_all_shared_state=lambda namespace="common": scene.state.get(namespace, {}),
+        ),
+    )
+
+
+def _last_result(messages: Sequence[Message], tool: str | None) -> SimpleNamespace | None:
+    for message in reversed(messages):
+        if message.role == "tool" and tool in (None, message.tool):
+            try:
+                result = read_json(message.text, "the result")
+            except BadValueError:
+                result = message.text
+            return SimpleNamespace(result=result, tool_name=message.tool, is_error=message.is_error)
+    return None

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from kvist.core.conversation import ToolUse
 from kvist.core.directives import Ask, Delegate, Finish, Job
+from kvist.core.entries import TaskDefinition
 from kvist.errors import BadValueError, KvistError, unknown
 from kvist.folders.contents import ConfigFile, Folder
 from kvist.folders.hugin import builtins_files, builtins_memory, builtins_shell
@@ -96,16 +97,16 @@ async def list_running_agents(*, folder: Folder, context: Context) -> dict[str, 
     """The agents of this session, each with its id."""
     log = context._around.log()
     # An agent that has finished is listed too, since it can still be sent a message.
-    stacks = {e.stack: (e.agent, e.task) for e in log if e.kind == "TaskDefinition"}
+    stacks = {e.stack: (e.agent, e.task) for e in log if isinstance(e, TaskDefinition)}
     for row in context._around.running():
         stacks.setdefault(str(row["id"]), (str(row["agent"]), str(row["task"] or "")))
-    lengths = Counter(getattr(entry, "stack", "") for entry in log)
+    lengths = Counter(entry.stack for entry in log)
     authors = {each.entry for each in context.memory.list() if each.session == context.session}
     saved = Counter(entry.stack for entry in log if entry.seq in authors)
     agents = [
         {
             "agent_id": stack,
-            "config_name": agent.rpartition(":")[2],
+            "config_name": agent.partition(":")[0],
             "is_current_agent": stack == context.stack,
             "task": {
                 "name": task,
@@ -149,11 +150,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 NAMES = frozenset({*_FUNCTIONS, "builtins.bash"})
 INTERACTIVE = frozenset({"builtins.ask_user"})
-UNSUPPORTED = {
-    "builtins.ask_human": "list builtins.ask_user, or Kvist's own ask_user",
-    "builtins.call_agent": "list builtins.launch_agent, or Kvist's own launch_agent",
-    "builtins.create_branch": "list Kvist's own create_branch",
-}
+# None is refused at load: a folder may list what Kvist lacks, and a call of it is an error.
+UNSUPPORTED: dict[str, str] = {}
 HELPERS = [replace(as_tool(user_answered), idempotent=True, hidden=True)]
 
 

@@ -1,0 +1,133 @@
+"""Finds a folder's files, and reads each kind in turn."""
+
+from pathlib import Path
+
+from kvist.errors import KvistError, ProgramError
+from kvist.folders.contents import Folder, TaskFile
+from kvist.folders.reading.configs import config_of
+from kvist.folders.reading.conforming import conformed
+from kvist.folders.reading.faults import Fault, Place
+from kvist.folders.reading.functions import OwnTools
+from kvist.folders.reading.machines import with_known_triggers
+from kvist.folders.reading.nodes import Node, read_yaml
+from kvist.folders.reading.prompts import Prompts
+from kvist.folders.reading.references import References
+from kvist.folders.reading.shapes import FILES
+from kvist.folders.reading.tasks import task_of, variables_by_task
+from kvist.language.parser import parse
+from kvist.language.program import Program
+from kvist.text import read_text
+
+_PARTS = ("configs", "tasks", "templates", "tools", "programs")
+_UNSUPPORTED = {
+    "artifact_types": "keep the data as text or JSON in long-term memory, with context.memory",
+    "ui_components": "Kvist shows entries and artifacts itself, as in `kvist log` and `kvist memory`",
+}
+
+
+def read_folder(path: str | Path) -> tuple[Folder, list[Fault]]:
+    """What the folder holds, and all its faults. This imports its tools, and so runs their code.
+
+    The `Folder` is fit to run only if every fault is `tolerated`.
+    """
+    root = _root(path)
+    faults: list[Fault] = []
+    for part, way in _UNSUPPORTED.items():
+        for file in _files(root / part, ".py")[:1]:
+            Place(faults, file).fault(f"{part}/ is not supported: {way}")
+    nodes = {kind: _documents(root, kind, faults) for kind in FILES}
+    python = [file for file in _files(root / "tools", ".py") if not file.name.startswith("_")]
+    own = OwnTools(root, _readable(nodes["tool"]), python, faults)
+    own.broken |= nodes["tool"].keys() - own.hugin.keys()
+    names = References(own, nodes["config"], nodes["task"])
+    prompts = Prompts(nodes["template"])
+
+    tasks = {
+        name: task_of(name, node, names, prompts) for name, node in _readable(nodes["task"]).items()
+    }
+    of_tasks = {tool for task in tasks.values() for tool in task.tools}
+    configs = {
+        name: config_of(name, node, root, names, prompts, of_tasks)
+        for name, node in _readable(nodes["config"]).items()
+    }
+    in_use = of_tasks.union(
+        *(config.tools for config in configs.values()),
+        *(own for c in configs.values() if c.machine for own in c.machine.own_tools.values()),
+    )
+    for name, config in configs.items():
+        configs[name] = with_known_triggers(config, nodes["config"][name]["state_machine"], in_use)
+    _check_variables(nodes, tasks, prompts)
+
+    templates = {name: node["template"].value or "" for name, node in nodes["template"].items()}
+    folder = Folder(root, configs, tasks, templates, own.native, own.hugin, _programs(root, faults))
+    return folder, sorted(dict.fromkeys(faults), key=lambda fault: (fault.file, fault.line))
+
+
+def _root(path: str | Path) -> Path:
+    try:
+        root = Path(path).expanduser().resolve()
+        if not root.is_dir():
+            raise KvistError(f"{path}: no such folder")
+        if not any((root / part).is_dir() for part in _PARTS):
+            raise KvistError(f"{path} is no agent folder: it has none of {'/, '.join(_PARTS)}/")
+    except (OSError, ValueError, RuntimeError) as error:
+        raise KvistError(f"{str(path)!r} cannot be read: {error}") from None
+    return root
+
+
+def _files(folder: Path, *suffixes: str) -> list[Path]:
+    """Without the hidden files that editors and macOS leave behind."""
+    try:
+        found = sorted(folder.iterdir()) if folder.is_dir() else []
+    except OSError as error:
+        raise KvistError(f"{folder} cannot be read: {error.strerror}") from None
+    visible = (file for file in found if not file.name.startswith((".", "~$")))
+    return [file for file in visible if file.suffix.lower() in suffixes and file.is_file()]
+
+
+def _documents(root: Path, kind: str, faults: list[Fault]) -> dict[str, Node]:
+    """By name. A file that cannot be read is unset, so that naming it is no second fault."""
+    found: dict[str, Node] = {}
+    for file in _files(root / f"{kind}s", ".yaml", ".yml"):
+        place = Place(faults, file)
+        node = read_yaml(place)
+        if node is not None and not node.is_set:
+            place.fault("the file is empty, and is left out", tolerated=True)
+            continue
+        node = conformed(node or Node(None, place), FILES[kind], f"a {kind}")
+        name = node["name"].value or file.stem
+        if name in found and found[name].is_set and node.is_set:
+            message = f"{found[name].place.file.name} also has a {kind} named {name!r}"
+            node["name"].place.fault(f"{message}; this one is used", tolerated=True)
+        if node.is_set or name not in found:
+            found[name] = node
+    return found
+
+
+def _readable(nodes: dict[str, Node]) -> dict[str, Node]:
+    return {name: node for name, node in nodes.items() if node.is_set}
+
+
+def _check_variables(
+    nodes: dict[str, dict[str, Node]],
+    tasks: dict[str, TaskFile],
+    prompts: Prompts,
+) -> None:
+    variables = variables_by_task(tasks)
+    for name in tasks:
+        prompts.check(nodes["task"][name]["prompt"], variables[name], f"the task {name!r}")
+    of_any_task = {variable for of_task in variables.values() for variable in of_task}
+    for node in [*nodes["config"].values(), *nodes["task"].values()]:
+        prompts.check(node.either("instructions", "system_template"), of_any_task, "instructions")
+
+
+def _programs(root: Path, faults: list[Fault]) -> dict[str, Program]:
+    programs = {}
+    for file in _files(root / "programs", ".kv"):
+        try:
+            programs[file.stem] = parse(read_text(file))
+        except ProgramError as error:
+            faults += [Fault(file, problem.line, problem.message) for problem in error.problems]
+        except KvistError as error:
+            faults.append(Fault(file, 1, str(error)))
+    return programs

@@ -1,0 +1,135 @@
+"""A folder's Python, imported where no other folder can see it.
+
+Each load has a package of its own in `sys.modules`, in which a file is named by its path. The
+modules get an `__import__` that leads every spelling of a file's name to that one module.
+"""
+
+import builtins
+import functools
+import importlib.machinery
+import itertools
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+from typing import Any, TypeAlias
+
+from kvist.text import read_text
+
+Parts: TypeAlias = tuple[str, ...]  # a module's path from the folder
+
+_loads = itertools.count(1)
+
+
+def is_old(module: str) -> bool:
+    return f"{module}.".startswith("gimle.hugin.")
+
+
+class Modules:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._package = f"_kvist_folder_{next(_loads)}"
+        self._builtins = {**vars(builtins), "__import__": self._import}
+        self._lock = threading.RLock()
+
+    def file_of(self, parts: Parts) -> Path | None:
+        path = self.root.joinpath(*parts)
+        files = [path / "__init__.py", *([path.with_name(f"{path.name}.py")] if parts else [])]
+        return next((file for file in files if file.is_file()), None)
+
+    def exists(self, parts: Parts) -> bool:
+        return bool(self.file_of(parts)) or self.root.joinpath(*parts).is_dir()
+
+    def locate(self, name: str, *, own_first: bool = False) -> Parts | None:
+        """The place in the folder that an absolute import means, if it means one.
+
+        A library keeps its name, so that `tools/calendar.py` can import `calendar`.
+        """
+        parts = tuple(name.split("."))
+        if not all(parts) or "/" in name:
+            return None
+        is_free = own_first or not _is_library(parts[0])
+        for at, part in enumerate(parts):
+            rest = parts[at + 1 :]
+            if part == self.root.name and (self.exists(rest) if rest else is_free and not at):
+                if rest or not self.file_of(("tools", part)):
+                    return rest
+        bases = [("tools",), ()] if own_first else [(), ("tools",)]
+        for found in (self.file_of, self.exists) if is_free else ():
+            for base in bases:
+                if found((*base, parts[0])):
+                    return (*base, *parts)
+        return () if is_free and parts[-1] == self.root.name else None
+
+    def load(self, parts: Parts) -> ModuleType:
+        name = ".".join([self._package, *parts])
+        with self._lock:
+            if name in sys.modules:
+                return sys.modules[name]
+            parent = self.load(parts[:-1]) if parts else None
+            if name not in sys.modules:  # its package may have imported it
+                self._run(name, parts)
+                if parent:
+                    setattr(parent, parts[-1], sys.modules[name])
+            return sys.modules[name]
+
+    def _run(self, name: str, parts: Parts) -> None:
+        if not self.exists(parts):
+            raise ModuleNotFoundError(f"No module named {'.'.join(parts)!r} in the folder")
+        file = self.file_of(parts)
+        is_package = file is None or file.name == "__init__.py"
+        module = sys.modules[name] = ModuleType(name)
+        module.__spec__ = importlib.machinery.ModuleSpec(name, None, is_package=is_package)
+        module.__package__ = module.__spec__.parent
+        if is_package:
+            module.__path__ = []  # Python's own importer must not load a second copy
+        if file:
+            vars(module).update(__file__=str(file), __builtins__=self._builtins)
+            try:
+                exec(compile(read_text(file), file, "exec", dont_inherit=True), vars(module))
+            except BaseException:
+                del sys.modules[name]
+                raise
+
+    def _import(
+        self,
+        name: str,
+        globals: Mapping[str, Any] | None = None,
+        locals: Mapping[str, Any] | None = None,
+        fromlist: Sequence[str] | None = (),
+        level: int = 0,
+    ) -> Any:
+        steps = name.split(".") if name else []
+        if level:
+            package = (globals or {})["__package__"].split(".")
+            if level > len(package):
+                raise ImportError("a relative import cannot leave the folder")
+            parts: Parts | None = (*package[1 : len(package) - level + 1], *steps)
+        elif is_old(name):  # a fault already; carrying on finds the file's other faults
+            name, parts = "kvist.hugin", None
+        else:
+            parts = self.locate(name)
+        if parts is None:
+            return builtins.__import__(name, globals, locals, fromlist or ())
+        module = self.load(parts)
+        if fromlist:
+            for item in getattr(module, "__all__", ()) if "*" in fromlist else fromlist:
+                if not hasattr(module, item) and self.exists((*parts, item)):
+                    self.load((*parts, item))
+            return module
+        # `import a.b.c` binds `a`, which may lie above the folder.
+        depth = len(parts) - len(steps) + 1
+        top: Any = self.load(parts[: max(depth, 0)])
+        for step in reversed(steps[1 : 1 + max(-depth, 0)]):
+            top = SimpleNamespace(**{step: top})
+        return top
+
+
+@functools.cache
+def _is_library(name: str) -> bool:
+    if name in sys.stdlib_module_names or name == "kvist":
+        return True
+    installed = [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
+    spec = importlib.machinery.PathFinder.find_spec(name, installed)
+    return spec is not None and spec.origin is not None

@@ -94,7 +94,7 @@ class History:
 
     def _task(self, entry: entries.TaskDefinition) -> Task:
         values = self._jobs[entry.seq].parameters
-        if file := self._folder.tasks.get(entry.task):
+        if file := self._folder.tasks.get(entry.task.partition("@")[0]):
             task = task_of(file)
         else:
             task = Task(entry.task, prompt=entry.prompt)

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
 from typing import Any
 
 from kvist.core.directives import Job
@@ -10,6 +11,7 @@ from kvist.errors import BadValueError
 from kvist.folders.contents import ConfigFile, Folder, TaskFile, ToolName
 from kvist.folders.hugin.content import converted, storable
 from kvist.folders.templating import rendered
+from kvist.values import as_text
 
 
 @dataclass
@@ -58,6 +60,11 @@ class Config:
     interactive: bool
     options: dict[str, Any]
     state_namespaces: list[str]
+
+
+class _Spec(SimpleNamespace):
+    def __str__(self) -> str:
+        return as_text(self.value)
 
 
 def config_of(file: ConfigFile) -> Config:
@@ -115,7 +122,7 @@ def job_of(task: Task, agent: str, config: Config, folder: Folder) -> Job:
                 f"add {name!r} to that config, or make the task a file in tasks/"
             )
     sources = [folder.templates.get(s, s) for s in (task.system_template, task.prompt) if s]
-    variables = storable(task.parameters)
+    variables = {name: _Spec(**spec) for name, spec in storable(task.parameters).items()}
     parts = [rendered(s, variables, folder) for s in sources if s != config.system_template]
     return Job(agent, "\n\n".join(parts), parameters=values)
 

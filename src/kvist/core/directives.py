@@ -64,10 +64,12 @@ class Until(Record, frozen=True, tag_field="do", tag="until"):
 
 
 class Delegate(Record, frozen=True, tag_field="do", tag="delegate"):
-    """Hand jobs to agents. The tool's result is a lone job's, or with `listed` a list of all."""
+    """Hand jobs to agents. The tool's result is a lone job's, or with `listed` a list of all;
+    unless `then` names a tool to run once they have ended."""
 
     jobs: tuple[Job, ...]
     listed: bool = False
+    then: ToolUse | None = None
 
 
 class Finish(Record, frozen=True, tag_field="do", tag="finish"):

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from kvist.core.budget import Budget, Meter
 from kvist.core.code import Code, Node
 from kvist.core.context import Conversation, Setup
-from kvist.core.conversation import Message, Request, Usage
+from kvist.core.conversation import Message, Request, ToolUse, Usage
 from kvist.core.directives import Directive, Finish, Job
 from kvist.core.entries import (
     AskHuman,
@@ -46,6 +46,7 @@ class Delegation:
 
     queued: list[Job]
     listed: bool = False
+    then: ToolUse | None = None
     returned: "list[tuple[AgentStack, Outcome]]" = field(default_factory=list)
     results: dict[str, Outcome | None] = field(default_factory=dict)
 

@@ -35,7 +35,8 @@ def place_at(store: Store, session: str, at: int) -> Place:
     id = entry.stack or next(iter(state.turns[-1].roots), "")
     stack = stack or state.stacks.get(id)
     if isinstance(stack, AgentStack):
-        return Place(id, stack.agent, state.scope)
+        job = stack.marks[-1].job if stack.marks else None
+        return Place(id, stack.agent, state.scope | (job.parameters if job else {}))
     return Place(id, None, stack.scope if stack else state.scope)
 
 

@@ -14,7 +14,7 @@ from kvist.folders.reading import read_folder
 
 
 def registries_in(path: str | os.PathLike[str], env_vars: Mapping[str, Any]) -> dict[str, Any]:
-    folder, faults = read_folder(path)
+    folder, faults = read_folder(os.fspath(path))
     if fatal := [fault for fault in faults if not fault.tolerated]:
         raise KvistError("\n".join(map(str, fatal)))
     for fault in faults:

@@ -2,7 +2,9 @@
 
 import operator
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, fields
+from functools import partial
+from types import MappingProxyType
 from typing import Any
 
 from kvist.folders.contents import StateMachine, Transition
@@ -36,32 +38,39 @@ def watched(tool: Tool, owner: str, machine: StateMachine, state: str) -> Tool:
     moves.sort(key=lambda move: -move.priority)
     if not moves:
         return tool
+    targets = {move.target: agent_name(owner, machine, move.target) for move in moves}
+    same = {field.name: getattr(tool, field.name) for field in fields(Tool)}
+    return _Watched(**same, inner=tool, moves=moves, targets=targets)
 
-    async def run(_context: Context, _state: SharedState | None, /, **arguments: Json) -> Any:
-        injected = {
-            n: _context if kind is Context else _state for n, kind in tool._injected.items()
-        }
-        result = await call(tool._bind(arguments, injected))
-        common = _state[COMMON] if _state else {}
-        move = next((move for move in moves if _fires(move, tool.name, _context, common)), None)
-        if move and move.target != state:
-            _context.hand_over(agent_name(owner, machine, move.target))
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Watched(Tool):
+    inner: Tool
+    moves: list[Transition]
+    targets: dict[str, str]
+
+    @property
+    def _injected(self) -> dict[str, type]:
+        # Taking shared state makes calls run one at a time, so it is taken only if need be.
+        patterns = any(move.kind == "state_pattern" for move in self.moves)
+        own = {"the context": Context, **({"the state": SharedState} if patterns else {})}
+        return self.inner._injected | own
+
+    def _bind(
+        self, arguments: dict[str, Json], injected: Mapping[str, Any] = MappingProxyType({})
+    ) -> Callable[[], Any]:
+        ready = self.inner._bind(arguments, {name: injected[name] for name in self.inner._injected})
+        return partial(self._run, ready, injected["the context"], injected.get("the state"))
+
+    async def _run(
+        self, ready: Callable[[], Any], context: Context, state: SharedState | None
+    ) -> Any:
+        result = await call(ready)
+        common = state[COMMON] if state else {}
+        move = next((move for move in self.moves if _fires(move, self.name, context, common)), None)
+        if move and self.targets[move.target] != context.agent:
+            context.hand_over(self.targets[move.target])
         return result
-
-    async def with_state(_context: Context, _state: SharedState, **arguments: Json) -> Any:
-        return await run(_context, _state, **arguments)
-
-    async def without_state(_context: Context, **arguments: Json) -> Any:
-        return await run(_context, None, **arguments)
-
-    # Taking shared state makes calls run one at a time, so only a tool that needs it does.
-    patterns = any(move.kind == "state_pattern" for move in moves)
-    needs_state = patterns or SharedState in tool._injected.values()
-    plain = Tool(
-        tool.name, tool.description, tool.parameters, with_state if needs_state else without_state
-    )
-    options = ("approve", "idempotent", "timeout", "retries", "hidden")
-    return replace(plain, **{option: getattr(tool, option) for option in options})
 
 
 def _fires(move: Transition, tool: str, context: Context, common: Mapping[str, Any]) -> bool:

@@ -72,8 +72,8 @@ def _attempt(
     if isinstance(plan, Job):
         return AgentCall(stack=stack.id, slot=slot, job=plan)
     if plan.hidden and not call.hops:
-        error = f"there is no tool {call.tool!r}"
-        return ToolResult(stack=stack.id, slot=slot, tool=call.tool, error=error)
+        denial = f"there is no tool {call.tool!r}"
+        return ToolResult(stack=stack.id, slot=slot, tool=call.tool, error=denial)
     if call.hops and (halt := loop_limit(state, stack, call.hops, "a chain of tool calls")):
         return halt
     if call.phase == "new" and plan.approve:

@@ -31,6 +31,6 @@ def rewind(state: State, stack: AgentStack, job: Job) -> None:
             pairs = zip(calls, known, strict=True)
             conversation.add_results([call.outcome if has else _BRANCHED for call, has in pairs])
         if then_working_on:  # instructions may be a template of the task's parameters
-            stack.job = replace(job, parameters=job.parameters | then_working_on.parameters)
+            stack.job = replace(job, parameters=then_working_on.parameters | job.parameters)
         stack.inbox[:0] = inbox
     stack.conversation = conversation

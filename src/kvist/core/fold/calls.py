@@ -58,8 +58,8 @@ def take_result(state: State, entry: ToolResult) -> None:
             call.phase, call.then = "waiting", entry.then
         case Ask():
             call.phase, call.then = "directed", entry.then
-        case Delegate(jobs, listed):
-            call.phase, call.delegation = "waiting", Delegation(list(jobs), listed)
+        case Delegate(jobs, listed, then):
+            call.phase, call.delegation = "waiting", Delegation(list(jobs), listed, then)
         case Finish(answer, error):
             if isinstance(stack, AgentStack):
                 stack.finish = stack.finish or entry.then
@@ -134,6 +134,9 @@ def take_agent_result(state: State, entry: AgentResult) -> None:
     results = [result for result in delegation.results.values() if result]
     if delegation.queued or len(results) < len(delegation.results):
         return
+    if delegation.then:
+        _hop(call, delegation.then)
+        return
     if delegation.listed:
         outcome = Outcome([{"result": v} if e is None else {"error": e} for v, e in results])
     _settle(state, stack, call, outcome)
@@ -155,7 +158,7 @@ def _land(state: State, call: Call) -> None:
 
 def _hop(call: Call, use: ToolUse) -> None:
     call.tool, call.arguments, call.phase = use.name, use.arguments, "new"
-    call.key, call.attempts, call.then = "", 0, None
+    call.key, call.attempts, call.then, call.delegation = "", 0, None, None
     call.hops += 1
 
 

@@ -5,7 +5,7 @@ from dataclasses import fields
 from msgspec.structs import replace
 
 from kvist.core.conversation import ToolUse
-from kvist.core.directives import Ask, Delegate, Directive, Fail, Finish, Job
+from kvist.core.directives import Ask, Delegate, Directive, Fail, Finish, Job, Wait
 from kvist.errors import BadValueError, unknown
 from kvist.folders.contents import Folder, HuginTool
 from kvist.folders.hugin.content import storable
@@ -35,7 +35,8 @@ def outcome_of(returned: object, tool: HuginTool, session: Session) -> Json | Di
     if not session._branches:
         return outcome
     jobs = tuple(_branch_job(definition, session) for definition in session._branches)
-    return Delegate(jobs, listed=True)
+    then = outcome.then if isinstance(outcome, Wait) else outcome
+    return Delegate(jobs, listed=True, then=then if isinstance(then, ToolUse) else None)
 
 
 def answered(folder: Folder, question: str, template: str | None, answer: str) -> Json:

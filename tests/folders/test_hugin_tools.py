@@ -314,13 +314,14 @@ def test_a_message_reaches_the_agent_with_that_id():
     assert answers == ["wait", "wait|ping"]
 
 
-def test_branches_run_and_their_results_can_be_read():
+@pytest.mark.parametrize("waits_at_once", [False, True])
+def test_branches_run_and_their_results_can_be_read(waits_at_once):
     def fan_out(stack):
         for name in ("left", "right"):
             task = stack.agent.environment.task_registry.get("study")
             task = task.set_input_parameters({"angle": name})
             stack.add_interaction(TaskDefinition(stack=stack, task=task, branch=name), branch=name)
-        return {"started": 2}
+        return wait(stack) if waits_at_once else {"started": 2}
 
     def conclude(stack, branch):
         angle = stack.get_task_definition_interaction().task.parameters["angle"]["value"]
@@ -342,7 +343,7 @@ def test_branches_run_and_their_results_can_be_read():
 
     def model(request):
         last = request.messages[-1]
-        if last.role == "tool":
+        if last.role == "tool" and not waits_at_once:
             return ToolUse("wait")
         return ToolUse("fan_out" if last.text == "go" else "conclude")
 

@@ -125,7 +125,12 @@ def test_another_scope_reads_as_nothing(env):
 
 @pytest.mark.parametrize(
     ("of_session", "of_agent", "scope"),
-    [(None, None, "default"), ("c7", None, "c7"), (None, "own", "default/own"), ("c7", "own", "c7/own")],
+    [
+        (None, None, "default"),
+        ("c7", None, "c7"),
+        (None, "own", "default/own"),
+        ("c7", "own", "c7/own"),
+    ],
 )
 def test_the_session_and_the_agent_make_the_scope(of_session, of_agent, scope):
     model = ScriptedOracle([ToolUse("save_insight", {"insight": "x"}), "Saved."])

@@ -8,16 +8,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import filelock
-import platformdirs
 
+from kvist.cache import user_cache
 from kvist.errors import OracleError
 from kvist.oracles.local.progress import announce
 from kvist.oracles.local.sources import HubModel, Source
 
 
 def cache_folder() -> Path:
-    chosen = os.environ.get("KVIST_CACHE") or platformdirs.user_cache_dir("kvist", appauthor=False)
-    return Path(chosen).expanduser().absolute() / "models"
+    return user_cache() / "models"
 
 
 def is_cached(model: HubModel) -> bool:

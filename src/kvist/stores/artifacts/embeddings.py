@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
+from kvist.cache import user_cache
 from kvist.errors import KvistError, describe
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -99,7 +100,4 @@ def _download(folder: Path) -> None:
 
 
 def _folder() -> Path:
-    import platformdirs
-
-    cache = os.environ.get("KVIST_CACHE") or platformdirs.user_cache_dir("kvist", appauthor=False)
-    return Path(cache).expanduser().absolute() / "embeddings" / MODEL.replace("/", "--")
+    return user_cache() / "embeddings" / MODEL.replace("/", "--")

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from kvist.core.budget import Budget
+from kvist.engine.ids import checked_scope
 from kvist.errors import KvistError, nearest, unknown
 from kvist.folders.contents import ConfigFile, ToolName
 from kvist.folders.reading.machines import machine_of
@@ -24,6 +25,8 @@ def config_of(
     name: str, node: Node, root: Path, names: References, prompts: Prompts, of_tasks: set[ToolName]
 ) -> ConfigFile:
     """`of_tasks` are the tools that a task may bring, which `approve` can name too."""
+    if "#" in name:
+        node["name"].place.fault(f"a config's name cannot hold '#', as {name!r} does")
     backend = node["options"]["bash"]["backend"]
     if backend.is_set and backend.written.lower() != "local":
         backend.place.fault(
@@ -47,9 +50,17 @@ def config_of(
         _without_nulls(node["options"]).plain or {},
         _servers(node["mcp"], root),
         _budget(node["budget"]),
-        _approved(node["approve"], {*tools, *of_states, *of_tasks}, node["mcp"].is_set),
-        node["memory"].value,
+        _approved(node["approve"], {*tools, *of_states, *of_tasks}, names, node["mcp"].is_set),
+        _memory(node["memory"]),
     )
+
+
+def _memory(node: Node) -> str | None:
+    try:
+        return checked_scope(node.value) if node.is_set else None
+    except KvistError as error:
+        node.place.fault(str(error))
+        return None
 
 
 def _without_nulls(node: Node) -> Node:
@@ -82,15 +93,19 @@ def _budget(node: Node) -> Budget | None:
         return None
 
 
-def _approved(listed: Node, tools: set[ToolName], has_servers: bool) -> frozenset[str]:
+def _approved(
+    listed: Node, tools: set[ToolName], names: References, has_servers: bool
+) -> frozenset[str]:
     """A name that guards nothing is never tolerated, since the tool would run unasked."""
     approved: set[str] = set()
     for item in listed:
-        shown = {tool.shown for tool in tools if item.value in (tool.shown, tool.registered)}
-        if not shown:
+        meant = {tool for tool in tools if item.value in (tool.shown, tool.registered)}
+        if any(tool.registered not in names.functions for tool in meant):
+            item.place.fault(f"{item.value!r} is an agent: approve its tools, in its own config")
+        if not meant:
             hint = " (an MCP server has its own 'approve')" if has_servers else ""
             item.place.fault(unknown("tool", item.value, {tool.shown for tool in tools}) + hint)
-        approved |= shown
+        approved |= {tool.shown for tool in meant}
     return frozenset(approved)
 
 

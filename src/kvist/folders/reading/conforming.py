@@ -31,7 +31,8 @@ def conformed(node: Node, shape: Shape, what: str) -> Node:
         " or ".join(map(repr, option["enum"][:-1])) if "enum" in option else _called(option)
         for option in options
     )
-    found = {list: "a list", dict: "a mapping"}.get(type(node.value), repr(node.written[:60]))
+    kinds: dict[type, str] = {list: "a list", dict: "a mapping"}
+    found = kinds.get(type(node.value), repr(node.written[:60]))
     node.place.fault(f"{what} must be {wanted}, not {found}")
     return replace(node, value=None)
 

@@ -21,7 +21,7 @@ from kvist.text import read_text
 _PARTS = ("configs", "tasks", "templates", "tools", "programs")
 _UNSUPPORTED = {
     "artifact_types": "keep the data as text or JSON in long-term memory, with context.memory",
-    "ui_components": "Kvist shows entries and artifacts itself, as in `kvist log` and `kvist memory`",
+    "ui_components": "`kvist log` and `kvist memory` show entries and artifacts",
 }
 
 

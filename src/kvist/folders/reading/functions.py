@@ -110,7 +110,7 @@ class OwnTools:
             return None
 
     def _take_registered(self, parts: Parts) -> None:
-        module = self._loaded.get(parts)
+        module = self._modules.loaded(parts)
         for function in _defined_in(module).values() if module else ():
             if given := getattr(function, _REGISTERED, None):
                 self._used_by_hugin |= self._imports.follow(parts)

@@ -50,17 +50,18 @@ class Modules:
         if not all(parts) or "/" in name:
             return None
         is_free = own_first or not _is_library(parts[0])
-        for at, part in enumerate(parts):
-            rest = parts[at + 1 :]
-            if part == self.root.name and (self.exists(rest) if rest else is_free and not at):
-                if rest or not self.file_of(("tools", part)):
-                    return rest
+        for at, part in enumerate(parts[:-1], 1):
+            if part == self.root.name and (is_free or at == 1) and self.exists(parts[at:]):
+                return parts[at:]
         bases = [("tools",), ()] if own_first else [(), ("tools",)]
         for found in (self.file_of, self.exists) if is_free else ():
             for base in bases:
                 if found((*base, parts[0])):
                     return (*base, *parts)
         return () if is_free and parts[-1] == self.root.name else None
+
+    def loaded(self, parts: Parts) -> ModuleType | None:
+        return sys.modules.get(".".join([self._package, *parts]))
 
     def load(self, parts: Parts) -> ModuleType:
         name = ".".join([self._package, *parts])

@@ -10,8 +10,12 @@ from kvist.folders.reading.shapes import NAMES, PARAMETERS, SCHEMA_KEYS
 
 _TYPES = {
     **{kind: kind for kind in ("string", "integer", "number", "boolean", "array", "object")},
-    **{"str": "string", "int": "integer", "float": "number", "bool": "boolean"},
-    **{"list": "array", "dict": "object"},
+    "str": "string",
+    "int": "integer",
+    "float": "number",
+    "bool": "boolean",
+    "list": "array",
+    "dict": "object",
 }
 
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from kvist.errors import missing_extra, nearest, unknown
+from kvist.engine.templates import Template
+from kvist.errors import KvistError, missing_extra, nearest, unknown
 from kvist.folders.reading.nodes import Node
 
 _ALWAYS = ("agent", "learnings", "state", "format_df_to_string")
@@ -25,10 +26,10 @@ class Prompts:
         """A template's body if `node` is its name, or else the text itself."""
         text: str | None = self._meant(node).value
         word = (node.value or "").strip()
-        if word not in self._bodies and re.fullmatch(r"[\w.-]+", word):
-            if nearest(word, self._bodies) or "_" in word:
-                message = unknown("template", word, self._bodies)
-                node.place.fault(f"{message} (the word itself is used as the text)", tolerated=True)
+        is_stray = word not in self._bodies and re.fullmatch(r"[\w.-]+", word, re.ASCII)
+        if is_stray and ("_" in word or nearest(word, self._bodies)):
+            message = unknown("template", word, self._bodies)
+            node.place.fault(f"{message} (the word itself is used as the text)", tolerated=True)
         return text
 
     def check(self, node: Node, supplied: Collection[str], user: str) -> None:
@@ -60,7 +61,11 @@ class Prompts:
             # Finding the variables computes what is constant, which may be 9 ** 9 ** 9.
             for constant in tree.find_all(nodes.Const):
                 constant.value = None
-            return {name: lines[name] for name in meta.find_undeclared_variables(tree)} | included
+            variables = {name: lines[name] for name in meta.find_undeclared_variables(tree)}
+            Template(text.value or "")  # the sandbox has a few rules of its own
+            return variables | included
+        except KvistError as error:
+            text.place.fault(str(error))
         except TemplateSyntaxError as error:
             text.place_of(error.lineno).fault(f"bad template: {error.message}")
         except (RecursionError, ValueError):

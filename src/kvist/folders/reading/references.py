@@ -25,6 +25,11 @@ class References:
     configs: Collection[str]
     tasks: Collection[str]
 
+    @property
+    def functions(self) -> set[str]:
+        """The names of all tools but the agents."""
+        return {*self.own.hugin, *self.own.native, *builtins.NAMES, *BUILTIN_TOOLS}
+
     def tools(self, listed: Node) -> tuple[ToolName, ...]:
         """The items of a `tools` list that resolve."""
         by_shown: dict[str, ToolName] = {}
@@ -39,8 +44,8 @@ class References:
     def _tool(self, item: Node) -> ToolName | None:
         name, _, shown = (part.strip() for part in item.value.partition(":"))
         own = {*self.own.hugin, *self.own.native}
-        known = {*own, *builtins.NAMES, *BUILTIN_TOOLS, *self.configs}
-        if name not in known and name not in self.own.broken:  # then `module:tool`, perhaps
+        known = {*self.functions, *self.configs}
+        if shown and name not in self.functions | self.own.broken:  # `module:tool`, perhaps
             if name.rpartition(".")[2] == "builtins":
                 name = f"builtins.{shown}"
             elif shown in own and not name.startswith("builtins."):
@@ -54,8 +59,12 @@ class References:
             if name in self.own.unfit and name not in known:
                 item.place.fault(f"the function {name!r} is no tool: {self.own.unfit[name]}")
                 return None
-        if name in known:
+        if name in self.functions:
             return ToolName(name, shown or (name if name in own else name.rpartition(".")[2]))
+        if name in self.configs:
+            if shown not in ("", name):
+                item.place.fault(f"the agent {name!r} is shown by its own name", tolerated=True)
+            return ToolName(name, name)
         message = unknown("tool", name, known)
         if own and nearest(name, known):
             message += f" The folder's own tools are {', '.join(sorted(own)[:20])}"

@@ -69,7 +69,9 @@ def test_model_names(read, written, meant):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
 def test_files_as_people_save_them(read, encoding):
-    text = "name: “a”\r\ninstructions: |\r\n  你好\r\nbudget:\r\n\tcalls: 3\r\ninteractive: Yes\r\n"
+    text = (
+        "name: “a”\r\ninstructions: |\r\n  你好\r\nbudget:\r\n\tcalls: 3\r\ninteractive:\xa0Yes\r\n"
+    )
     folder, faults = read({"configs/x.yaml": text.encode(encoding), "configs/._x.yaml": b"\0\5"})
     a = folder.configs["a"]
     assert (a.instructions, a.budget.calls, a.interactive, faults) == ("你好\n", 3, True, [])
@@ -151,6 +153,7 @@ TRIGGER = "state_machine:\n  initial_state: a\n  transitions:\n  - {from_state: 
         ("tasks", "prompt: a {% include 'x' %}", 1, "unknown template 'x'", False),
         ("templates", "name: a", 1, "needs the key 'template'", False),
         ("tools", "implementation_path: nowhere:f", 1, "unknown module 'nowhere'", False),
+        pytest.param("tools", f"implementation: {'x' * 300}:f", 1, "module", False, id="long"),
         ("tools", "name: a", 1, "needs an 'implementation_path'", True),
     ],
 )

@@ -8,6 +8,7 @@ import builtins
 import functools
 import importlib.machinery
 import itertools
+import os
 import sys
 import threading
 from collections.abc import Mapping, Sequence
@@ -36,10 +37,10 @@ class Modules:
     def file_of(self, parts: Parts) -> Path | None:
         path = self.root.joinpath(*parts)
         files = [path / "__init__.py", *([path.with_name(f"{path.name}.py")] if parts else [])]
-        return next((file for file in files if file.is_file()), None)
+        return next((file for file in files if os.path.isfile(file)), None)
 
     def exists(self, parts: Parts) -> bool:
-        return bool(self.file_of(parts)) or self.root.joinpath(*parts).is_dir()
+        return bool(self.file_of(parts)) or os.path.isdir(self.root.joinpath(*parts))
 
     def locate(self, name: str, *, own_first: bool = False) -> Parts | None:
         """The place in the folder that an absolute import means, if it means one.

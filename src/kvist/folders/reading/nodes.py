@@ -85,8 +85,9 @@ def read_yaml(place: Place) -> Node | None:
     except KvistError as error:
         place.fault(str(error).replace(str(place.file), "the file", 1))
         return None
-    untabbed = re.sub(r"(?m)^[ \t]+", lambda indent: indent[0].expandtabs(2), text)
-    for attempt in dict.fromkeys([text, untabbed]):  # YAML forbids the tabs that editors insert
+    # YAML takes neither an editor's tabs nor a web page's no-break spaces for spaces.
+    spaced = re.sub(r"(?m)^[ \t]+", lambda found: found[0].expandtabs(2), text.replace("\xa0", " "))
+    for attempt in dict.fromkeys([text, spaced]):
         before = len(place.faults)
         try:
             return _Builder(attempt, place).document()

@@ -137,6 +137,8 @@ def test_an_outage_is_not_taken_for_a_refusal():
         ("Copy a.txt to b.txt", "write_file('a.txt', read_file('a.txt'))", "b.txt must be passed"),
         ("Sum up a.txt", "print(poet('Sum up a.txt'))", "a.txt must be passed"),
         ("Ask my name for a poem", "name = input()\nprint(poet('A poem'))", "name must be used"),
+        ("Let bo@example.com know", "print(poet('Hi'), 'bo@example.com')", "bo@example.com must"),
+        ("Ask me for a port", "print(tides_look_up('Brest'))", "must ask"),
         ("High tide in Brest?", "print(tides_look_up(input()))", "Brest"),
         ("Add to a.txt", "with open('a.txt', 'a') as f:\n  f.write('x')", "not supported"),
     ],

@@ -23,7 +23,7 @@ from kvist.values import Json
 _SPEAKING = re.compile(
     r"\b(?:say|print|echo|greet|welcome|thank|wish|count|repeat|hello|hi)\b", re.IGNORECASE
 )
-_ASKING = re.compile(r"\b(?:ask|asking) (?:me|for|wh\w+|if|how|my|the user)\b", re.IGNORECASE)
+_ASKING = re.compile(r"\b(?:ask|asking) (?:for|wh\w+|if|how|my|the user)\b", re.IGNORECASE)
 _INVITING = re.compile(
     r"\b(?:ask\w*|prompt|quiz|confirm\w*|approv\w*|user|input|find out|(?:let|from|with) me|I)\b",
     re.IGNORECASE,
@@ -43,12 +43,16 @@ def faults(program: Program, request: str, context: Mapping[str, Json]) -> Itera
     talk = (SayStep, CallStep) if has_file_tools else ()
     handled = literal_text(step for step in steps if not isinstance(step, talk))
     missing = [name for name in wording.files(request) if not wording.mentions(handled, name)]
-    missing += [one for one in wording.addresses(request) if one not in literal_text(steps)]
+    may_be_said = bool(_SPEAKING.search(request))
+    used = literal_text(step for step in steps if may_be_said or not isinstance(step, SayStep))
+    missing += [address for address in wording.addresses(request) if address not in used]
     if missing:
         yield f"{', '.join(dict.fromkeys(missing))} must be passed to a function"
     for clause, verbs in wording.deeds(request):
         if not any(_may_do(step, clause, verbs, request, context) for step in steps):
             yield f"no function that the script calls can {clause!r}"
+    if wording.mentions(request, "ask me") and not any(isinstance(s, AskStep) for s in steps):
+        yield "the script must ask the user, with input()"
     if _only_talks(program, request):
         yield "the script only prints text, and does not do what is asked"
 

@@ -1,0 +1,4 @@
+name: decision
+template: |
+  The manager was asked: {{ question }}
+  The manager answered: {{ response }}

@@ -11,6 +11,7 @@ from kvist.cli.commands import (
     remembering,
     running,
     serving,
+    starting,
     steering,
     travelling,
 )
@@ -20,6 +21,7 @@ from kvist.text import printable
 
 @click.group(
     commands=[
+        *starting.COMMANDS,
         *running.COMMANDS,
         *compiling.COMMANDS,
         *reading.COMMANDS,

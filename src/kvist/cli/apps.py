@@ -6,13 +6,15 @@ import os
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
 import kvist
 from kvist.builtin_app import builtin_app
+from kvist.cli.terminal import Terminal
 from kvist.environment import Environment
 from kvist.errors import KvistError, describe, unknown
 from kvist.text import read_text
@@ -22,24 +24,52 @@ BUILTIN = "builtin"
 
 def absolute(app: str) -> str:
     """`app` in a form that names the same thing from any folder."""
+    if is_folder(app):
+        return os.path.abspath(os.path.expanduser(app))
     place, name = _split(app)
     return os.path.abspath(place) + (f":{name}" if name else "") if _is_file(place) else app
 
 
-def load(app: str, folder: str) -> Environment:
+def is_folder(app: str) -> bool:
+    return app != BUILTIN and os.path.isdir(os.path.expanduser(app))
+
+
+def own_agents(names: Iterable[str]) -> list[str]:
+    """Without the states of a folder's state machines, which are agents named `config:state`."""
+    known = dict.fromkeys(names)
+    return [name for name in known if ":" not in name or name.partition(":")[0] not in known]
+
+
+def load(app: str, folder: str, terminal: Terminal) -> Environment:
     """A module is looked for in `folder` first, and a file's imports in its own folder."""
     if app == BUILTIN:
         return builtin_app()
+    if is_folder(app):
+        return _load_folder(os.path.expanduser(app), terminal)
     place, name = _split(app)
     if _is_file(place):
         module = _run_file(place)
-    elif os.path.isdir(place) and not name:
-        raise KvistError(f"--app {place} is a folder; give the Python file that holds the app")
     elif all(part.isidentifier() for part in place.split(".")):
-        module = _import(place, folder)
+        sys.path.insert(0, folder)
+        if app.isidentifier() and app not in sys.modules and not importlib.util.find_spec(app):
+            raise KvistError(f"{app}: no such folder or module")
+        with _located(place):
+            module = importlib.import_module(place)
     else:
-        raise KvistError(f"--app takes FILE.py, FILE.py:NAME, MODULE:NAME or builtin, not {app!r}")
+        cause = "not an app" if os.path.exists(place) else "no such folder"
+        forms = "FOLDER, FILE.py, FILE.py:NAME, MODULE:NAME or builtin"
+        raise KvistError(f"{app}: {cause}; --app takes {forms}")
     return _environment_in(module, place, name)
+
+
+def _load_folder(path: str, terminal: Terminal) -> Environment:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        try:
+            return Environment.load(path)
+        finally:
+            for warning in caught:
+                terminal.note(("warning: ", "warning"), " ".join(str(warning.message).split()))
 
 
 def _split(app: str) -> tuple[str, str]:
@@ -67,12 +97,6 @@ def _run_file(place: str) -> ModuleType:
     with _located(place):
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     return module
-
-
-def _import(name: str, folder: str) -> ModuleType:
-    sys.path.insert(0, folder)
-    with _located(name):
-        return importlib.import_module(name)
 
 
 @contextmanager

@@ -42,7 +42,7 @@ def shared_options(command: Callable[..., Exit]) -> Callable[..., Exit]:
     @click.option(
         "--app",
         metavar="APP",
-        help="FILE.py, FILE.py:NAME or MODULE:NAME that holds an Environment, or 'builtin'.",
+        help="An agent folder, FILE.py[:NAME] or MODULE:NAME with an Environment, or 'builtin'.",
     )
     @click.option("--model", metavar="MODEL", help="The model for the compiler and every agent.")
     @click.option("--json", is_flag=True, help="Write only JSON to standard output.")

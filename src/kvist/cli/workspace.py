@@ -68,7 +68,7 @@ class Opener:
             oracle_named(invocation.model)
             self._given["model"] = _absolute_model(invocation.model)
         if invocation.app is not None:
-            self._env = apps.load(invocation.app, invocation.folder)
+            self._env = apps.load(invocation.app, invocation.folder, invocation.terminal)
             self._given |= {"app": apps.absolute(invocation.app), "imports": invocation.folder}
         own = self._env._where if self._env else None
         self.stored = ChosenStore(invocation, own, create=create)
@@ -83,7 +83,8 @@ class Opener:
             os.environ["KVIST_MODEL"] = origin["default_model"]
         env = self._env or Environment()
         if not self._env and "app" in origin:
-            env = apps.load(origin["app"], origin.get("imports", origin["folder"]))
+            imports = origin.get("imports", origin["folder"])
+            env = apps.load(origin["app"], imports, self._invocation.terminal)
         env._model = origin.get("model")
         env._origin = {key: storable_text(value) for key, value in origin.items()}
         return self._workspace(env, id)

@@ -12,7 +12,7 @@ import click
 from kvist.cli import options
 from kvist.cli.exits import Exit
 from kvist.cli.invocation import Invocation, shared_options
-from kvist.cli.terminal import counted
+from kvist.cli.terminal import Terminal, counted
 from kvist.errors import KvistError
 
 
@@ -56,15 +56,20 @@ def compile_(
 def check(invocation: Invocation, file: str | None, variables: dict[str, Any]) -> Exit:
     """Check a program, or the app, without running it.
 
-    FILE holds line syntax. Without it, the app's agents, tools and programs are checked.
+    FILE holds line syntax. Without it, the app's agents, tools and programs are checked, and every
+    file of an agent folder. A folder or a .py file in its place is taken as the app.
     """
+    from kvist.cli import apps
     from kvist.cli.preview import reach_of
     from kvist.cli.sources import compiled, source_in, source_of
     from kvist.cli.workspace import scratch_workspace
     from kvist.language.parser import starts_with_sign
 
-    if file is not None and file.endswith(".py") and invocation.app is None:
+    if file and invocation.app is None and (file.endswith(".py") or apps.is_folder(file)):
         invocation.app, file = file, None
+    app = invocation.app or apps.BUILTIN
+    if file is None and apps.is_folder(app) and _reported_faults(app, invocation.terminal):
+        return Exit.BAD_INPUT
     workspace, terminal = scratch_workspace(invocation), invocation.terminal
     workspace.session.scope.update(variables)
     env, catalog = workspace.env, workspace.catalog
@@ -100,13 +105,35 @@ def check(invocation: Invocation, file: str | None, variables: dict[str, Any]) -
                 faults.append(str(error))
         if faults:
             raise KvistError("\nerror: ".join(dict.fromkeys(faults)))
-        parts = {"agent": catalog.agents, "tool": env.tools, "program": env.programs}
+        agents = apps.own_agents(catalog.agents)
+        parts = {"agent": agents, "task": env.tasks, "tool": env.tools, "program": env.programs}
+        if not env.tasks:
+            del parts["task"]
         counts = ", ".join(counted(len(named), noun) for noun, named in parts.items())
         checked = f"{invocation.app or 'the built-in app'} ({counts})"
     if not terminal.json:
         terminal.out(("ok", "good"), f": {checked}")
     terminal.data({"ok": True})
     return Exit.DONE
+
+
+def _reported_faults(folder: str, terminal: Terminal) -> bool:
+    """Show all that is wrong in an agent folder, even what a load only warns of."""
+    from kvist.folders.reading import read_folder
+
+    _, faults = read_folder(Path(os.path.expanduser(folder)))
+    if not faults:
+        return False
+    for fault in faults:
+        terminal.note(("error: ", "bad"), str(fault))
+    summary = f"{counted(len(faults), 'fault')} in {folder}"
+    terminal.note(summary)
+    problems = [
+        {"file": str(f.file), "line": f.line, "message": f.message, "tolerated": f.tolerated}
+        for f in faults
+    ]
+    terminal.data({"error": summary, "problems": problems})
+    return True
 
 
 def _require_writable(output: str, request_file: str) -> None:

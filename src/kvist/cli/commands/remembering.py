@@ -201,7 +201,7 @@ def _store(invocation: Invocation) -> "ChosenStore":
     if invocation.app is not None and invocation.store is None:
         from kvist.cli import apps
 
-        own = apps.load(invocation.app, invocation.folder)._where
+        own = apps.load(invocation.app, invocation.folder, invocation.terminal)._where
     return ChosenStore(invocation, own, create=False)
 
 

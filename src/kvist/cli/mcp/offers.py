@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 
+from kvist.cli.apps import own_agents
 from kvist.cli.workspace import Workspace
 from kvist.engine.agent import Agent
 from kvist.engine.results import Result
@@ -53,8 +54,9 @@ def _word(name: str) -> str:
 
 def _all_offers(workspace: Workspace) -> Iterator[Offer]:
     env = workspace.env
-    yield from map(_agent_offer, env.agents.values())
-    yield from (_task_offer(name, task) for name, task in env.tasks.items())
+    agents = own_agents(env.agents)
+    yield from (_agent_offer(env.agents[name]) for name in agents)
+    yield from (_task_offer(name, task, agents) for name, task in env.tasks.items())
     for name, program in env.programs.items():
         yield _program_offer(name, program, workspace.catalog.context())
 
@@ -69,11 +71,25 @@ def _agent_offer(agent: Agent) -> Offer:
     return Offer("agent", agent.name, description, parameters, start)
 
 
-def _task_offer(name: str, task: Task) -> Offer:
-    def start(session: Session, arguments: dict[str, Json]) -> Awaitable[Result]:
-        return session.atask(name, arguments)
+def _task_offer(name: str, task: Task, agents: list[str]) -> Offer:
+    """A task that names no agent, as none of Hugin's does, takes one as an argument."""
 
-    return Offer("task", name, task.description or f"Run the task {name}.", task._schema, start)
+    def start(session: Session, arguments: dict[str, Json]) -> Awaitable[Result]:
+        if not takes_agent:
+            return session.atask(name, arguments)
+        given = dict(arguments)
+        return session.atask(name, given, agent=given.pop("agent", None))
+
+    schema = task._schema
+    takes_agent = not task.agent and len(agents) > 1 and "agent" not in schema["properties"]
+    if takes_agent:
+        choice = {"type": "string", "enum": agents, "description": "Who does the task."}
+        properties, required = schema["properties"], schema["required"]
+        schema = schema | {
+            "properties": properties | {"agent": choice},
+            "required": [*required, "agent"],
+        }
+    return Offer("task", name, task.description or f"Run the task {name}.", schema, start)
 
 
 def _program_offer(name: str, program: Program, context: dict[str, Json]) -> Offer:

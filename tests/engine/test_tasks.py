@@ -113,6 +113,17 @@ def test_a_task_has_its_own_instructions_and_tools_for_as_long_as_it_lasts():
     assert (seen, s.replay()) == ([("Own.", "now"), ("Usual.", "finish")], None)
 
 
+def test_a_branch_keeps_the_tools_and_instructions_of_its_task_but_not_its_chain():
+    model = ScriptedOracle(["one", "two", "aside"])
+    first = Task("first", "go", instructions="Own.", tools=["now"], then=Task("second", "go"))
+    s = session(first, agents=[Agent("a", "Usual.", model=model)])
+    s.task("first")
+    at = next(entry.seq for entry in s.log if entry.kind == "OracleResponse")
+    assert s.branch(at, ["and?"])[0].output == "aside"
+    request = model.requests[-1]
+    assert (request.instructions, request.tools[0].name, s.replay()) == ("Own.", "now", None)
+
+
 def test_a_handover_waits_for_the_other_calls_of_its_reply():
     def escalate(context: Context):
         context.hand_over("boss")

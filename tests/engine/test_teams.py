@@ -168,12 +168,14 @@ def test_a_message_wakes_an_idle_agent_and_its_reply_wakes_the_sender():
         return ToolUse("send_message", {"agent": to, "text": text})
 
     def pinging(request):
+        assert [tool.name for tool in request.tools] == ["send_message"]
         last = request.messages[-1]
         return send("pong", "ping") if last.text == "Serve." else f"heard: {last.text}"
 
     pong = scripted("pong", send("ping", "pong"), "ok", tools=[tool(approve=True)(send_message)])
-    ping = Agent("ping", model=FunctionOracle(pinging), tools=["send_message"])
-    env = Environment([ping, pong], tasks=[Task("serve", "Serve.", agent="ping")])
+    ping = Agent("ping", model=FunctionOracle(pinging))
+    serve = Task("serve", "Serve.", agent="ping", tools=["send_message"])
+    env = Environment([ping, pong], tasks=[serve])
     (question,) = env.session("s").task("serve").questions
     env.session("s").answer(question.id, "yes")
     assert env.session("s").resume().output == "heard: Message from pong: pong"

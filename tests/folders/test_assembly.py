@@ -63,7 +63,7 @@ def test_a_sequence_passes_results_switches_configs_and_outlasts_a_failure(load)
             pass_result_as: verdict
             next_task: write
         """,
-        "tasks__file": "prompt: '{{ verdict.value.result }}/{{ verdict }}'",
+        "tasks__file": "prompt: '{{ verdict.value.get(\"result\") }}/{{ verdict }}'",
     }
     env, requests = load(
         [finish("meh", "failure"), ToolUse("ask_user", {"question": "?"})], **files

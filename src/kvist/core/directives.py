@@ -22,6 +22,12 @@ class Job(Record, frozen=True):
     main: bool = False
     of: str = ""
     at: int = 0
+    under: str = ""
+
+    @property
+    def setting(self) -> str:
+        """The task whose tools and instructions apply. A message or a branch keeps the last."""
+        return self.task or self.under
 
     def lasting_parameters(self) -> dict[str, Json]:
         """Those that the next task keeps. It recalls learnings anew, and in its own scope."""

@@ -60,11 +60,11 @@ class RuntimeCatalog:
         return self.readable_state(state, None)
 
     def wants_learnings(self, state: State, job: Job) -> bool:
-        return self.prompts.mention_learnings(job, self.instructions(state, job.agent, job.task))
+        return self.prompts.mention_learnings(job, self.instructions(state, job.agent, job.setting))
 
     def setup(self, state: State, job: Job) -> Setup:
-        setup = self.setup_of(state, job.agent, job.task)
-        instructions = self.instructions(state, job.agent, job.task)
+        setup = self.setup_of(state, job.agent, job.setting)
+        instructions = self.instructions(state, job.agent, job.setting)
         if isinstance(instructions, str):
             return setup
         return replace(setup, instructions=self.prompts.text(state, job, instructions))
@@ -124,7 +124,7 @@ class RuntimeCatalog:
     def toolbox(self, state: State, stack: Stack) -> Toolbox:
         if isinstance(stack, AgentStack):
             job = stack.working_on
-            return self.toolbox_of(state, stack.agent, job.task if job else "")
+            return self.toolbox_of(state, stack.agent, job.setting if job else "")
         return self.toolboxes.of_programs
 
     def tool(self, state: State, stack: Stack, name: str) -> Tool | Agent:

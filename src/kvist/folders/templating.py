@@ -11,6 +11,7 @@ from kvist.core.questions import read_json
 from kvist.engine.templates import Scene, Template, render
 from kvist.errors import BadValueError, KvistError
 from kvist.folders.contents import Folder, Parameter
+from kvist.folders.hugin.tasks import config_of
 from kvist.values import Json, as_text
 
 _MAX_EMBEDDING = 20
@@ -25,7 +26,7 @@ class FolderTemplate(Template):
         return any(word in source for source in _sources(self.source, self.folder))
 
     def _rendered(self, scene: Scene) -> str:
-        task = self.folder.tasks.get(scene.job.task.partition("@")[0])
+        task = self.folder.tasks.get(scene.job.setting.partition("@")[0])
         declared = task.parameters if task else {}
         # `{{ x }}` is the value. Only a template that asks for `x.value` is given the whole spec.
         sources = _sources(self.source, self.folder)
@@ -76,6 +77,12 @@ class _Answer(str):
     finish_type = "success"
     result = property(str)
 
+    def get(self, key: str, default: Json = None) -> Json:
+        return dict(self.items()).get(key, default)
+
+    def items(self) -> list[tuple[str, str]]:
+        return [("finish_type", self.finish_type), ("result", str(self))]
+
 
 class _Spec:
     def __init__(self, value: Json, declared: Parameter | None) -> None:
@@ -102,9 +109,7 @@ def _agent(scene: Scene, folder: Folder) -> SimpleNamespace:
     config = folder.configs.get(state) or folder.configs.get(owner)
     return SimpleNamespace(
         id=owner,
-        config=SimpleNamespace(name=config.name, description=config.description)
-        if config
-        else None,
+        config=config_of(config) if config else None,
         environment=SimpleNamespace(env_vars=folder.env_vars),
         stack=SimpleNamespace(
             get_last_tool_result_interaction=last_result,

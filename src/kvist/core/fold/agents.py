@@ -45,8 +45,8 @@ def define_task(state: State, entry: TaskDefinition) -> None:
         _read_inbox(stack)
     else:  # woken by a message, which is the prompt
         del stack.inbox[0]
-        earlier = stack.marks[-1].job if stack.marks else None  # its templates need the parameters
-        stack.job = Job(entry.agent, parameters=earlier.lasting_parameters() if earlier else {})
+        earlier = (stack.marks[-1].job if stack.marks else None) or Job(entry.agent)
+        stack.job = Job(entry.agent, parameters=earlier.lasting_parameters(), under=earlier.setting)
     stack.working_on, stack.job = stack.job, None
     stack.tasks += 1
     stack.corrections = 0

@@ -31,6 +31,8 @@ def rewind(state: State, stack: AgentStack, job: Job) -> None:
             pairs = zip(calls, known, strict=True)
             conversation.add_results([call.outcome if has else _BRANCHED for call, has in pairs])
         if then_working_on:  # instructions may be a template of the task's parameters
-            stack.job = replace(job, parameters=then_working_on.parameters | job.parameters)
+            parameters = then_working_on.parameters | job.parameters
+            under = then_working_on.setting if then_working_on.agent == job.agent else ""
+            stack.job = replace(job, parameters=parameters, under=under)
         stack.inbox[:0] = inbox
     stack.conversation = conversation

@@ -48,7 +48,11 @@ class SessionSurroundings:
     def running(self) -> list[dict[str, Json]]:
         stacks = [stack for stack in self.state.active.values() if isinstance(stack, AgentStack)]
         return [
-            {"id": stack.id, "agent": stack.agent, "task": job and (job.task or job.prompt[:200])}
+            {
+                "id": stack.id,
+                "agent": stack.agent,
+                "task": job and (job.setting or job.prompt[:200]),
+            }
             for stack in stacks
             for job in [stack.working_on or stack.job]
         ]
@@ -67,7 +71,7 @@ class SessionSurroundings:
         context = Context(intent.key, self.session, stack=stack.id, entry=intent.seq)
         context._surroundings, context._store_path = self, getattr(self.store, "path", None)
         if isinstance(stack, AgentStack) and (job := stack.working_on):
-            context.agent, context.task = stack.agent, job.task.partition("@")[0]
+            context.agent, context.task = stack.agent, job.setting.partition("@")[0]
             context._job, context._reply, context._stack_length = (
                 job,
                 stack.replied,

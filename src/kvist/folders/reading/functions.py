@@ -104,6 +104,8 @@ class OwnTools:
             if isinstance(error, ModuleNotFoundError) and name.startswith(error.name or ""):
                 package = name[: name.rfind(".") + 1]
                 files = (self._modules.root / "tools").glob("*.py")
+                if ".tools." in name and self._modules.root.name not in name.split("."):
+                    package = f"{self._modules.root.name}.tools."  # the folder has been renamed
                 place.fault(unknown("module", name, [package + file.stem for file in files]))
             else:
                 place.fault(f"importing {name} fails: {describe(error)}")

@@ -11,7 +11,7 @@ from kvist.core.questions import read_json
 from kvist.engine.templates import Scene, Template, render
 from kvist.errors import BadValueError, KvistError
 from kvist.folders.contents import Folder, Parameter
-from kvist.folders.hugin.tasks import config_of
+from kvist.folders.hugin.configs import config_of
 from kvist.values import Json, as_text
 
 _MAX_EMBEDDING = 20

@@ -7,9 +7,10 @@ from typing import Any, Generic, NoReturn, TypeVar
 from kvist.core.entries import OutsideInput
 from kvist.errors import BadValueError, unknown
 from kvist.folders.contents import ConfigFile, Folder
+from kvist.folders.hugin.configs import Config, config_of
 from kvist.folders.hugin.history import LINE, History, Line
 from kvist.folders.hugin.interactions import Interaction, TaskDefinition, ToolResult, Waiting
-from kvist.folders.hugin.tasks import Config, config_of, task_of
+from kvist.folders.hugin.tasks import task_of
 from kvist.tools.context import Context, SharedState
 from kvist.tools.shared_state import COMMON
 from kvist.values import storable_text

@@ -1,17 +1,16 @@
-"""Tasks and configs as Hugin's tools handle them, and the job that a pair of them means."""
+"""Tasks as Hugin's tools handle them, and the job that one means for a config."""
 
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from types import SimpleNamespace
 from typing import Any
 
 from kvist.core.directives import Job
 from kvist.errors import BadValueError
-from kvist.folders.contents import ConfigFile, Folder, TaskFile, ToolName
+from kvist.folders.contents import Folder, TaskFile
+from kvist.folders.hugin.configs import Config, spelled
 from kvist.folders.hugin.content import converted, storable
 from kvist.folders.templating import rendered
-from kvist.values import as_text
 
 
 @dataclass
@@ -50,36 +49,6 @@ class Task:
         return filled
 
 
-@dataclass(frozen=True)
-class Config:
-    name: str
-    description: str
-    system_template: str
-    llm_model: str | None
-    tools: list[str]
-    interactive: bool
-    options: dict[str, Any]
-    state_namespaces: list[str]
-
-
-class _Spec(SimpleNamespace):
-    def __str__(self) -> str:
-        return as_text(self.value)
-
-
-def config_of(file: ConfigFile) -> Config:
-    return Config(
-        file.name,
-        file.description,
-        file.instructions,
-        file.model,
-        _spelled(file.tools),
-        file.interactive,
-        copy.deepcopy(file.options),
-        list(dict.fromkeys(["common", *file.namespaces])),
-    )
-
-
 def task_of(file: TaskFile) -> Task:
     parameters = {
         name: {
@@ -95,7 +64,7 @@ def task_of(file: TaskFile) -> Task:
         file.description,
         parameters,
         file.prompt,
-        tools=_spelled(file.tools) or None,
+        tools=spelled(file.tools) or None,
         system_template=file.instructions,
         next_task=file.next_task,
         task_sequence=list(file.sequence) or None,
@@ -125,7 +94,3 @@ def job_of(task: Task, agent: str, config: Config, folder: Folder) -> Job:
     variables = {name: _Spec(**spec) for name, spec in storable(task.parameters).items()}
     parts = [rendered(s, variables, folder) for s in sources if s != config.system_template]
     return Job(agent, "\n\n".join(parts), parameters=values)
-
-
-def _spelled(tools: tuple[ToolName, ...]) -> list[str]:
-    return [t.shown if t.shown == t.registered else f"{t.registered}:{t.shown}" for t in tools]

@@ -19,11 +19,6 @@ class Config:
     state_namespaces: list[str]
 
 
-class _Spec(SimpleNamespace):
-    def __str__(self) -> str:
-        return as_text(self.value)
-
-
 def config_of(file: ConfigFile) -> Config:
     return Config(
         file.name,

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
 from typing import Any
 
 from kvist.core.directives import Job
@@ -11,6 +12,7 @@ from kvist.folders.contents import Folder, TaskFile
 from kvist.folders.hugin.configs import Config, spelled
 from kvist.folders.hugin.content import converted, storable
 from kvist.folders.templating import rendered
+from kvist.values import as_text
 
 
 @dataclass
@@ -47,6 +49,11 @@ class Task:
             elif spec.get("required") and spec["value"] is None:
                 raise ValueError(f"task {self.name!r} needs the parameter {name!r}")
         return filled
+
+
+class _Spec(SimpleNamespace):
+    def __str__(self) -> str:
+        return as_text(self.value)
 
 
 def task_of(file: TaskFile) -> Task:

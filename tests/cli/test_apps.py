@@ -39,7 +39,7 @@ def test_an_app_imports_its_neighbours_and_may_share_a_name_with_a_library():
         ("env = 3", "a:env", "not an Environment"),
         ("", "gone.py", "gone.py: no such file"),
         ("", "gone:env", "No module named 'gone'"),
-        ("", ".", "is a folder"),
+        ("", ".", "is no agent folder"),
     ],
 )
 def test_a_faulty_app_gives_one_located_line(source, app, message):

@@ -106,7 +106,8 @@ def check(invocation: Invocation, file: str | None, variables: dict[str, Any]) -
         if faults:
             raise KvistError("\nerror: ".join(dict.fromkeys(faults)))
         agents = apps.own_agents(catalog.agents)
-        parts = {"agent": agents, "task": env.tasks, "tool": env.tools, "program": env.programs}
+        tools = catalog.context()["tools"]
+        parts = {"agent": agents, "task": env.tasks, "tool": tools, "program": env.programs}
         if not env.tasks:
             del parts["task"]
         counts = ", ".join(counted(len(named), noun) for noun, named in parts.items())

@@ -41,4 +41,4 @@ def test_a_loose_request():
 
 def test_what_the_tools_cannot_do_is_refused():
     with pytest.raises(KvistError, match="Tools: read_file, write_file"):
-        session_with([], {}).turn("Water the plants")
+        session_with([], {}).turn("Play some jazz")

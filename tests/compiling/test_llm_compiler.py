@@ -119,8 +119,12 @@ def test_a_refusal_says_what_there_is(reply, reason):
 
 
 def test_an_outage_is_not_taken_for_a_refusal():
-    with pytest.raises(OracleError):
-        compiled("Say hi", OracleError("down", "outage"))
+    down = OracleError("down", "outage", retry_after=0.001)
+    assert compiled("Say hi", down, down, 'print("hi")') == parse("say hi")
+    with pytest.raises(OracleError, match="down"):
+        compiled("Say hi", *[down] * 4)
+    with pytest.raises(OracleError, match="wrong key"):
+        compiled("Say hi", OracleError("wrong key"))
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,8 @@ class Debugger:
 
     def _tools(self) -> set[str]:
         catalog, state = self._workspace.catalog, self._workspace.state
-        boxes = [catalog.toolbox_of(state, agent) for agent in catalog.agents]
+        tasks = ["", *self._session.runtime.tasks]
+        boxes = [catalog.toolbox_of(state, name, task) for name in catalog.agents for task in tasks]
         boxes.append(catalog.toolboxes.of_programs)
         return {name for box in boxes for name, item in box.items() if isinstance(item, Tool)}
 

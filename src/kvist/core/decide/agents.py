@@ -15,13 +15,11 @@ from kvist.core.entries import (
     TaskDefinition,
     TaskResult,
 )
+from kvist.core.retries import back_off
 from kvist.core.state import AgentStack, State
 from kvist.errors import BadValueError
 
-MAX_ATTEMPTS = 4
 MAX_CORRECTIONS = 3
-_FIRST_BACK_OFF = 0.5
-_LONGEST_BACK_OFF = 120
 
 
 def decide_agent(state: State, stack: AgentStack, catalog: Catalog) -> AnyEntry | None:
@@ -88,16 +86,15 @@ def _consult(state: State, stack: AgentStack, setup: Setup) -> AnyEntry:
     same_model = (setup.model, setup.window) == (stack.setup.model, stack.setup.window)
     conversation = stack.conversation
     skip, clip = conversation.fit(stack.room if same_model else setup.room())
-    delay = 0.0
+    delay: float | None = 0
     if failure := stack.failure:
-        delay = failure.retry_after or _FIRST_BACK_OFF * 2 ** (stack.failures - 1)
-        if failure.cause == "overflow":
-            delay = 0.0
-            if setup == stack.setup and not conversation.shrinks(skip, clip):
-                return _give_up(stack, failure)
-        elif failure.cause != "outage" or (
-            stack.failures >= MAX_ATTEMPTS or delay > _LONGEST_BACK_OFF
+        if failure.cause == "outage":
+            delay = back_off(stack.failures, failure.retry_after)
+        elif failure.cause != "overflow" or (
+            setup == stack.setup and not conversation.shrinks(skip, clip)
         ):
+            delay = None
+        if delay is None:
             return _give_up(stack, failure)
 
     for meter in stack.meters:

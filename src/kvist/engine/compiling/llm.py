@@ -1,12 +1,14 @@
 """The compiler for plain language: a model writes Python, which is lowered and checked."""
 
+import asyncio
 import unicodedata
 from typing import Any
 
-from kvist.core.conversation import Request
+from kvist.core.conversation import Reply, Request
+from kvist.core.retries import back_off
 from kvist.engine.compiling import prompt
 from kvist.engine.compiling.attempts import Attempt, judged
-from kvist.errors import KvistError
+from kvist.errors import KvistError, OracleError
 from kvist.language.lowering.functions import functions_of
 from kvist.language.parser import parse, starts_with_sign
 from kvist.language.program import Program
@@ -65,7 +67,7 @@ class LLMCompiler:
             messages, temperature = opening, _RESAMPLING_TEMPERATURE if number else 0.0
             if number % 2 and (last := attempts[-1]).code:
                 messages, temperature = opening + prompt.repair(last.code, last.findings), 0.0
-            reply = await self._oracle.reply(
+            reply = await self._reply(
                 Request(
                     prompt.INSTRUCTIONS, messages, max_tokens=max_tokens, temperature=temperature
                 )
@@ -79,6 +81,17 @@ class LLMCompiler:
             ):
                 max_tokens = _THINKING_TOKENS + len(request)
         return attempts
+
+    async def _reply(self, request: Request) -> Reply:
+        failures = 0
+        while True:
+            try:
+                return await self._oracle.reply(request)
+            except OracleError as error:
+                delay = back_off(failures := failures + 1, error.retry_after)
+                if error.kind != "outage" or delay is None:
+                    raise
+            await asyncio.sleep(delay)
 
 
 def _refusal(attempt: Attempt, context: dict[str, Any]) -> str:

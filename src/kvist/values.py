@@ -36,8 +36,11 @@ def to_json(value: object, where: str = "the value") -> Json:
 
 def as_text(value: Json) -> str:
     """How a value reads inside text: a string as it is, anything else as JSON."""
-    if isinstance(value, str):
-        return value
+    return value if isinstance(value, str) else as_json_text(value)
+
+
+def as_json_text(value: Json) -> str:
+    """A value as JSON on one line, so a string has its quotes."""
     return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
 
 

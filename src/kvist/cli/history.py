@@ -11,7 +11,7 @@ from kvist.core.entries import AnyEntry, AskHuman, AskOracle
 from kvist.engine.journal import Journal, read_log
 from kvist.engine.results import questions_of
 from kvist.stores.protocol import Store
-from kvist.values import Json, as_text
+from kvist.values import Json, as_json_text
 
 _HEADER = ("kind", "seq", "time", "stack")
 
@@ -66,18 +66,14 @@ def outlined(value: Json) -> str:
 
 def digest(entry: AnyEntry) -> str:
     fields = {k: v for k, v in msgspec.to_builtins(entry).items() if k not in _HEADER}
-    pairs = [f"{name}={_inline(value)}" for name, value in fields.items()]
+    pairs = [f"{name}={as_json_text(value)}" for name, value in fields.items()]
     return " ".join([f"q{entry.seq}", *pairs] if isinstance(entry, AskHuman) else pairs)
-
-
-def _inline(value: Json) -> str:
-    return as_text([value])[1:-1]
 
 
 def _outline(value: Json) -> Iterator[str]:
     """Nested data as indented lines, with text in full and its own lines kept."""
     if not value or not isinstance(value, dict | list | tuple):
-        yield from value.split("\n") if value and isinstance(value, str) else [_inline(value)]
+        yield from value.split("\n") if value and isinstance(value, str) else [as_json_text(value)]
     elif isinstance(value, dict):
         for key, item in value.items():
             lines = list(_outline(item))

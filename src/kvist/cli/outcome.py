@@ -8,7 +8,7 @@ from kvist.cli.terminal import STATUS_STYLES, Part, counted, moment
 from kvist.cli.workspace import Workspace
 from kvist.core.budget import Meter
 from kvist.core.conversation import Usage
-from kvist.core.questions import Question
+from kvist.core.questions import Question, prompt_of
 from kvist.core.state import State
 from kvist.engine.results import Result
 from kvist.values import Json, to_json
@@ -46,10 +46,6 @@ def emit(workspace: Workspace, result: Result, said: Sequence[str] = (), **more:
 def answer_command(workspace: Workspace, question: Question) -> str:
     answer = "yes" if question.kind == "approve" else "ANSWER"
     return workspace.command("answer", answer, question=question.id)
-
-
-def prompt_of(question: Question) -> str:
-    return question.text + (f" [{' / '.join(question.choices)}]" if question.choices else "")
 
 
 def _spent(usage: Usage) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from kvist.errors import BadValueError, KvistError
-from kvist.values import Json, as_text, storable_text, to_json
+from kvist.values import Json, as_json_text, storable_text, to_json
 
 APPROVE_CHOICES = ("yes", "no")
 DOUBT_CHOICES = ("retry", "result: <JSON>", "error: <text>")
@@ -27,6 +27,10 @@ class Question:
     agent: str | None = None
     tool: str | None = None
     arguments: dict[str, Json] | None = None
+
+
+def prompt_of(question: Question) -> str:
+    return question.text + (f" [{' / '.join(question.choices)}]" if question.choices else "")
 
 
 def read_answer(question: Question, text: str) -> str:
@@ -77,7 +81,7 @@ def show_call(tool: str, arguments: dict[str, Json]) -> str:
     """A call as a person reads it. Values are quoted, so none can pass for another argument."""
 
     def show(value: Json) -> str:
-        text = as_text([value])[1:-1]
+        text = as_json_text(value)
         hidden = len(text) - _SHOWN_CHARACTERS
         return text if hidden <= 0 else f"{text[:_SHOWN_CHARACTERS]}… ({hidden} more characters)"
 

@@ -99,7 +99,7 @@ def cancel(invocation: Invocation, id: str) -> Exit:
 
 
 def _only_question(workspace: "Workspace") -> str:
-    from kvist.cli.outcome import prompt_of
+    from kvist.core.questions import prompt_of
 
     id, questions = workspace.session.id, workspace.session.questions
     if not questions:

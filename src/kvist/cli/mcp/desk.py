@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kvist.cli.mcp.offers import RESUME, offers_of
-from kvist.cli.outcome import answer_command, prompt_of
+from kvist.cli.outcome import answer_command
 from kvist.cli.terminal import moment
 from kvist.cli.workspace import Workspace
 from kvist.core.conversation import ToolSpec
 from kvist.core.entries import AnyEntry, Say
-from kvist.core.questions import Question
+from kvist.core.questions import Question, prompt_of
 from kvist.core.state import State
 from kvist.engine.results import Result
 from kvist.engine.steering import answering

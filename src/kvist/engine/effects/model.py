@@ -19,7 +19,7 @@ from kvist.core.questions import read_json
 from kvist.engine.effects.attempt import raise_if_cancelled, since
 from kvist.errors import BadValueError, KvistError, OracleError, describe
 from kvist.oracles.protocol import Oracle
-from kvist.values import Json, as_text, storable_text, to_json
+from kvist.values import Json, as_json_text, storable_text, to_json
 
 _USABLE_CALL_ID = re.compile(r"[\w-]{1,40}", re.ASCII)
 
@@ -88,4 +88,4 @@ def _read_arguments(sent: object) -> Json:
         return storable_text(str(sent))
     if arguments is None:
         return {}
-    return arguments if isinstance(arguments, dict) else as_text([arguments])[1:-1]
+    return arguments if isinstance(arguments, dict) else as_json_text(arguments)

@@ -17,7 +17,7 @@ from kvist.core.entries import (
     HumanResponse,
     ToolCall,
 )
-from kvist.core.questions import Question, read_answer
+from kvist.core.questions import Question, prompt_of, read_answer
 from kvist.core.state import AgentStack, State
 from kvist.engine.catalog import RuntimeCatalog
 from kvist.engine.effects.model import consult
@@ -104,7 +104,7 @@ class Effects:
 
     async def _ask(self, question: Question, stack: str) -> HumanResponse | None:
         assert self._io is not None
-        prompt = question.text + (f" [{' / '.join(question.choices)}]" if question.choices else "")
+        prompt = prompt_of(question)
         complaint = ""
         with suppress(EOFError):
             for _ in range(_ANSWER_ATTEMPTS):

@@ -1,0 +1,117 @@
+"""One request to the API as its handler sees it, and the way from a handler to a route."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import unquote
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from kvist.errors import KvistError, ProgramError, SessionBusyError, StoreError, nearest
+from kvist.stores.protocol import SessionRecord, Store
+from kvist.threads import in_thread
+from kvist.values import storable_text
+
+if TYPE_CHECKING:
+    from kvist.monitor.backend import Backend
+
+MAX_BODY_BYTES = 1_000_000
+_T = TypeVar("_T")
+
+
+class RefusedError(KvistError):
+    """An error with a status other than 400."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass
+class Call:
+    request: Request
+    content: bytes = b""
+
+    @property
+    def backend(self) -> "Backend":
+        backend: Backend = self.request.app.state.backend
+        return backend
+
+    @property
+    def store(self) -> Store:
+        return self.backend.store
+
+    def part(self, name: str) -> str:
+        """A part of the path. The page adds a tab to `.` and `..`, which a browser would drop."""
+        return unquote(self.request.path_params[name]).removesuffix("\t")
+
+    def session(self, name: str = "id") -> SessionRecord:
+        id = self.part(name)
+        if id.isprintable() and (record := self.store.find(id)):
+            return record
+        close = nearest(id, [record.id for record in self.store.sessions()])
+        hint = f"; did you mean {close!r}?" if close else ""
+        raise RefusedError(404, f"there is no session {id[:200]!r}{hint}")
+
+    def text(self, name: str) -> str:
+        return self.request.query_params.get(name, "")
+
+    def number(self, name: str, default: int, most: float = math.inf) -> int:
+        if not (text := self.text(name)):
+            return default
+        if not (text.isascii() and text.isdigit() and len(text) < 10 and int(text) <= most):
+            upper = "up" if most == math.inf else f"to {most}"
+            raise KvistError(f"{name} is a whole number from 0 {upper}, not {text[:40]!r}")
+        return int(text)
+
+    def body(self, shape: type[_T]) -> _T:
+        try:
+            return msgspec.json.decode(self.content.strip() or b"{}", type=shape)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise KvistError(f"the body does not fit: {error}") from None
+        except RecursionError:
+            raise KvistError("the body is nested too deeply") from None
+
+
+def route(method: str, path: str, handler: Callable[[Call], object]) -> Route:
+    """`handler` runs on a thread, and returns anything that msgspec can encode."""
+
+    async def endpoint(request: Request) -> Response:
+        content = await _content(request) if method == "POST" else b""
+        return await in_thread(lambda: reply(handler(Call(request, content))))
+
+    return Route(f"/api/{path}", endpoint, methods=[method])
+
+
+def reply(data: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(data), status, media_type="application/json")
+
+
+def error_reply(error: KvistError) -> Response:
+    data: dict[str, object] = {"error": storable_text(str(error))}
+    match error:
+        case RefusedError():
+            return reply(data, error.status)
+        case SessionBusyError():
+            return reply(data, 409)
+        case StoreError():
+            return reply(data, 503)
+        case ProgramError():
+            data["problems"] = error.problems
+    return reply(data, 400)
+
+
+async def _content(request: Request) -> bytes:
+    content = bytearray()
+    async for chunk in request.stream():
+        content += chunk
+        if len(content) > MAX_BODY_BYTES:
+            raise RefusedError(413, f"a body has at most {MAX_BODY_BYTES:,} bytes")
+    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if content and kind != "application/json":
+        raise RefusedError(415, "the body is JSON: send Content-Type: application/json")
+    return bytes(content).removeprefix(b"\xef\xbb\xbf")

@@ -1,0 +1,35 @@
+// Builds elements. A string always becomes a text node, so nothing here can turn into markup.
+
+const PROPERTIES = new Set(["value", "checked", "open"]);
+
+// h("a.button.primary", {href, onclick}, ...children). The attributes may be left out.
+export const h = (tag, ...rest) => build(name => document.createElement(name), tag, rest);
+
+export const svg = (tag, ...rest) =>
+  build(name => document.createElementNS("http://www.w3.org/2000/svg", name), tag, rest);
+
+// Replaces an element's children. Lists are flattened, and null, undefined and false left out.
+export function fill(element, ...children) {
+  const fragment = document.createDocumentFragment();
+  for (const child of children.flat(Infinity)) {
+    if (child != null && child !== false) fragment.append(child);
+  }
+  element.replaceChildren(fragment);
+  return element;
+}
+
+function build(create, tag, rest) {
+  const [name, ...classes] = tag.split(".");
+  const element = create(name || "div");
+  const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
+  for (const [key, value] of Object.entries(attributes)) {
+    if (value == null || value === false) continue;
+    if (key === "class") classes.push(value);
+    else if (key === "style") for (const pair of Object.entries(value)) element.style.setProperty(...pair);
+    else if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
+    else if (PROPERTIES.has(key)) element[key] = value;
+    else element.setAttribute(key, value === true ? "" : value);
+  }
+  if (classes.length) element.setAttribute("class", classes.join(" "));
+  return fill(element, rest);
+}

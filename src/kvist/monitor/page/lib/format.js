@@ -1,0 +1,45 @@
+// Numbers, times and values in words.
+
+import { h } from "./dom.js";
+
+export const counted = (number, noun, plural = `${noun}s`) =>
+  `${number.toLocaleString("en")} ${number === 1 ? noun : plural}`;
+
+export const compact = new Intl.NumberFormat("en", { notation: "compact" }).format;
+
+export const tokens = usage => (usage?.input_tokens ?? 0) + (usage?.output_tokens ?? 0);
+
+export const cost = dollars => (dollars == null ? "–" : `$${dollars.toFixed(dollars < 1 ? 4 : 2)}`);
+
+export function duration(seconds) {
+  if (seconds < 0.9995) return seconds < 0.001 ? "<1 ms" : `${Math.round(seconds * 1000)} ms`;
+  if (seconds < 60) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
+  if (seconds < 3600) return `${Math.floor(seconds / 60)} min`;
+  return seconds < 86400 ? `${Math.floor(seconds / 3600)} h` : counted(Math.floor(seconds / 86400), "day");
+}
+
+export const moment = time => new Date(time * 1000).toLocaleString();
+
+// "3 min ago" or "in 2 h", which keeps itself current.
+export const age = time => h("time", { "data-time": time, title: moment(time) }, distance(time));
+
+export const asText = value => (typeof value === "string" ? value : JSON.stringify(value ?? null));
+
+export const oneLine = value => asText(value).replace(/\s+/g, " ").trim();
+
+export const argumentList = values =>
+  values?.constructor === Object
+    ? Object.entries(values).map(([name, value]) => `${name}=${JSON.stringify(value)}`).join(", ")
+    : oneLine(values ?? "");
+
+function distance(time) {
+  const past = Date.now() / 1000 - time;
+  if (past > -1 && past < 10) return "just now";
+  return past > 0 ? `${duration(past)} ago` : `in ${duration(-past)}`;
+}
+
+setInterval(() => {
+  for (const time of document.querySelectorAll("time[data-time]")) {
+    time.textContent = distance(Number(time.dataset.time));
+  }
+}, 5000);

@@ -1,0 +1,27 @@
+// Single-key shortcuts. The help dialog lists those that are bound at the moment.
+
+const bound = new Set();
+
+// bind(["j", "ArrowDown"], "Next entry", action, signal)
+export function bind(keys, description, action, signal) {
+  const binding = { keys: [keys].flat(), description, action };
+  bound.add(binding);
+  signal?.addEventListener("abort", () => bound.delete(binding));
+}
+
+export const bindings = () => [...bound];
+
+addEventListener("keydown", event => {
+  const { target, key } = event;
+  if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (document.querySelector("dialog[open]")) return;
+  if (target.matches?.("input, textarea, select")) {
+    if (key === "Escape") target.blur();
+    return;
+  }
+  if (["Enter", " "].includes(key) && target.matches?.("a, button, summary")) return;
+  const binding = bindings().findLast(({ keys }) => keys.includes(key));
+  if (!binding) return;
+  event.preventDefault();
+  binding.action(event);
+});

@@ -67,7 +67,7 @@ const originOf = ({ id, parent, inherited }) =>
   parent && [
     icon("fork"),
     h("a.clipped", { href: entryUrl(parent, inherited || 1) }, "forked from ", h("bdi", parent), ` at ${inherited}`),
-    h("a", { href: compareUrl(parent, id), "aria-label": "Compare with its parent" }, "compare"),
+    h("a.compare-link", { href: compareUrl(parent, id) }, "compare with its parent"),
   ];
 
 const tabUrl = (id, name) => sessionUrl(id, name === "timeline" ? "" : name);

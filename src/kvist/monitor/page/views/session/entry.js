@@ -1,0 +1,94 @@
+// One entry in full: laid out for reading, as its raw text, or as the JSON that is stored.
+
+import { fill, h } from "../../lib/dom.js";
+import { cost, duration, moment as timeOf } from "../../lib/format.js";
+import { entryUrl } from "../../lib/places.js";
+import { icon } from "../../parts/icons.js";
+import { errorNote } from "../../parts/notices.js";
+import { markdownView, valueTable, valueView } from "../../parts/values.js";
+import { copyButton } from "./copy.js";
+import { glance } from "./glance.js";
+import { labelled, useView } from "./request.js";
+
+const MODES = ["Formatted", "Raw text", "JSON"];
+const TEXT_FIELDS = ["text", "prompt", "value"];
+const IN_THE_HEADING = ["kind", "seq", "time", "stack", "seconds", "usage"];
+
+// Gives a function that shows a moment's entry, and returns its element.
+export function entryView(id) {
+  const [heading, facts, content] = [h("div.kind"), h("p.facts"), h("div.content")];
+  const buttons = MODES.map(name => h("button", { onclick: () => ((mode = name), draw()) }, name));
+  const copy = copyButton("Copy the entry as JSON", () => JSON.stringify(shown.entry, null, 2));
+  const element = h("section.entry", h("header", heading, h("div.modes", buttons), copy), facts, content);
+  let mode = MODES[0];
+  let shown = null;
+
+  function draw() {
+    const { entry, opener, markdown } = shown;
+    const current = mode === "Raw text" && !markdown ? "Formatted" : mode;
+    for (const button of buttons) button.ariaPressed = button.textContent === current;
+    buttons[1].hidden = !markdown;
+    const { icon: iconName, tone } = glance(entry);
+    fill(heading, icon(iconName), h("strong.clipped", entry.kind)).dataset.tone = tone;
+    fill(facts, factsOf(entry));
+    if (current === "JSON") fill(content, valueView(entry));
+    else fill(content, opener && openerView(id, opener), fieldsView(entry, current === "Formatted" && markdown, opener));
+  }
+
+  return moment => {
+    const isNew = shown?.entry.seq !== moment.entry.seq;
+    shown = moment;
+    if (isNew) draw();
+    return element;
+  };
+}
+
+const factsOf = ({ stack, time, seconds, usage }) => [
+  stack && h("bdi", stack),
+  h("span", timeOf(time ?? 0)),
+  seconds != null && h("span", duration(seconds)),
+  usage && h("span", `${usage.input_tokens ?? 0} tokens in, ${usage.output_tokens ?? 0} out`),
+  usage?.cached_tokens && h("span", `${usage.cached_tokens} cached`),
+  usage?.dollars != null && h("span", cost(usage.dollars)),
+];
+
+function openerView(id, opener) {
+  const link = h("a", { href: entryUrl(id, opener.seq) }, `entry ${opener.seq}`);
+  if (opener.kind === "AskOracle") return h("p.muted.opener", "The reply to the model call at ", link);
+  if (opener.kind === "ToolCall") return labelled(["Call · ", link], useView({ name: opener.tool, arguments: opener.arguments }));
+  if (opener.kind === "AgentCall") return labelled(["Call · ", link], jobView(opener.job));
+  return labelled(["Question · ", link], valueView(opener.text ?? ""));
+}
+
+// Every field that is stored is shown: the main ones as blocks, and the rest in a table.
+function fieldsView(entry, markdown, opener) {
+  const said = opener ? ["tool", "agent", "question"] : [];
+  const textField = TEXT_FIELDS.find(name => typeof entry[name] === "string");
+  const [blocks, rest] = [[], {}];
+  const isResult = /Result$/.test(entry.kind);
+  const fields = isResult && entry.error == null && !entry.then ? { value: null, ...entry } : entry;
+  for (const [name, value] of Object.entries(fields)) {
+    if (IN_THE_HEADING.includes(name) || said.includes(name)) continue;
+    const block = name === textField ? textView(value, markdown) : blockView(name, value);
+    if (block) blocks.push(opener && (name === textField || name === "value") ? labelled(resultLabel(entry), block) : block);
+    else rest[name] = value;
+  }
+  return [blocks, Object.keys(rest).length > 0 && valueTable(rest)];
+}
+
+const resultLabel = ({ kind }) => ({ HumanResponse: "Answer", OracleResponse: "Text" })[kind] ?? "Result";
+
+const textView = (text, markdown) => (markdown && text ? h("div.document", { dir: "auto" }, markdownView(markdown)) : valueView(text));
+
+function blockView(name, value) {
+  if (name === "error" || name === "reason") return errorNote(value);
+  if (name === "value") return valueView(value);
+  if (name === "calls") return labelled("Calls", value.map(useView));
+  if (name === "job") return jobView(value);
+  if (name === "jobs") return value.map(jobView);
+  if (typeof value !== "object" && !["program", "source", "instructions"].includes(name)) return null;
+  const isTable = value?.constructor === Object && Object.keys(value).length > 0;
+  return labelled(name[0].toUpperCase() + name.slice(1), isTable ? h("div.use", valueTable(value)) : valueView(value));
+}
+
+const jobView = ({ agent, ...job }) => useView({ name: agent, arguments: job });

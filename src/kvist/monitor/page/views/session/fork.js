@@ -1,0 +1,65 @@
+// The dialog that forks a session at an entry, with that entry's value edited if need be.
+
+import { parseJson, post } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { go, sessionUrl } from "../../lib/places.js";
+import { dialog } from "../../parts/dialog.js";
+import { icon } from "../../parts/icons.js";
+
+const VALUES = {
+  HumanResponse: "The answer",
+  ToolResult: "The tool's result",
+  OracleResponse: "The model's reply",
+  AgentResult: "The agent's result",
+};
+
+export function askToFork(id, { entry, opener, editable }) {
+  const name = h("input", { placeholder: "Made up if left empty", autocomplete: "off", spellcheck: "false" });
+  const editor = editable && valueEditor(entry, opener, editable);
+  return dialog({
+    title: `Fork at entry ${entry.seq}`,
+    body: [
+      h("p.muted", `The fork is a new session that starts with this one's log up to entry ${entry.seq}. This one stays as it is.`),
+      editor?.element ?? h("p.muted", "This entry has nothing to edit. An answer, a model's reply and a result have."),
+      h("label.field", "Id of the fork (optional)", name),
+      h("p.note", icon("alert"), h("span", "Nothing runs yet. Once you resume the fork, its later tools run for real.")),
+    ],
+    action: "Fork",
+    async submit() {
+      const body = { at: entry.seq, id: name.value.trim() || undefined, ...editor?.change() };
+      go(sessionUrl((await post(sessionUrl(id, "fork"), body)).id));
+    },
+  });
+}
+
+function valueEditor(entry, opener, { value, as }) {
+  const isJson = as === "json";
+  const text = isJson ? JSON.stringify(value, null, 2) : value;
+  const field = h("textarea", { class: isJson && "mono", value: text, dir: isJson ? "ltr" : "auto", spellcheck: "false" });
+  const original = field.value; // not `text`, since a field changes line ends
+  const hint = hintFor(entry, opener, isJson);
+  return {
+    element: h("label.field", `${VALUES[entry.kind]}${isJson ? ", as JSON" : ""}`, field, hint && h("small.muted", hint)),
+    change() {
+      if (field.value === original) return {};
+      const replace = isJson ? parsed(field.value) : field.value;
+      return JSON.stringify(replace) === JSON.stringify(value) ? {} : { replace };
+    },
+  };
+}
+
+function hintFor(entry, opener, isJson) {
+  if (entry.kind === "OracleResponse" && isJson) return "A list of calls, each with name and arguments; or a text in double quotes.";
+  if (entry.error != null) return "It failed. A changed value takes the error's place.";
+  if (opener?.kind !== "AskHuman") return null;
+  const choices = opener.form === "approve" ? ["yes", "no", "no: <reason>"] : opener.choices;
+  return choices?.length ? `It takes ${choices.join(" | ")}` : `To the question: ${opener.text.slice(0, 200)}`;
+}
+
+function parsed(text) {
+  try {
+    return parseJson(text);
+  } catch (error) {
+    throw new Error(`This is not valid JSON: ${error.message}`);
+  }
+}

@@ -1,0 +1,67 @@
+// Entries as rows: a call and its result are one row, which stands where the call was made.
+
+const OPENERS = new Set(["AskOracle", "ToolCall", "AskHuman", "AgentCall"]);
+
+// A row is {entry, result, isDropped}. A dropped call's turn ended before it had a result.
+export function rowsOf(entries) {
+  const rows = [];
+  const open = new Map();
+  const taskEnds = new Map();
+  for (const entry of entries) {
+    const place = placeOf(entry);
+    if (place && !OPENERS.has(entry.kind) && open.get(place)?.length) {
+      takeOpener(open.get(place), entry, taskEnds).result = entry;
+      continue;
+    }
+    const row = { entry, result: null, isDropped: false };
+    rows.push(row);
+    if (OPENERS.has(entry.kind)) open.set(place, [...(open.get(place) ?? []), row]);
+    if (entry.kind === "TaskResult" && !entry.then) taskEnds.set(Number(entry.stack.split("#").at(-1)), entry.seq);
+    if (entry.kind === "TurnEnd" || entry.kind === "TurnStart") {
+      for (const unsettled of [...open.values()].flat()) unsettled.isDropped = true;
+      open.clear();
+    }
+  }
+  return rows;
+}
+
+export const isOpen = row => OPENERS.has(row.entry.kind) && !row.result;
+
+// The entry that selecting a row shows.
+export const seqOf = row => (row.result ?? row.entry).seq;
+
+export const holds = (row, seq) => row.entry.seq === seq || row.result?.seq === seq;
+
+// What an opener and its result have in common.
+function placeOf({ kind, seq, stack, slot, question }) {
+  switch (kind) {
+    case "AskOracle":
+    case "OracleResponse":
+    case "OracleFailure":
+      return `model ${stack}`;
+    case "ToolCall":
+    case "ToolResult":
+      return `tool ${slot ?? 0} ${stack}`;
+    case "Interrupted":
+      return slot == null ? `model ${stack}` : `tool ${slot} ${stack}`;
+    case "AgentCall":
+    case "AgentResult":
+      return `agent ${slot ?? 0} ${stack}`;
+    case "AskHuman":
+      return `q${seq}`;
+    case "HumanResponse":
+      return question;
+    default:
+      return null;
+  }
+}
+
+// One slot may call several agents. Their results come in the order in which their tasks ended, and
+// a task's stack is named after its call: `writer#12`.
+function takeOpener(waiting, result, taskEnds) {
+  const end = row => taskEnds.get(row.entry.seq) ?? Infinity;
+  const named = waiting.filter(row => row.entry.job?.agent === result.agent);
+  const row = (named.length ? named : waiting).reduce((best, row) => (end(row) < end(best) ? row : best));
+  waiting.splice(waiting.indexOf(row), 1);
+  return row;
+}

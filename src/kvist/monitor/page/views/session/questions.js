@@ -1,0 +1,41 @@
+// The session's open questions, answered in place.
+
+import { fill, h } from "../../lib/dom.js";
+import { counted } from "../../lib/format.js";
+import { on } from "../../lib/live.js";
+import { entryUrl } from "../../lib/places.js";
+import { questionCard } from "../../parts/question.js";
+import { arrange } from "./rows.js";
+
+const MOST_CARDS = 20;
+
+export function openQuestions(frame, signal) {
+  const { id } = frame.session;
+  const list = h("div.cards");
+  const count = h("span");
+  const onlyRecord = h("input", { type: "checkbox" });
+  const option = h("label.check", onlyRecord, "Only record the answer, to step on from it");
+  const element = h("div.asking", list, h("footer", option, count));
+  let cards = new Map();
+
+  const cardOf = question =>
+    questionCard(id, question, {
+      resume: () => !onlyRecord.checked,
+      aside: h("a.entry", { href: entryUrl(id, question.seq) }, `entry ${question.seq}`),
+    });
+
+  function show({ questions, cannot_run }) {
+    const shown = questions.slice(0, MOST_CARDS);
+    cards = new Map(shown.map(question => [question.id, cards.get(question.id) ?? cardOf(question)]));
+    arrange(list, [...cards.values()]);
+    const total = counted(questions.length, "open question");
+    fill(count, questions.length > 1 && (shown.length < questions.length ? `The first ${shown.length} of ${total}` : total));
+    option.hidden = Boolean(cannot_run);
+    element.hidden = !questions.length;
+  }
+
+  show(frame.session);
+  on("session", show, signal);
+  const focus = () => list.querySelector(".controls :is(textarea, button)")?.focus();
+  return { element, focus };
+}

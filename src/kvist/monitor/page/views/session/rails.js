@@ -1,0 +1,46 @@
+// The rails beside the rows. Stacks that are at work at the same time get a rail and a colour each.
+
+import { h } from "../../lib/dom.js";
+
+const MOST_RAILS = 6;
+const COLOURS = 6;
+
+// For each row: its `rail`, and for every rail the `parts` that cross the row: "first", "through", "last" or "only".
+export function railsOf(rows) {
+  const crossings = rows.map(() => ({ rail: null, parts: [] }));
+  const busyUntil = [];
+  for (const indices of stretchesOf(rows)) {
+    const [first, last] = [indices[0], indices.at(-1)];
+    const free = busyUntil.findIndex(until => until < first);
+    const rail = free >= 0 ? free : busyUntil.length;
+    busyUntil[rail] = last;
+    for (const index of indices) crossings[index].rail = rail;
+    if (rail >= MOST_RAILS) continue;
+    for (let index = first; index <= last; index++) {
+      crossings[index].parts[rail] = index === first ? (index === last ? "only" : "first") : index === last ? "last" : "through";
+    }
+  }
+  return { crossings, count: Math.min(busyUntil.length, MOST_RAILS) };
+}
+
+export const railsView = ({ rail, parts }) =>
+  h(
+    "span.rails",
+    Array.from(parts, (part, index) => h("i", { class: part, "data-colour": colourOf(index), "data-own": index === rail })),
+  );
+
+export const colourOf = rail => (rail === null ? null : rail % COLOURS);
+
+// The indices of each stack's rows, turn by turn.
+function stretchesOf(rows) {
+  const stretches = new Map();
+  let turn = 0;
+  rows.forEach(({ entry: { kind, stack } }, index) => {
+    if (kind === "TurnStart") turn++;
+    if (!stack) return;
+    const key = `${turn} ${stack}`;
+    if (!stretches.has(key)) stretches.set(key, []);
+    stretches.get(key).push(index);
+  });
+  return stretches.values();
+}

@@ -13,10 +13,13 @@ from kvist.cli.stores import ChosenStore
 from kvist.cli.terminal import Terminal
 from kvist.core.state import State
 from kvist.engine.catalog import RuntimeCatalog
+from kvist.engine.hosting import BUILTIN, HostedApp
 from kvist.engine.ids import checked_id
+from kvist.engine.reach import Reach, reach_of
 from kvist.engine.session import Session
 from kvist.environment import Environment
 from kvist.errors import KvistError
+from kvist.language.program import Program
 from kvist.oracles.names import default_model, oracle_named
 from kvist.values import Json, storable_text
 
@@ -46,6 +49,9 @@ class Workspace:
     @property
     def model(self) -> str:
         return str(self.env._model or default_model())
+
+    def reach(self, program: Program) -> Reach:
+        return reach_of(program, self.catalog, self.state)
 
     def command(self, name: str, *words: str, **options: object) -> str:
         return self.stored.command(name, self.session.id, *words, **options)
@@ -77,7 +83,7 @@ class Opener:
         """The session `id`, which need not exist yet, in its app and its working folder."""
         record = self.stored.store.find(checked_id(id)) if id is not None else None
         origin = {"folder": self._invocation.folder, "default_model": default_model()}
-        origin |= (record.origin if record else {"app": apps.BUILTIN}) | self._given
+        origin |= (record.origin if record else {"app": BUILTIN}) | self._given
         origin["folder"] = self._enter(origin["folder"])
         if origin["default_model"] != default_model():
             os.environ["KVIST_MODEL"] = origin["default_model"]
@@ -88,6 +94,11 @@ class Opener:
         env._model = origin.get("model")
         env._origin = {key: storable_text(value) for key, value in origin.items()}
         return self._workspace(env, id)
+
+    def hosted(self) -> HostedApp:
+        """The app as given, or else the built-in one, for a process that serves many sessions."""
+        env = self.open(None).env
+        return HostedApp(env.store, env.session, env._origin, env.programs, bool(self._env))
 
     def open_bare(self, id: str) -> Workspace:
         """A session that exists, to steer and not to run. Its app is not loaded."""

@@ -156,7 +156,8 @@ class RuntimeCatalog:
             return lent or self._oracle_named(change.model)
         if not agent._uses_model:
             return RuntimeOracle(name, agent.runtime)
-        model = self._runtime._model or (default_model() if agent.model is None else agent.model)
+        usual = self._runtime._default_model or default_model()
+        model = self._runtime._model or (usual if agent.model is None else agent.model)
         return self._oracle_named(model) if isinstance(model, str) else model
 
     def typed(self, agent: str, value: Json) -> Any:

@@ -14,7 +14,16 @@ from typing import TypeAlias
 from msgspec.structs import replace
 
 from kvist.core.decide import decide
-from kvist.core.entries import AnyEntry, AskHuman, AskOracle, Recall, Say, ToolCall, encode
+from kvist.core.entries import (
+    AnyEntry,
+    AskHuman,
+    AskOracle,
+    HumanResponse,
+    Recall,
+    Say,
+    ToolCall,
+    encode,
+)
 from kvist.core.state import State
 from kvist.engine.committer import Committer, committer_for
 from kvist.engine.effects.performer import Effects
@@ -188,7 +197,7 @@ class Driver:
             hold, self._renewed = LEASE_SECONDS, now
         elif not entries:
             return None
-        asks = any(isinstance(entry, AskHuman) for entry in entries)
+        asks = any(isinstance(entry, AskHuman | HumanResponse) for entry in entries)
         if asks or hold is not None or now - self._summarised > _SUMMARY_SECONDS:
             summary, self._summarised = summary_of(self._journal.state), now
         lines = [encode(entry) for entry in entries]

@@ -101,11 +101,13 @@ def source_of(turn: Turn) -> str:
 def summary_of(state: State) -> dict[str, Json]:
     """The digest kept beside the log, so that listing sessions reads no entries."""
     title = source_of(state.turns[0])[: _TITLE_LENGTH * 4] if state.turns else ""
+    if state.turns and state.turns[0].start.program and not state.turns[0].start.source:
+        title = title.strip().replace("\n", "; ")
     return {
         "status": state.status,
         "title": " ".join(as_text(title).split())[:_TITLE_LENGTH],
         "turns": len(state.turns),
-        "questions": len(state.asked),
+        "asked": [[entry.seq, state.question(id).agent] for id, entry in state.asked.items()],
         "wake_at": min(state.timers.values(), default=None),
         "usage": msgspec.structs.asdict(state.usage),
     }

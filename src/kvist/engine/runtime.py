@@ -68,6 +68,7 @@ class Runtime:
         self.templates: dict[str, Template] = {}
         self.namespaces: Mapping[str, str] | None = None
         self._model: str | Oracle | None = None
+        self._default_model: str | None = None
         self._loans = Loans("", {})
 
     def _for_fork(self, id: str, at: int) -> "Runtime":

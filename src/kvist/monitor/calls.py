@@ -31,6 +31,10 @@ class RefusedError(KvistError):
         self.status = status
 
 
+class Body(msgspec.Struct, forbid_unknown_fields=True):
+    """The shape of a request's body. A misspelt field is an error."""
+
+
 @dataclass
 class Call:
     request: Request

@@ -1,12 +1,15 @@
 """A store that lasts as long as its process."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from kvist.stores.artifacts.protocol import Artifacts
 from kvist.stores.gate import Gate
+from kvist.stores.polling import polling
+from kvist.stores.protocol import Listener
 from kvist.stores.table_store import TableStore
 from kvist.stores.tables import Details, Head
 
@@ -15,7 +18,11 @@ class MemoryStore(TableStore):
     def __init__(self) -> None:
         self._gate = Gate(_MemoryTables.name)
         self._artifacts: Artifacts | None = None
-        super().__init__(_MemoryTables(self._gate))
+        self._rows = _MemoryTables(self._gate)
+        super().__init__(self._rows)
+
+    def listen(self, listener: Listener) -> AbstractContextManager[None]:
+        return polling(lambda: self._rows.writes, listener)
 
     def artifacts(self) -> Artifacts:
         # Most memory stores never see an artifact, and need no SQLite.
@@ -39,12 +46,16 @@ class _MemoryTables:
 
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
+        self.writes = 0
         self._numbers = itertools.count(1)
         self._rows: dict[int, _Row] = {}
         self._by_id: dict[str | None, _Row] = {}
 
-    def transaction(self, *, write: bool) -> Gate:
-        return self._gate
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[None]:
+        with self._gate:
+            self.writes += write
+            yield
 
     def heads(self) -> list[Head]:
         return [row.head for row in reversed(self._by_id.values())]

@@ -1,6 +1,7 @@
 """What the engine needs of a store. To a store, an entry is a line of JSON that it never reads."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
@@ -45,6 +46,7 @@ class Append(NamedTuple):
 
 Outcome: TypeAlias = Literal["committed", "behind", "replaced"]
 Steering: TypeAlias = Callable[[list[bytes]], tuple[Sequence[bytes], dict[str, Json]]]
+Listener: TypeAlias = Callable[[str | None], object]
 
 
 @runtime_checkable
@@ -104,6 +106,11 @@ class Store(Protocol):
 
         Raises `SessionBusyError` while it is driven.
         """
+        ...
+
+    def listen(self, listener: Listener) -> AbstractContextManager[object]:
+        """Inside the block, `listener(session)` is called on some thread, soon after any process
+        has written to that session. None stands for any session."""
         ...
 
     def artifacts(self) -> Artifacts:

@@ -10,6 +10,8 @@ from typing import Any
 
 from kvist.stores.artifacts.protocol import Artifacts
 from kvist.stores.artifacts.sqlite import SqliteArtifacts
+from kvist.stores.polling import polling
+from kvist.stores.protocol import Listener
 from kvist.stores.sqlite_file import SqliteFile, error_code
 from kvist.stores.table_store import TableStore
 from kvist.stores.tables import STRIDE, Details, Head
@@ -40,6 +42,9 @@ class SqliteStore(TableStore):
     def remove(self, session: str) -> None:
         super().remove(session)
         self._file.empty_wal()
+
+    def listen(self, listener: Listener) -> AbstractContextManager[None]:
+        return polling(self._file.version, listener)
 
     def artifacts(self) -> Artifacts:
         return SqliteArtifacts(self._file)

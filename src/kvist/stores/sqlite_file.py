@@ -90,6 +90,13 @@ class SqliteFile:
             except (sqlite3.Error, UnicodeEncodeError, OverflowError):
                 return False
 
+    def version(self) -> object:
+        """Differs after a write, by this connection or another."""
+        with self.transaction(write=False):
+            if self._read_only:  # its connections do not last, so it cannot tell
+                return time.monotonic() // 0.5
+            return self.db.execute("PRAGMA data_version").fetchall(), self.db.total_changes
+
     def empty_wal(self) -> None:
         """Drop old copies of pages, unless another process is in the way."""
         with suppress(sqlite3.Error, StoreError), self._gate:

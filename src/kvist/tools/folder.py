@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from contextvars import ContextVar
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 
@@ -13,6 +14,9 @@ MAX_ENTRIES = 200_000
 _MAX_ENTRIES_FOR_A_HINT = 2000
 _STORE_SUFFIXES = ("", "-wal", "-shm", "-journal")
 
+# For a process that serves the sessions of several folders, and so cannot change its own.
+working_folder: ContextVar[str] = ContextVar("working_folder", default=".")
+
 
 class TooManyEntriesError(Exception):
     """A walk gave up before it had seen everything."""
@@ -22,7 +26,7 @@ class WorkingFolder:
     """The current folder. Its errors name a path as the user gave it."""
 
     def __init__(self, store: Path | None) -> None:
-        self.root = Path.cwd().resolve()
+        self.root = Path(working_folder.get()).resolve()
         bases = {os.path.abspath(store), os.path.realpath(store)} if store else set()
         files = [base + suffix for base in bases for suffix in _STORE_SUFFIXES]
         self._store_names = {file.casefold() for file in files}

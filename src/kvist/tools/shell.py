@@ -13,6 +13,7 @@ from typing_extensions import TypedDict
 from kvist.errors import BadValueError, KvistError
 from kvist.threads import in_thread
 from kvist.tools.definition import tool
+from kvist.tools.folder import working_folder
 
 DEFAULT_SECONDS = 120
 MAX_SECONDS = 600
@@ -87,6 +88,7 @@ def _start(command: str) -> "subprocess.Popen[bytes]":
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         env={name: value for name, value in os.environ.items() if not _SECRET_NAME.search(name)},
+        cwd=working_folder.get(),
         start_new_session=True,  # a group of its own, and no terminal to prompt at
     )
 

@@ -28,7 +28,7 @@ def compile_(
 
     REQUEST is as for `kvist run`.
     """
-    from kvist.cli.preview import highlighted, reach_of
+    from kvist.cli.preview import highlighted
     from kvist.cli.sources import compiled, source_of
     from kvist.cli.workspace import scratch_workspace
 
@@ -38,7 +38,7 @@ def compile_(
     if output is not None:
         _require_writable(output, source.name if source.plain else "")
     program = compiled(source, workspace)
-    reach = reach_of(program, workspace)
+    reach = workspace.reach(program)
     if output is not None:
         _save(output, f"{program}\n")
         terminal.note(f"Wrote {output}")
@@ -60,14 +60,14 @@ def check(invocation: Invocation, file: str | None, variables: dict[str, Any]) -
     file of an agent folder. A folder or a .py file in its place is taken as the app.
     """
     from kvist.cli import apps
-    from kvist.cli.preview import reach_of
     from kvist.cli.sources import compiled, source_in, source_of
     from kvist.cli.workspace import scratch_workspace
+    from kvist.engine.hosting import BUILTIN
     from kvist.language.parser import starts_with_sign
 
     if file and invocation.app is None and (file.endswith(".py") or apps.is_folder(file)):
         invocation.app, file = file, None
-    app = invocation.app or apps.BUILTIN
+    app = invocation.app or BUILTIN
     if file is None and apps.is_folder(app) and _reported_faults(app, invocation.terminal):
         return Exit.BAD_INPUT
     workspace, terminal = scratch_workspace(invocation), invocation.terminal
@@ -80,7 +80,7 @@ def check(invocation: Invocation, file: str | None, variables: dict[str, Any]) -
         source = source_in(word, folder) if is_file else source_of(word, workspace, folder)
         if source.plain:
             raise KvistError(f"{word} is plain language: `kvist compile` makes a program to check")
-        reach_of(compiled(source, workspace), workspace)
+        workspace.reach(compiled(source, workspace))
 
     def check_task(name: str) -> None:
         for task in catalog.prompts.chain(name):

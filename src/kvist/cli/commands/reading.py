@@ -1,7 +1,7 @@
 """`ls` and `log`, which load no app and create no store."""
 
 import shutil
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -9,9 +9,6 @@ from kvist.cli.exits import Exit
 from kvist.cli.invocation import Invocation, shared_options
 from kvist.cli.terminal import STATUS_STYLES, moment, one_line
 from kvist.errors import KvistError
-
-if TYPE_CHECKING:
-    from kvist.stores.protocol import SessionRecord, Store
 
 _PIPED_WIDTH = 200
 
@@ -21,16 +18,12 @@ _PIPED_WIDTH = 200
 def ls(invocation: Invocation) -> Exit:
     """List the sessions, the latest first."""
     from kvist.cli.stores import store_without_app
+    from kvist.engine.overview import overview_of
 
     terminal, stored = invocation.terminal, store_without_app(invocation)
-    rows: list[dict[str, Any]] = [
-        {"id": record.id, "status": "done", "title": "", "turns": 0}
-        | _summary(stored.store, record)
-        | {"parent": record.parent, "inherited": record.inherited}
-        | {"entries": record.length, "created": record.created, "updated": record.updated}
-        | ({"status": "running"} if record.driven else {})
-        for record in stored.store.sessions()
-    ]
+    rows = [overview_of(stored.store, record) for record in stored.store.sessions()]
+    for row in rows:
+        row["questions"] = len(row.pop("asked"))
     if terminal.json:
         terminal.data(rows)
     elif not rows:
@@ -82,21 +75,6 @@ def _spent(usage: dict[str, Any]) -> str:
     tokens = usage.get("input_tokens", 0) + usage.get("output_tokens", 0)
     cost = "-" if usage.get("dollars") is None else f"${usage['dollars']:.4f}"
     return f"{usage.get('calls', 0):>5}  {tokens:>9,}  {cost:>8}"
-
-
-def _summary(store: "Store", record: "SessionRecord") -> dict[str, Any]:
-    """A fork has no status stored until it is written to."""
-    if "status" in record.summary:
-        return record.summary
-    from kvist.engine.journal import Journal
-    from kvist.engine.results import summary_of
-
-    journal = Journal(store, record.id)
-    try:
-        journal.catch_up()
-    except KvistError as error:
-        return {"status": "damaged", "title": str(error)}
-    return summary_of(journal.state)
 
 
 def _width(invocation: Invocation) -> int:

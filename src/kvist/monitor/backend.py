@@ -1,0 +1,29 @@
+"""What all requests share."""
+
+import threading
+
+from kvist.engine.hosting import HostedApp
+from kvist.monitor.changes import Changes
+from kvist.monitor.listing import Listing
+from kvist.monitor.moments import Folds
+from kvist.monitor.runner import Runner
+from kvist.stores.protocol import SessionRecord
+from kvist.values import Json
+
+
+class Backend:
+    def __init__(self, app: HostedApp, store_name: str) -> None:
+        self.app, self.store, self.store_name = app, app.store, store_name
+        self.listing = Listing(app.store)
+        self.folds = Folds(app.store)
+        self.changes = Changes()
+        self.runner = Runner(app, self.changes.announce)
+        self.closing = threading.Event()
+
+    def describe(self, record: SessionRecord) -> dict[str, Json]:
+        row = self.listing.row(record)
+        return {name: value for name, value in row.items() if name != "asked"} | {
+            "questions": [self.listing.question(row, *asked) for asked in row["asked"]],
+            "cannot_run": self.app.refusal(record),
+            "problem": self.runner.problem(record),
+        }

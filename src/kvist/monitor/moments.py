@@ -1,0 +1,172 @@
+"""Everything at one entry of a log."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+
+from kvist.core import entries as kinds
+from kvist.core.context import Setup
+from kvist.core.entries import AnyEntry
+from kvist.core.state import AgentStack, ProgramStack, Stack, State
+from kvist.engine.journal import Journal, read_log
+from kvist.engine.results import questions_of
+from kvist.monitor.markdown import markdown_tree
+from kvist.stores.protocol import SessionRecord, Store
+from kvist.values import Json
+
+_KEPT_FOLDS = 8
+
+
+class Folds:
+    """Recent folds, so that moving forward in a long log reads only what is new."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lock = threading.Lock()
+        self._kept: list[tuple[tuple[str, float], Journal]] = []
+
+    @contextmanager
+    def at(self, record: SessionRecord, seq: int) -> Iterator[Journal]:
+        key = record.id, record.created  # an id can be used again after a removal
+        with self._lock:
+            fitting = [
+                kept for kept in self._kept if kept[0] == key and kept[1].state.length <= seq
+            ]
+            kept = max(fitting, key=lambda kept: kept[1].state.length, default=None)
+            if kept:
+                self._kept.remove(kept)
+        journal = kept[1] if kept else Journal(self._store, record.id)
+        journal.catch_up(until=seq)
+        yield journal
+        with self._lock:
+            self._kept = [*self._kept, (key, journal)][-_KEPT_FOLDS:]
+
+
+def next_moment(journal: Journal, messages: int | None) -> msgspec.Raw:
+    """Fold one more entry. The reply is encoded at once, since the state will move on."""
+    state = journal.state
+    [entry] = read_log(journal.store, journal.session, state.length, state.length + 1)
+    stack, opener = state.stacks.get(entry.stack), _opener(journal, entry)
+    place = _program_of(stack) if entry.stack else _stopped_program(state, entry)
+    line = abs(place.position) if place else 0
+    request = _request(stack, messages) if isinstance(opener, kinds.AskOracle) else None
+
+    journal.catch_up(until=state.length + 1)
+    stack = state.stacks.get(entry.stack, stack)
+    place = place or _program_of(stack)
+    agent = stack.agent if isinstance(stack, AgentStack) else getattr(entry, "agent", None)
+    text = _text_of(entry)
+    moment = {
+        "entry": entry,
+        "opener": opener,
+        "markdown": markdown_tree(text) if isinstance(text, str) and text else None,
+        "status": state.status,
+        "usage": msgspec.structs.asdict(state.usage),
+        "scope": place.scope if place else state.scope,
+        "state": state.shared,
+        "questions": questions_of(state),
+        "agent": agent,
+        "config": _config(state, entry, stack, agent),
+        "request": _request(stack, messages) if isinstance(entry, kinds.AskOracle) else request,
+        "program": _program(state, place, line),
+        "editable": _editable(entry),
+    }
+    return msgspec.Raw(msgspec.json.encode(moment))
+
+
+def _opener(journal: Journal, entry: AnyEntry) -> AnyEntry | None:
+    state = journal.state
+    match entry:
+        case kinds.HumanResponse():
+            return state.asked.get(entry.question)
+        case (
+            kinds.OracleResponse()
+            | kinds.OracleFailure()
+            | kinds.ToolResult()
+            | kinds.Interrupted()
+        ):
+            place = entry.stack, getattr(entry, "slot", None)
+            intents = state.in_flight.values()
+            return next((i for i in intents if (i.stack, getattr(i, "slot", None)) == place), None)
+        case kinds.AgentResult() if (stack := state.stacks.get(entry.stack)) and (
+            call := stack.calls.get(entry.slot)
+        ):
+            if call.delegation and call.delegation.returned:
+                number = call.delegation.returned[0][0].id.rpartition("#")[2]
+                if number.isdigit():  # a child's stack is named after the call that began it
+                    return read_log(journal.store, journal.session, int(number) - 1, int(number))[0]
+    return None
+
+
+def _request(stack: Stack | None, messages: int | None) -> dict[str, Json]:
+    assert isinstance(stack, AgentStack)
+    request = stack.request()
+    earlier = 0 if messages is None else max(len(request.messages) - messages, 0)
+    return {
+        "model": stack.setup.model,
+        "instructions": request.instructions,
+        "tools": request.tools,
+        "output": request.output,
+        "earlier": earlier,
+        "messages": list(request.messages[earlier:]),
+    }
+
+
+def _config(state: State, entry: AnyEntry, stack: Stack | None, agent: str | None) -> Json:
+    setup = state.setups.get(agent or "")
+    if isinstance(stack, AgentStack) and stack.setup != Setup() and entry.kind != "Config":
+        setup = stack.setup  # a template gives each of an agent's stacks its own
+    return setup and msgspec.structs.asdict(setup) | {"output": setup.output or None}
+
+
+def _program_of(stack: Stack | None) -> ProgramStack | None:
+    while isinstance(stack, AgentStack):
+        stack = stack.caller[0] if stack.caller else None
+    return stack
+
+
+def _stopped_program(state: State, entry: AnyEntry) -> ProgramStack | None:
+    programs = [stack for stack in state.active.values() if isinstance(stack, ProgramStack)]
+    return programs[-1] if programs and isinstance(entry, kinds.TurnEnd | kinds.Halt) else None
+
+
+def _program(state: State, place: ProgramStack | None, line: int) -> Json:
+    start = state.turns[-1].start if state.turns else None
+    if not start or not (place or start.program):
+        return None
+    going = [
+        stack
+        for stack in state.active.values()
+        if isinstance(stack, ProgramStack) and (not place or stack.code is place.code)
+    ]
+    return {
+        "listing": str(place.code.program) if place else start.program,
+        "source": start.source,
+        "line": line or None,
+        "next": sorted({abs(stack.position) for stack in going if not stack.loop}),
+    }
+
+
+def _text_of(entry: AnyEntry) -> Json:
+    match entry:
+        case kinds.TaskResult() | kinds.AgentResult():
+            return entry.value
+        case kinds.TaskDefinition():
+            return entry.prompt
+    return getattr(entry, "text", None)
+
+
+def _editable(entry: AnyEntry) -> Json:
+    value: Json
+    match entry:
+        case kinds.HumanResponse():
+            value = entry.text
+        case kinds.OracleResponse():
+            value = [{"name": c.name, "arguments": c.arguments} for c in entry.calls] or entry.text
+        case kinds.ToolResult() | kinds.AgentResult():
+            value = entry.value
+        case _:
+            return None
+    return {"value": value, "as": "text" if isinstance(value, str) else "json"}

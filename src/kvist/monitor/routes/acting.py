@@ -1,0 +1,120 @@
+"""Answering, stepping, resuming, cancelling and forking."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from kvist.core.budget import Budget
+from kvist.engine import forks, steering
+from kvist.engine.ids import checked_id, new_id
+from kvist.engine.results import result_of
+from kvist.engine.session import Session
+from kvist.errors import KvistError, SessionBusyError
+from kvist.monitor.calls import Body, Call, RefusedError, route
+from kvist.monitor.runner import Work
+from kvist.stores.protocol import SessionRecord
+
+_LONGEST_WAIT = 300
+_BEGIN_SECONDS = 1.0
+_NAP_SECONDS = 0.02
+
+
+class _Answer(Body):
+    question: str
+    text: str
+    resume: bool = True
+
+
+class _Resume(Body):
+    budget: Budget | None = None
+
+
+class _Fork(Body):
+    at: int
+    replace: Any = forks.Keep.ENTRY
+    id: str | None = None
+
+
+def answer(call: Call) -> object:
+    record, body, wait = call.session(), call.body(_Answer), patience(call)
+    with call.backend.folds.at(record, record.length) as journal:
+        journal.steer(lambda state: steering.answering(state, body.question, body.text))
+    record = call.session()
+    if body.resume and not record.driven:  # a live driver sees the answer before it lets go
+        with suppress(KvistError):  # the answer stands, and the reply says what is in the way
+            _carry_on(call, record, Session.aresume)
+    return outcome(call, record.id, wait)
+
+
+def step(call: Call) -> object:
+    record, _, wait = call.session(), call.body(Body), patience(call)
+    _carry_on(call, record, Session.astep, timers=False)
+    _await_stop(call, record.id, _BEGIN_SECONDS)  # so that the next step can follow at once
+    return outcome(call, record.id, wait)
+
+
+def resume(call: Call) -> object:
+    record, body, wait = call.session(), call.body(_Resume), patience(call)
+    _carry_on(call, record, lambda session: session.aresume(body.budget))
+    return outcome(call, record.id, wait)
+
+
+def cancel(call: Call) -> object:
+    record, _, wait = call.session(), call.body(Body), patience(call)
+    with call.backend.folds.at(record, record.length) as journal:
+        journal.steer(steering.cancelling)
+    return outcome(call, record.id, wait)
+
+
+def fork(call: Call) -> object:
+    record, body, wait = call.session(), call.body(_Fork), patience(call)
+    id = new_id() if body.id is None else checked_id(body.id)
+    forks.fork(call.store, record.id, body.at, body.replace, id)
+    return outcome(call, id, wait)
+
+
+def require_runnable(call: Call, record: SessionRecord) -> None:
+    if refusal := call.backend.app.refusal(record):
+        raise RefusedError(409, f"session {record.id!r} cannot run here; {refusal}")
+    if record.driven:
+        raise SessionBusyError(f"session {record.id!r} is already running")
+
+
+def patience(call: Call) -> int:
+    """Read before acting, so that a wrong value changes nothing."""
+    return call.number("wait", 0, _LONGEST_WAIT)
+
+
+def outcome(call: Call, id: str, wait: int) -> object:
+    stopped = wait and _await_stop(call, id, wait)
+    if not (record := call.store.find(id)):
+        raise RefusedError(404, f"session {id!r} has been removed")
+    reply = call.backend.describe(record)
+    if stopped:
+        with call.backend.folds.at(record, record.length) as journal:
+            if turns := journal.state.turns:
+                result = result_of(journal.state, turns[-1], lambda _, value: value)
+                reply["result"] = msgspec.to_builtins(result)
+    return reply
+
+
+def _carry_on(call: Call, record: SessionRecord, work: Work, *, timers: bool = True) -> None:
+    require_runnable(call, record)
+    with suppress(TimeoutError):  # a model call that is made again adds no entry until its reply
+        call.backend.runner.start(record.id, work, timers=timers).result(_BEGIN_SECONDS)
+
+
+def _await_stop(call: Call, id: str, seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while call.backend.runner.is_running(id) or ((now := call.store.find(id)) and now.driven):
+        if time.monotonic() > deadline or call.backend.closing.wait(_NAP_SECONDS):
+            return False
+    return True
+
+
+ROUTES = [
+    route("POST", f"sessions/{{id}}/{action.__name__}", action)
+    for action in (answer, step, resume, cancel, fork)
+]

@@ -1,0 +1,99 @@
+"""Runs sessions for the page, on a loop of their own, so that no tool can hold the server up."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import TypeAlias
+
+from kvist.engine.hosting import HostedApp
+from kvist.engine.results import Result
+from kvist.engine.session import Session
+from kvist.errors import KvistError, SessionBusyError, describe
+from kvist.stores.protocol import SessionRecord
+from kvist.values import storable_text
+
+Work: TypeAlias = Callable[[Session], Awaitable[Result]]
+
+
+class Runner:
+    """`changed` is called when a session's `problem` may have."""
+
+    def __init__(self, app: HostedApp, changed: Callable[[str], None]) -> None:
+        self._app, self._changed = app, changed
+        self._problems: dict[str, tuple[int, str]] = {}
+        self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._tasks: dict[asyncio.Task[None], str] = {}
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._serve, name="kvist-runner", daemon=True).start()
+
+    def start(self, id: str, work: Work, *, timers: bool = True) -> "Future[None]":
+        """The future settles with the run's first entry, or else with its end or its error.
+
+        With `timers`, a session that stops at a timer is resumed when that runs out.
+        """
+        begun: Future[None] = Future()
+        self._loop.call_soon_threadsafe(self._launch, id, work, timers, begun)
+        return begun
+
+    def is_running(self, id: str) -> bool:
+        return id in list(self._tasks.values())
+
+    def problem(self, record: SessionRecord) -> str | None:
+        """It holds until the log moves on."""
+        length, problem = self._problems.get(record.id, (-1, None))
+        return problem if length == record.length and not record.driven else None
+
+    def close(self) -> None:
+        """As Ctrl-C does in a terminal: running tools get a moment, and leases end."""
+        asyncio.run_coroutine_threadsafe(self._stop_all(), self._loop).result()
+
+    def _serve(self) -> None:
+        while True:
+            with suppress(SystemExit, KeyboardInterrupt):  # a tool's; its task holds it
+                self._loop.run_forever()
+
+    def _launch(self, id: str, work: Work, timers: bool, begun: "Future[None]") -> None:
+        if timer := self._timers.pop(id, None):
+            timer.cancel()
+        self._problems.pop(id, None)
+        task = self._loop.create_task(self._run(id, work, timers, begun))
+        self._tasks[task] = id
+        task.add_done_callback(self._tasks.pop)
+
+    async def _run(self, id: str, work: Work, timers: bool, begun: "Future[None]") -> None:
+        def note_begun(_: object = None) -> None:
+            if not begun.done():
+                begun.set_result(None)
+
+        try:
+            with self._app.session(id) as session, session.watch(on_entry=note_begun):
+                result = await work(session)
+        except BaseException as error:
+            failure = error if isinstance(error, KvistError) else KvistError(describe(error))
+            if not isinstance(error, SessionBusyError | asyncio.CancelledError):
+                self._note_problem(id, failure)
+            if not begun.done():
+                begun.set_exception(failure)
+            return
+        note_begun()
+        if timers and result.status == "waiting" and result.wake_at is not None:
+            self._timers[id] = self._loop.call_later(
+                result.wake_at - time.time(), self._launch, id, Session.aresume, True, Future()
+            )
+
+    def _note_problem(self, id: str, error: KvistError) -> None:
+        with suppress(KvistError):
+            if record := self._app.store.find(id):
+                self._problems[id] = record.length, storable_text(str(error))
+                self._changed(id)
+
+    async def _stop_all(self) -> None:
+        for timer in self._timers.values():
+            timer.cancel()
+        for task in self._tasks:
+            task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=5)

@@ -1,0 +1,103 @@
+"""The routes and the page as one web app, and serving that until Ctrl-C."""
+
+import errno
+import logging
+import mimetypes
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from kvist.errors import KvistError
+from kvist.monitor.backend import Backend
+from kvist.monitor.calls import error_reply, reply
+from kvist.monitor.guard import Access, Guard
+from kvist.monitor.routes import acting, comparing, events, memory, pictures, reading, starting
+
+_PAGE = Path(__file__).parent / "page"
+_PARTS = reading, events, acting, starting, pictures, comparing, memory
+
+
+def bound_socket(host: str, port: int) -> socket.socket:
+    if not host.strip():  # which to a socket means every address
+        raise KvistError("--host is empty; give an address, such as 127.0.0.1")
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host.strip("[]"), port), family=family)
+    except (OSError, ValueError, TypeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise KvistError(f"port {port} is in use; give another with --port, or 0") from None
+        cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
+        raise KvistError(f"cannot listen on {host[:100]!r}, port {port}: {cause}") from None
+    # Connections inherit this. Without it, a reply's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = socket.gethostname() if host in ("0.0.0.0", "::") else host
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def serve(
+    backend: Backend, access: Access, listener: socket.socket, on_ready: Callable[[], None]
+) -> None:
+    class Server(uvicorn.Server):
+        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+            await super().startup(sockets)
+            on_ready()
+
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            backend.closing.set()  # or it would wait for the streams, which never end
+            backend.changes.announce()
+            await super().shutdown(sockets)
+
+    config = uvicorn.Config(
+        Guard(_web_app(backend), access),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=2,
+    )
+    logging.getLogger("uvicorn.error").addFilter(lambda _: not backend.closing.is_set())
+    try:
+        with suppress(KeyboardInterrupt), backend.store.listen(backend.changes.announce):
+            Server(config).run([listener])
+    finally:
+        backend.runner.close()
+
+
+def _web_app(backend: Backend) -> Starlette:
+    mimetypes.add_type("text/javascript", ".js")  # some systems say otherwise
+    routes = [route for part in _PARTS for route in part.ROUTES]
+    app = Starlette(
+        routes=[*routes, Mount("/page", StaticFiles(directory=_PAGE)), Route("/{_:path}", _page)],
+        exception_handlers=dict.fromkeys([KvistError, HTTPException, ClientDisconnect], _failure),
+    )
+    app.state.backend = backend
+    return app
+
+
+async def _page(request: Request) -> Response:
+    if request.scope["path"].startswith("/api/"):
+        raise HTTPException(404)
+    return FileResponse(_PAGE / "index.html")
+
+
+async def _failure(request: Request, error: Exception) -> Response:
+    if isinstance(error, KvistError):
+        return error_reply(error)
+    return reply(
+        {"error": f"there is no route {request.method} {request.scope['path'][:200]}"}, 404
+    )

@@ -1,5 +1,7 @@
 """The contract of `Store`. To hold another store to it, add a line to `STORES`."""
 
+import contextlib
+import queue
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -302,3 +304,19 @@ def test_a_closed_store_says_so(store, epoch):
     for use in store.sessions, lambda: store.commit([Append("s", epoch, 1, [B])]):
         with pytest.raises(StoreError, match="the store is closed"):
             use()
+
+
+def test_a_listener_hears_of_each_kind_of_write(store):
+    heard = queue.SimpleQueue()
+    with store.listen(heard.put):
+        for write in [
+            lambda: store.create(SessionRecord("s")),
+            lambda: store.commit([Append("s", store.acquire("s", 30), 0, [b"1"], hold=0)]),
+            lambda: store.steer("s", 1, lambda lines: ([b"2"], {})),
+            lambda: store.remove("s"),
+        ]:
+            write()
+            assert heard.get(timeout=30) in ("s", None)
+            with contextlib.suppress(queue.Empty):
+                while True:
+                    heard.get(timeout=0.15)

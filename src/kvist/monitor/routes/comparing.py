@@ -1,5 +1,174 @@
-"""To come."""
+"""Two sessions side by side: the engine's comparison, with the words that differ marked."""
 
-from starlette.routing import Route
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from typing import TypeAlias
 
-ROUTES: list[Route] = []
+from kvist.core.entries import AnyEntry
+from kvist.engine.diff import Change, Ending, _fields, _shared_length, compare
+from kvist.engine.journal import Journal
+from kvist.monitor.calls import Call, route
+from kvist.values import Json
+
+_MAX_ROWS = 200
+_SHARED_ROWS = 30
+_MAX_FIELDS = 50
+_MAX_MATCHED = 100_000  # pairs of words; a longer stretch is marked as a whole
+_SAME_LENGTH, _CHANGED_LENGTH, _TEXT_LENGTH = 240, 1200, 3000  # characters that are shown
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|\w+|\s+|.")
+
+# A text in pieces, each with whether it differs from the other side.
+_Marked: TypeAlias = list[tuple[str, bool]]
+
+
+@dataclass(frozen=True)
+class _Field:
+    """A side that lacks it has None."""
+
+    name: str
+    a: _Marked | None
+    b: _Marked | None
+
+
+def _relatives(call: Call) -> object:
+    """Its parent, its forks, and its parent's other forks."""
+    own, rows = call.session(), call.backend.listing.sessions()
+    near = [
+        *(row for row in rows if row["id"] == own.parent),
+        *(row for row in rows if row["parent"] == own.id),
+        *(row for row in rows if own.parent and row["parent"] == own.parent),
+    ]
+    others = [row for row in near if row["id"] != own.id][:_MAX_ROWS]
+    return {"sessions": [{k: v for k, v in row.items() if k != "asked"} for row in others]}
+
+
+def _comparison(call: Call) -> object:
+    offset, limit = call.number("offset", 0), call.number("limit", 50, _MAX_ROWS)
+    a, b = (Journal(call.store, call.session(name).id) for name in ("id", "other"))
+    a_log, b_log = a.catch_up(), b.catch_up()
+    found = compare(a.session, a_log, b.session, b_log)
+    shared = len(a_log) if found.parts_at is None else found.parts_at - 1
+    return {
+        "parts_at": found.parts_at,
+        "shared": [_shared(entry) for entry in a_log[:shared][-_SHARED_ROWS:]],
+        "changes": [_row(each, a_log, b_log) for each in found.changes[offset : offset + limit]],
+        "total": len(found.changes),
+        "a": _side(found.a, a_log),
+        "b": _side(found.b, b_log),
+        "outcome": list(_compared(_outcome(found.a), _outcome(found.b))),
+        "scope": _differing(a.state.scope, b.state.scope),
+        "state": _differing(_flat(a.state.shared), _flat(b.state.shared)),
+    }
+
+
+def _shared(entry: AnyEntry) -> object:
+    values = (_text(value) for value in _content(entry).values())
+    return {"seq": entry.seq, "kind": entry.kind, "text": " · ".join(values)[:_SAME_LENGTH]}
+
+
+def _row(change: Change, a_log: Sequence[AnyEntry], b_log: Sequence[AnyEntry]) -> object:
+    a = a_log[change.a.seq - 1] if change.a else None
+    b = b_log[change.b.seq - 1] if change.b else None
+    fields = _differing(_content(a), _content(b))
+    return {
+        "kind": change.kind,
+        "name": change.name,
+        "a": a and {"seq": a.seq, "stack": a.stack},
+        "b": b and {"seq": b.seq, "stack": b.stack},
+        "fields": [f for f in fields if not (change.name and f.name in ("tool", "agent"))],
+    }
+
+
+def _content(entry: AnyEntry | None) -> dict[str, Json]:
+    return {k: v for k, v in _fields(entry).items() if k != "kind"} if entry else {}
+
+
+def _side(ending: Ending, log: Sequence[AnyEntry]) -> object:
+    return {"id": ending.id, "status": ending.status, "usage": ending.usage, "entries": len(log)}
+
+
+def _outcome(ending: Ending) -> dict[str, Json]:
+    both = {"output": ending.output, "error": ending.error}
+    return {name: value for name, value in both.items() if value is not None}
+
+
+def _flat(shared: Mapping[str, Mapping[str, Json]]) -> dict[str, Json]:
+    return {f"{space}.{key}": v for space, values in shared.items() for key, v in values.items()}
+
+
+def _differing(a: Mapping[str, Json], b: Mapping[str, Json]) -> list[_Field]:
+    names = [n for n in {**a, **b} if n not in a or n not in b or _json(a[n]) != _json(b[n])]
+    a, b = ({n: side[n] for n in names[:_MAX_FIELDS] if n in side} for side in (a, b))
+    return list(_compared(a, b))
+
+
+def _compared(a: Mapping[str, Json], b: Mapping[str, Json]) -> Iterator[_Field]:
+    for name in {**a, **b}:
+        if name in a and name in b:
+            # Text is quoted beside any other value, or "1" and 1 would look the same.
+            show = _text if isinstance(a[name], str) and isinstance(b[name], str) else _json
+            yield _Field(name, *_marked(show(a[name]), show(b[name])))
+        else:
+            a_only, b_only = (
+                _shortened([(_text(side[name]), True)]) if name in side else None for side in (a, b)
+            )
+            yield _Field(name, a_only, b_only)
+
+
+def _json(value: Json) -> str:
+    return json.dumps(value, ensure_ascii=False, sort_keys=True)
+
+
+def _text(value: Json) -> str:
+    return value if isinstance(value, str) else _json(value)
+
+
+def _marked(a_text: str, b_text: str) -> tuple[_Marked, _Marked]:
+    a, b = _WORD.findall(a_text), _WORD.findall(b_text)
+    old: _Marked = []
+    new: _Marked = []
+    a_at = b_at = 0
+    for a_start, b_start, length in _matches(a, b):
+        same = "".join(a[a_start : a_start + length])
+        old += [("".join(a[a_at:a_start]), True), (same, False)]
+        new += [("".join(b[b_at:b_start]), True), (same, False)]
+        a_at, b_at = a_start + length, b_start + length
+    return _shortened(old), _shortened(new)
+
+
+def _matches(a: list[str], b: list[str]) -> Iterator[tuple[int, int, int]]:
+    """Where each run of shared words starts in both, and its length. The last ends both texts."""
+    head = _shared_length(a, b)
+    tail = _shared_length(a[head:][::-1], b[head:][::-1])
+    old, new = a[head : len(a) - tail], b[head : len(b) - tail]
+    yield 0, 0, head
+    if len(old) * len(new) <= _MAX_MATCHED:
+        matcher = SequenceMatcher(str.isspace, old, new)
+        for a_start, b_start, length in matcher.get_matching_blocks():
+            if "".join(old[a_start : a_start + length]).strip():  # a lone space would split a mark
+                yield head + a_start, head + b_start, length
+    yield len(a) - tail, len(b) - tail, tail
+
+
+def _shortened(pieces: _Marked) -> _Marked:
+    shown: _Marked = []
+    room = _TEXT_LENGTH
+    for text, differs in pieces:
+        if room <= 0 and text:
+            return [*shown, (" …", False)]
+        half = (_CHANGED_LENGTH if differs else _SAME_LENGTH) // 2
+        if len(text) > 3 * half:
+            text = f"{text[:half]} … {text[-half:]}"
+        if text:
+            shown.append((text, differs))
+            room -= len(text)
+    return shown
+
+
+ROUTES = [
+    route("GET", "sessions/{id}/compare", _relatives),
+    route("GET", "sessions/{id}/compare/{other}", _comparison),
+]

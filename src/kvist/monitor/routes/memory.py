@@ -1,5 +1,77 @@
-"""To come."""
+"""Long-term memory, over all scopes."""
 
-from starlette.routing import Route
+from dataclasses import asdict
+from typing import cast
 
-ROUTES: list[Route] = []
+from kvist.errors import KvistError
+from kvist.monitor.calls import Call, RefusedError, route
+from kvist.monitor.markdown import markdown_tree
+from kvist.stores.artifacts.protocol import KINDS, Artifact, Artifacts, Kind
+from kvist.tools.memory.preview import preview_of
+
+_MAX_LISTED = 1000
+_MAX_CITED = 100
+_LISTED_FIELDS = ("id", "scope", "kind", "agent", "session", "created", "rating", "superseded")
+
+
+def _artifacts(call: Call) -> object:
+    artifacts, query = call.store.artifacts(), call.text("q").strip()
+    scope, kind, limit = (
+        call.text("scope") or None,
+        _kind(call),
+        call.number("limit", 50, _MAX_LISTED),
+    )
+    if query:
+        found = [hit.artifact for hit in artifacts.search(scope, query, limit + 1, kind)]
+    else:
+        found = list(artifacts.list(scope, limit + 1, kind))
+    return {
+        "artifacts": [_listed(artifact, query) for artifact in found[:limit]],
+        "more": len(found) > limit,
+        "scopes": artifacts.scopes(),
+        "kinds": KINDS,
+    }
+
+
+def _artifact(call: Call) -> object:
+    artifacts, id = call.store.artifacts(), call.part("artifact")
+    if not (artifact := artifacts.get(None, id)):
+        raise RefusedError(404, f"there is no artifact {id[:200]!r}")
+    return asdict(artifact) | {
+        "markdown": markdown_tree(artifact.content) if _is_markdown(artifact) else None,
+        "reviews": artifacts.reviews(None, id),
+        "cited": _cited(artifacts, artifact),
+        "session_exists": _session_exists(call, artifact),
+    }
+
+
+def _kind(call: Call) -> Kind | None:
+    kind = call.text("kind").lower()
+    if kind and kind not in KINDS:
+        raise KvistError(f"kind is one of {', '.join(KINDS)}, not {kind[:40]!r}")
+    return cast(Kind, kind) if kind else None
+
+
+def _listed(artifact: Artifact, query: str = "") -> dict[str, object]:
+    fields = {name: getattr(artifact, name) for name in _LISTED_FIELDS}
+    return fields | {"preview": preview_of(artifact, query)}
+
+
+def _is_markdown(artifact: Artifact) -> bool:
+    usual = "markdown" if artifact.kind in ("insight", "learning") else "plain"
+    return artifact.metadata.get("format", usual) == "markdown"
+
+
+def _cited(artifacts: Artifacts, artifact: Artifact) -> dict[str, object]:
+    """Its sources and what it supersedes, by id. One that was removed is None."""
+    ids = (*artifact.supersedes, *artifact.sources)[:_MAX_CITED]
+    return {id: (cited := artifacts.get(artifact.scope, id)) and _listed(cited) for id in ids}
+
+
+def _session_exists(call: Call, artifact: Artifact) -> bool:
+    """A session that is younger than the artifact has only taken the id of a removed one."""
+    record = call.store.find(artifact.session) if artifact.session else None
+    return record is not None and record.created <= artifact.created
+
+
+ROUTES = [route("GET", "memory", _artifacts), route("GET", "memory/{artifact}", _artifact)]

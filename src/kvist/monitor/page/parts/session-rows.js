@@ -1,0 +1,55 @@
+// Sessions as rows of a list.
+
+import { fill, h } from "../lib/dom.js";
+import { age, compact, cost, counted, tokens } from "../lib/format.js";
+import { icon } from "./icons.js";
+import { statusBadge } from "./notices.js";
+import { keyedRows } from "./rows.js";
+
+// Gives a function that shows sessions in `container`, each as a link to `address(id)`.
+export const sessionRows = (container, address) =>
+  keyedRows(container, {
+    key: session => session.id,
+    create: session => h("a.row.session-row", { href: address(session.id) }),
+    update(row, session) {
+      row.dataset.status = session.status;
+      fill(row, cells(session));
+    },
+  });
+
+export const sessionColumns = () =>
+  h(
+    "div.session-row.column-names",
+    { "aria-hidden": "true" },
+    ["Status", "First request"].map(name => h("span", name)),
+    ["Model calls", "Tokens", "Cost", "Updated"].map(name => h("span.amount", name)),
+  );
+
+function cells(session) {
+  const { calls, dollars } = session.usage ?? {};
+  const used = tokens(session.usage);
+  return [
+    h("span.standing", statusBadge(session.status)),
+    h(
+      "span.subject",
+      h("span.request.clipped", { dir: "auto", title: session.title }, session.title || h("span.muted", "No request yet")),
+      h("span.origin", h("bdi.mono.clipped", session.id), lineage(session)),
+      session.asking != null && awaited("person", h("bdi.clipped", session.asking || "A question is open")),
+      session.wake_at != null && timer(session.wake_at),
+    ),
+    h("span.amount.number", { title: counted(calls ?? 0, "model call") }, calls ? calls.toLocaleString("en") : "–"),
+    h("span.amount.number", { title: counted(used, "token") }, used ? compact(used) : "–"),
+    h("span.amount.number", cost(dollars)),
+    h("span.amount.updated", age(session.updated)),
+  ];
+}
+
+function lineage({ parent, inherited }) {
+  if (parent == null && !inherited) return null;
+  const source = parent == null ? "a session that is not here" : h("bdi", parent);
+  return h("span.lineage", icon("fork"), h("span.clipped", "fork of ", source, ` at entry ${inherited}`));
+}
+
+const awaited = (iconName, text) => h("span.awaited", icon(iconName), text);
+
+const timer = time => awaited("clock", h("span", "Timer due ", age(time)));

@@ -1,0 +1,51 @@
+// Which session to compare with: its relatives first, then any other.
+
+import { get } from "../../lib/api.js";
+import { fill, h } from "../../lib/dom.js";
+import { counted } from "../../lib/format.js";
+import { compareUrl, setUrl, withQuery } from "../../lib/places.js";
+import { emptyState } from "../../parts/notices.js";
+import { bindRowKeys, keepFresh, searchField } from "../../parts/rows.js";
+import { sessionRows } from "../../parts/session-rows.js";
+
+export async function showPicker({ frame, query, signal }) {
+  const { id } = frame.session;
+  let q = query.q ?? "";
+  const [rows, errors, rest] = [h("div.card.listed.rows"), h("div"), h("p.muted")];
+  const showRows = sessionRows(rows, other => compareUrl(id, other));
+  const nothing = emptyState(
+    "compare",
+    "No other session found",
+    "Fork this one at an entry of its timeline, change a value, and compare how the two go on.",
+  );
+
+  async function search(text) {
+    q = text;
+    setUrl(withQuery(compareUrl(id), { q }));
+    await (await started)();
+  }
+
+  async function load() {
+    const [found, { sessions: relatives }] = await Promise.all([
+      get("/sessions", { q }, signal),
+      q.trim() ? { sessions: [] } : get(compareUrl(id), {}, signal),
+    ]);
+    const known = new Set([id, ...relatives.map(session => session.id)]);
+    const others = found.sessions.filter(session => !known.has(session.id));
+    return { sessions: [...relatives, ...others], isCut: found.total > found.sessions.length, total: found.total };
+  }
+
+  function draw({ sessions, isCut, total }) {
+    rows.hidden = !sessions.length;
+    nothing.hidden = !rows.hidden;
+    fill(rest, isCut && `These are the latest of ${counted(total, "session")}. Search for the rest.`);
+    showRows(sessions);
+  }
+
+  const started = keepFresh({ load, draw, errors, signal });
+  await started;
+  const heading = h("header.list-heading", h("h2", "Compare with…"), h("span.muted", "Its parent and forks come first."));
+  const field = searchField({ label: "Search sessions", value: q, search, results: rows, signal });
+  fill(frame.body, h("div.column.list-page", heading, h("div.list-filters", field), errors, rows, nothing, rest));
+  bindRowKeys(rows, "session", signal);
+}

@@ -1,0 +1,81 @@
+// The front page: every session, with search and filters.
+
+import { get } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { go, sessionUrl, setUrl, withQuery } from "../lib/places.js";
+import { emptyState } from "../parts/notices.js";
+import { bindRowKeys, chips, keepFresh, pageNumber, pager, searchField } from "../parts/rows.js";
+import { sessionColumns, sessionRows } from "../parts/session-rows.js";
+
+const PAGE_SIZE = 50;
+const STATUSES = ["waiting", "running", "paused", "limit", "failed", "damaged", "done", "cancelled"];
+
+export default async function sessions({ main, query, signal }) {
+  document.title = "Sessions · Kvist";
+  const wanted = { q: query.q ?? "", status: query.status ?? "", page: pageNumber(query.page) };
+  const about = await get("/about", {}, signal);
+  const [rows, errors, nothing] = [h("div.rows"), h("div"), h("div")];
+  const table = h("div.card.listed", sessionColumns(), rows);
+  const showRows = sessionRows(rows, sessionUrl);
+  const statuses = chips("Status", status => change({ status }));
+  const pages = pager(PAGE_SIZE, page => change({ page }).then(() => main.scrollTo(0, 0)));
+  const search = searchField({ label: "Search sessions", value: wanted.q, search: q => change({ q }), results: rows, signal });
+  const filters = h("div.list-filters", search, statuses.element);
+  const hints = { firstSteps: firstSteps(about), noMatch: noMatch() };
+
+  async function change(changes) {
+    Object.assign(wanted, { page: 1 }, changes);
+    setUrl(withQuery("/sessions", { ...wanted, page: wanted.page > 1 ? wanted.page : null }));
+    await (await started)();
+  }
+
+  function load() {
+    const { q, status, page } = wanted;
+    return get("/sessions", { q, status, offset: (page - 1) * PAGE_SIZE, limit: PAGE_SIZE }, signal);
+  }
+
+  function draw({ sessions, total, counts }) {
+    const isEmptyStore = !total && !wanted.q && !wanted.status;
+    const hint = total ? null : isEmptyStore ? hints.firstSteps : hints.noMatch;
+    if (hint !== nothing.firstChild) fill(nothing, hint);
+    filters.hidden = isEmptyStore;
+    table.hidden = !total;
+    statuses.show(statusChoices(counts, wanted.status), wanted.status);
+    showRows(sessions);
+    pages.show(wanted.page, total);
+  }
+
+  const started = keepFresh({ load, draw, errors, signal });
+  await started;
+  const heading = h("header.list-heading", h("h1", "Sessions"), h("span.muted.mono.clipped", { title: about.store }, about.store));
+  fill(main, h("div.column.list-page", heading, filters, errors, table, nothing, pages.element));
+  bindRowKeys(rows, "session", signal);
+}
+
+function statusChoices(counts, chosen) {
+  const all = Object.values(counts).reduce((sum, count) => sum + count, 0);
+  const shown = STATUSES.filter(status => counts[status] || status === chosen);
+  return [
+    { value: "", label: "all", count: all },
+    ...shown.map(status => ({ value: status, status, label: status, count: counts[status] ?? 0 })),
+  ];
+}
+
+const noMatch = () =>
+  emptyState(
+    "search",
+    "No session matches",
+    "A search looks in the id, the first request and the open questions.",
+    h("button", { onclick: () => go("/sessions") }, "Clear the filters"),
+  );
+
+const firstSteps = ({ store }) =>
+  emptyState(
+    "list",
+    "No sessions yet",
+    h("p", "This monitor watches ", h("code", store), ". Run something there, and it shows up here at once."),
+    h("pre.value", `kvist run ": Hello" --store ${shellWord(store)}`),
+    h("a.button.primary", { href: "/new" }, "Or start a request here"),
+  );
+
+const shellWord = text => (/^[\w./:@-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);

@@ -1,0 +1,49 @@
+// What the flow's bars and arrows are called, on them and in their tooltips.
+
+import { duration } from "../../lib/format.js";
+
+const TITLES = {
+  model: () => "Model call",
+  tool: bar => bar.name,
+  question: bar => ({ ask: "Question", approve: "Approval", doubt: "Call in doubt" })[bar.name],
+  timer: bar => `Timer of ${bar.name}`,
+  key: bar => `Wait for ${bar.name}`,
+  say: () => "Say",
+  stop: bar => ({ limit: "At its limit", cancelled: "Cancelled" })[bar.name] ?? "Failed",
+};
+const ARROWS = {
+  call: "Call",
+  return: "Return",
+  message: "Message",
+  handover: "Hand-over",
+  ask: "Question",
+  answer: "Answer",
+};
+
+export function barLabel(bar) {
+  if (bar.kind === "model") return bar.error ?? (bar.result || "model");
+  return bar.kind === "question" ? bar.result || bar.detail : bar.kind === "timer" ? "timer" : bar.name;
+}
+
+export const barWords = bar => ({
+  title: TITLES[bar.kind](bar),
+  facts: [bar.lane.name, progress(bar), `entry ${bar.seq}`].filter(Boolean),
+  texts: [bar.detail, bar.result].filter(Boolean),
+  error: bar.error,
+});
+
+export const arrowWords = arrow => ({
+  title: ARROWS[arrow.kind],
+  facts: [`${arrow.from.lane.name} → ${arrow.to.lane.name}`, `entry ${arrow.seq}`],
+  texts: arrow.failed || !arrow.text ? [] : [arrow.text],
+  error: arrow.failed ? arrow.text : null,
+});
+
+export const spoken = ({ title, facts, error }) =>
+  [title, ...facts, error && `error: ${error}`].filter(Boolean).join(", ");
+
+function progress(bar) {
+  if (bar.kind === "say" || bar.kind === "stop") return null;
+  if (bar.end !== null) return duration(bar.seconds);
+  return bar.kind === "model" || bar.kind === "tool" ? "no result yet" : "still waiting";
+}

@@ -84,3 +84,16 @@ def test_the_inbox_keeps_what_is_typed_while_questions_come_and_go(monitor, page
         page.keyboard.type("lo\n")
         expect(cards).to_have_count(1)
         assert env.session("a/b").scope == {"city": "Oslo"}
+
+
+def test_a_double_click_does_not_approve_the_card_that_moves_up(desk, page):
+    page.goto(desk.link("/inbox"))
+    approve = page.get_by_role("button", name="Approve")
+    expect(approve).to_have_count(2)
+    approve.first.click()
+    expect(approve).to_have_count(1)
+    approve.hover()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    assert approve.is_enabled()
+    assert [q["kind"] for q in desk.get("questions")["questions"]] == ["ask", "approve"]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import TypeAlias
 
-from kvist.core.entries import AnyEntry
+from kvist.core.entries import AnyEntry, Assign
 from kvist.engine.diff import Change, Ending, _fields, _shared_length, compare
 from kvist.engine.journal import Journal
 from kvist.monitor.calls import Call, route
@@ -73,9 +73,10 @@ def _row(change: Change, a_log: Sequence[AnyEntry], b_log: Sequence[AnyEntry]) -
     a = a_log[change.a.seq - 1] if change.a else None
     b = b_log[change.b.seq - 1] if change.b else None
     fields = _differing(_content(a), _content(b))
+    same_variable = isinstance(a, Assign) and isinstance(b, Assign) and a.name == b.name and a.name
     return {
         "kind": change.kind,
-        "name": change.name,
+        "name": same_variable or change.name,
         "a": a and {"seq": a.seq, "stack": a.stack},
         "b": b and {"seq": b.seq, "stack": b.stack},
         "fields": [f for f in fields if not (change.name and f.name in ("tool", "agent"))],
@@ -108,8 +109,8 @@ def _differing(a: Mapping[str, Json], b: Mapping[str, Json]) -> list[_Field]:
 def _compared(a: Mapping[str, Json], b: Mapping[str, Json]) -> Iterator[_Field]:
     for name in {**a, **b}:
         if name in a and name in b:
-            # Text is quoted beside any other value, or "1" and 1 would look the same.
-            show = _text if isinstance(a[name], str) and isinstance(b[name], str) else _json
+            looks_same = a[name] != b[name] and _text(a[name]) == _text(b[name])  # "1" and 1
+            show = _json if looks_same else _text
             yield _Field(name, *_marked(show(a[name]), show(b[name])))
         else:
             a_only, b_only = (
@@ -148,7 +149,8 @@ def _matches(a: list[str], b: list[str]) -> Iterator[tuple[int, int, int]]:
     if len(old) * len(new) <= _MAX_MATCHED:
         matcher = SequenceMatcher(str.isspace, old, new)
         for a_start, b_start, length in matcher.get_matching_blocks():
-            if "".join(old[a_start : a_start + length]).strip():  # a lone space would split a mark
+            # Spaces and punctuation alone match by chance, and would only split a mark.
+            if any(word[0].isalnum() for word in old[a_start : a_start + length]):
                 yield head + a_start, head + b_start, length
     yield len(a) - tail, len(b) - tail, tail
 

@@ -1,16 +1,17 @@
 """Long-term memory, over all scopes."""
 
-from dataclasses import asdict
-from typing import cast
+from dataclasses import asdict, replace
 
 from kvist.errors import KvistError
 from kvist.monitor.calls import Call, RefusedError, route
-from kvist.monitor.markdown import markdown_tree
+from kvist.monitor.markdown import Node, markdown_tree
 from kvist.stores.artifacts.protocol import KINDS, Artifact, Artifacts, Kind
 from kvist.tools.memory.preview import preview_of
 
 _MAX_LISTED = 1000
 _MAX_CITED = 100
+_MAX_UNMARKED = 5000  # characters; a longer text keeps its Markdown signs in a preview
+_INLINE_TAGS = ("a", "code", "em", "s", "strong")
 _LISTED_FIELDS = ("id", "scope", "kind", "agent", "session", "created", "rating", "superseded")
 
 
@@ -47,19 +48,32 @@ def _artifact(call: Call) -> object:
 
 def _kind(call: Call) -> Kind | None:
     kind = call.text("kind").lower()
-    if kind and kind not in KINDS:
+    if not kind:
+        return None
+    if kind not in KINDS:
         raise KvistError(f"kind is one of {', '.join(KINDS)}, not {kind[:40]!r}")
-    return cast(Kind, kind) if kind else None
+    return kind
 
 
 def _listed(artifact: Artifact, query: str = "") -> dict[str, object]:
     fields = {name: getattr(artifact, name) for name in _LISTED_FIELDS}
+    if _is_markdown(artifact) and len(artifact.content) <= _MAX_UNMARKED:
+        artifact = replace(
+            artifact, content="".join(map(_words, markdown_tree(artifact.content) or []))
+        )
     return fields | {"preview": preview_of(artifact, query)}
+
+
+def _words(node: Node) -> str:
+    if isinstance(node, str):
+        return node
+    tag, _, children = node
+    return "".join(map(_words, children)) + ("" if tag in _INLINE_TAGS else " ")
 
 
 def _is_markdown(artifact: Artifact) -> bool:
     usual = "markdown" if artifact.kind in ("insight", "learning") else "plain"
-    return artifact.metadata.get("format", usual) == "markdown"
+    return str(artifact.metadata.get("format", usual)) == "markdown"
 
 
 def _cited(artifacts: Artifacts, artifact: Artifact) -> dict[str, object]:

@@ -8,6 +8,7 @@ import { errorNote } from "./notices.js";
 
 const REST_MILLISECONDS = 300;
 const TYPING_MILLISECONDS = 150;
+const grouped = new Intl.NumberFormat("en").format;
 
 // Loads and draws now, and again when the store changes, one at a time and with a rest between.
 // Resolves to a function that does so at once, and makes any earlier reply void.
@@ -15,12 +16,14 @@ export async function keepFresh({ load, draw, errors, signal }) {
   let latest = 0;
   let isStale = false;
   let isBusy = false;
+  let isDrawn = false;
 
   async function refresh() {
     const mine = ++latest;
     try {
       const data = await load();
       if (mine !== latest || signal.aborted) return;
+      isDrawn = true;
       fill(errors);
       draw(data);
     } catch (error) {
@@ -44,7 +47,7 @@ export async function keepFresh({ load, draw, errors, signal }) {
 
   on("store", catchUp, signal);
   const first = await load();
-  if (latest === 0 && !signal.aborted) draw(first);
+  if (!isDrawn && !signal.aborted) draw(first);
   return refresh;
 }
 
@@ -108,8 +111,7 @@ export function pager(size, turn) {
     const last = Math.max(Math.ceil(total / size), 1);
     if (page > last) return turn(last);
     current = page;
-    const [from, to, all] = [(page - 1) * size + 1, Math.min(page * size, total), total].map(n => n.toLocaleString("en"));
-    fill(range, `${from}–${to} of ${all}`);
+    fill(range, `${grouped((page - 1) * size + 1)}–${grouped(Math.min(page * size, total))} of ${grouped(total)}`);
     back.disabled = page === 1;
     forth.disabled = page === last;
     element.hidden = last === 1;
@@ -125,7 +127,7 @@ export function chips(label, choose) {
     create: ({ value, status }) => h("button", { type: "button", "data-status": status, onclick: () => choose(value) }),
     update(button, chip) {
       button.ariaPressed = chip.isChosen;
-      fill(button, chip.label, chip.count != null && [" ", h("span.number", chip.count.toLocaleString("en"))]);
+      fill(button, chip.label, chip.count != null && [" ", h("span.number", grouped(chip.count))]);
     },
   });
   const show = (options, chosen) => showRows(options.map(chip => ({ ...chip, isChosen: chip.value === chosen })));

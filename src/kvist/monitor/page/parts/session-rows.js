@@ -32,7 +32,7 @@ function cells(session) {
     h("span.standing", statusBadge(session.status)),
     h(
       "span.subject",
-      h("span.request.clipped", { dir: "auto", title: session.title }, session.title || h("span.muted", "No request yet")),
+      h("span.request.clipped", { dir: "auto", title: session.title }, session.title || "Nothing asked yet"),
       h("span.origin", h("bdi.mono.clipped", session.id), lineage(session)),
       session.asking != null && awaited("person", h("bdi.clipped", session.asking || "A question is open")),
       session.wake_at != null && timer(session.wake_at),

@@ -52,18 +52,35 @@ export default async function inbox({ main, query, signal }) {
   fill(main, h("div.column.list-page.inbox-page", heading, errors, cards, nothing, pages.element));
 
   const inCard = selector => document.activeElement.closest(".inbox-card")?.querySelector(selector);
+  cards.addEventListener("click", ignoreDoubleClick, { capture: true });
   bindRowKeys(cards, "question", signal);
   bind("Enter", "Go to the question's controls", () => inCard(".controls :is(textarea, button)")?.focus(), signal);
   bind("o", "Open the question's entry", () => inCard(".to-entry")?.click(), signal);
 }
 
-function card(question, answered) {
+// The next card moves up to where an answered one was, so a second click could approve it unseen.
+function ignoreDoubleClick(event) {
+  if (event.detail < 2 || !event.target.closest("button")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+function card(question, refresh) {
   const { session, title, seq } = question;
-  const aside = h("a.to-entry", { href: entryUrl(session, seq) }, `Entry ${seq}`, icon("arrow"));
-  return h(
+  function answered() {
+    const isFocusHere = document.activeElement === document.body || element.contains(document.activeElement);
+    if (isFocusHere) element.nextElementSibling?.focus({ preventScroll: true });
+    refresh();
+  }
+  const element = h(
     "article.inbox-card",
     { tabindex: -1, "aria-label": `Question of ${session}` },
-    h("a.asker", { href: sessionUrl(session) }, h("bdi.mono.clipped", session), h("bdi.muted.clipped", title)),
-    questionCard(session, question, { answered, aside }),
+    h(
+      "header",
+      h("a.asker", { href: sessionUrl(session) }, h("bdi.mono.clipped", session), h("bdi.muted.clipped", title)),
+      h("a.to-entry", { href: entryUrl(session, seq) }, `Entry ${seq}`, icon("arrow")),
+    ),
+    questionCard(session, question, { answered }),
   );
+  return element;
 }

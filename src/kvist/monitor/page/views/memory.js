@@ -28,10 +28,11 @@ async function browse({ main, query, signal }) {
   });
   const kinds = chips("Kind", kind => change({ kind }));
   const scopes = scopeMenu(scope => change({ scope }));
-  const search = searchField({ label: "Search memory", value: wanted.q, search: q => change({ q }), results: rows, signal });
-  const filters = h("div.list-filters", search, scopes.element, kinds.element);
+  const search = q => change({ q });
+  const field = searchField({ label: "Search memory", value: wanted.q, search, results: rows, signal });
+  const filters = h("div.list-filters", field, scopes.element, kinds.element);
   const more = h("button.show-more", { onclick: () => change({}, Math.min(limit * 2, MOST_LISTED)) }, "Show more");
-  const tooMany = h("p.muted", `These are the first ${counted(MOST_LISTED, "artifact")}. Search or filter for the rest.`);
+  const tooMany = h("p.muted", `These are the first ${counted(MOST_LISTED, "artifact")}. Search for the rest.`);
   const [noneYet, noneFound] = [firstSteps(), noMatch()];
 
   async function change(changes, length = PAGE_SIZE) {

@@ -19,8 +19,9 @@ export default async function sessions({ main, query, signal }) {
   const showRows = sessionRows(rows, sessionUrl);
   const statuses = chips("Status", status => change({ status }));
   const pages = pager(PAGE_SIZE, page => change({ page }).then(() => main.scrollTo(0, 0)));
-  const search = searchField({ label: "Search sessions", value: wanted.q, search: q => change({ q }), results: rows, signal });
-  const filters = h("div.list-filters", search, statuses.element);
+  const search = q => change({ q });
+  const field = searchField({ label: "Search sessions", value: wanted.q, search, results: rows, signal });
+  const filters = h("div.list-filters", field, statuses.element);
   const hints = { firstSteps: firstSteps(about), noMatch: noMatch() };
 
   async function change(changes) {
@@ -47,7 +48,8 @@ export default async function sessions({ main, query, signal }) {
 
   const started = keepFresh({ load, draw, errors, signal });
   await started;
-  const heading = h("header.list-heading", h("h1", "Sessions"), h("span.muted.mono.clipped", { title: about.store }, about.store));
+  const store = h("span.muted.mono.clipped", { title: about.store }, about.store);
+  const heading = h("header.list-heading", h("h1", "Sessions"), store);
   fill(main, h("div.column.list-page", heading, filters, errors, table, nothing, pages.element));
   bindRowKeys(rows, "session", signal);
 }
@@ -69,11 +71,12 @@ const noMatch = () =>
     h("button", { onclick: () => go("/sessions") }, "Clear the filters"),
   );
 
-const firstSteps = ({ store }) =>
+const firstSteps = ({ store, folder }) =>
   emptyState(
     "list",
     "No sessions yet",
-    h("p", "This monitor watches ", h("code", store), ". Run something there, and it shows up here at once."),
+    h("p", "This monitor watches ", h("code", store), ", and a run shows up here at once."),
+    h("p", "Try this in ", h("code", folder), ":"),
     h("pre.value", `kvist run ": Hello" --store ${shellWord(store)}`),
     h("a.button.primary", { href: "/new" }, "Or start a request here"),
   );

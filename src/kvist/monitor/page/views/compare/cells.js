@@ -65,7 +65,8 @@ function standing({ id, status, entries, usage }) {
 }
 
 const fieldList = (fields, side) =>
-  fields.length > 0 && h("dl.pairs", fields.map(field => [h("dt", field.name), h("dd", marked(field[side], "not set"))]));
+  fields.length > 0 &&
+  h("dl.pairs", fields.map(field => [h("dt", field.name), h("dd", marked(field[side], "not set"))]));
 
 function marked(pieces, ifNone) {
   if (!pieces?.length) return h("span.muted", pieces ? "empty" : ifNone);

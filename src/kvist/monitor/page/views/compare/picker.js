@@ -6,12 +6,13 @@ import { counted } from "../../lib/format.js";
 import { compareUrl, setUrl, withQuery } from "../../lib/places.js";
 import { emptyState } from "../../parts/notices.js";
 import { bindRowKeys, keepFresh, searchField } from "../../parts/rows.js";
-import { sessionRows } from "../../parts/session-rows.js";
+import { sessionColumns, sessionRows } from "../../parts/session-rows.js";
 
 export async function showPicker({ frame, query, signal }) {
   const { id } = frame.session;
   let q = query.q ?? "";
-  const [rows, errors, rest] = [h("div.card.listed.rows"), h("div"), h("p.muted")];
+  const [rows, errors, rest] = [h("div.rows"), h("div"), h("p.muted")];
+  const table = h("div.card.listed", sessionColumns(), rows);
   const showRows = sessionRows(rows, other => compareUrl(id, other));
   const nothing = emptyState(
     "compare",
@@ -36,16 +37,16 @@ export async function showPicker({ frame, query, signal }) {
   }
 
   function draw({ sessions, isCut, total }) {
-    rows.hidden = !sessions.length;
-    nothing.hidden = !rows.hidden;
+    table.hidden = !sessions.length;
+    nothing.hidden = !table.hidden;
     fill(rest, isCut && `These are the latest of ${counted(total, "session")}. Search for the rest.`);
     showRows(sessions);
   }
 
   const started = keepFresh({ load, draw, errors, signal });
   await started;
-  const heading = h("header.list-heading", h("h2", "Compare with…"), h("span.muted", "Its parent and forks come first."));
+  const heading = h("header.list-heading", h("h2", "Compare with…"), h("span.muted", "Parent and forks come first."));
   const field = searchField({ label: "Search sessions", value: q, search, results: rows, signal });
-  fill(frame.body, h("div.column.list-page", heading, h("div.list-filters", field), errors, rows, nothing, rest));
+  fill(frame.body, h("div.column.list-page", heading, h("div.list-filters", field), errors, table, nothing, rest));
   bindRowKeys(rows, "session", signal);
 }

@@ -58,10 +58,14 @@ export async function showSides({ frame, other, query, signal }) {
     h("a.button", { href: compareUrl(other, id), title: "Swap sides (x)" }, icon("compare"), "Swap sides"),
     h("a.button", { href: compareUrl(id) }, "Pick another"),
   );
-  const table = h("section.card.compare-table", { "aria-label": "Differences" }, names, start.element, parting, changes);
-  fill(frame.body, h("div.column.list-page.compare-page", heading, errors, table, pages.element, h("h2", "Outcome"), outcome));
+  const table = h("section.card.compare-table", { "aria-label": "Differences" });
+  fill(table, names, start.element, parting, changes);
+  const parts = [heading, errors, table, pages.element, h("h2", "Outcome"), outcome];
+  fill(frame.body, h("div.column.list-page.compare-page", parts));
+
+  const openEntry = () => document.activeElement.closest(".compare-change")?.querySelector("a").click();
   bindRowKeys(changes, "difference", signal);
-  bind("Enter", "Open the entry", () => document.activeElement.closest(".compare-change")?.querySelector("a").click(), signal);
+  bind("Enter", "Open the entry", openEntry, signal);
   bind("x", "Swap sides", () => go(compareUrl(other, id)), signal);
   bind("o", "Go to the outcome", toOutcome, signal);
 }
@@ -71,7 +75,7 @@ function comparisons(id, other, signal) {
   let last = {};
   return async page => {
     const [a, b] = await Promise.all([id, other].map(each => get(sessionUrl(each), {}, signal)));
-    const version = JSON.stringify([page, ...[a, b].map(session => [session.created, session.entries, session.status])]);
+    const version = JSON.stringify([page, [a, b].map(({ created, entries, status }) => [created, entries, status])]);
     if (version === last.version) return last.found;
     const found = await get(compareUrl(id, other), { offset: (page - 1) * PAGE_SIZE, limit: PAGE_SIZE }, signal);
     found.a.status = a.status; // a log alone does not tell running from paused
@@ -90,7 +94,13 @@ function sharedStart(id) {
   const showRows = keyedRows(rows, {
     key: entry => entry.seq,
     create: ({ seq, kind, text }) =>
-      h("a.compare-shared-row", { href: entryUrl(id, seq) }, h("span.number", seq), kindLabel(kind), h("bdi.clipped", text)),
+      h(
+        "a.compare-shared-row",
+        { href: entryUrl(id, seq) },
+        h("span.number", seq),
+        kindLabel(kind),
+        h("bdi.clipped", text),
+      ),
   });
   function show(entries) {
     element.hidden = !entries.length;

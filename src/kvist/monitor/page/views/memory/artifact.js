@@ -25,15 +25,18 @@ export async function showArtifact({ main, params, signal }) {
     if (version === shown) return;
     if (!shown) fill(content, markdownView(artifact.markdown, artifact.content));
     shown = version;
+    const cited = (label, ids) => citations(label, ids, artifact);
     const title = artifact.title || artifact.kind[0].toUpperCase() + artifact.kind.slice(1);
     document.title = `${title} · Kvist`;
-    fill(heading, h("a", { href: "/memory" }, "Memory"), h("span.muted", "/"), h("h1", { dir: "auto" }, title), kindBadge(artifact));
-    fill(related, cited("Sources", artifact.sources, artifact), cited("Supersedes", artifact.supersedes, artifact), reviews(artifact));
+    const badge = Boolean(artifact.title || artifact.superseded) && kindBadge(artifact);
+    fill(heading, h("a", { href: "/memory" }, "Memory"), h("span.muted", "/"), h("h1", { dir: "auto" }, title), badge);
+    fill(related, cited("Sources", artifact.sources), cited("Supersedes", artifact.supersedes), reviews(artifact));
     fill(facts, factList(artifact));
   }
 
   await keepFresh({ load: () => get(artifactUrl(params.artifact), {}, signal), draw, errors, signal });
-  fill(main, h("div.column.list-page", heading, errors, h("div.artifact-page", h("div.artifact-main", content, related), facts)));
+  const body = h("div.artifact-page", h("div.artifact-main", content, related), facts);
+  fill(main, h("div.column.list-page", heading, errors, body));
   bind("o", "Open the entry that made it", () => facts.querySelector(".to-entry")?.click(), signal);
 }
 
@@ -57,14 +60,15 @@ function maker({ session, entry, session_exists }) {
   return h("a.to-entry", { href }, h("span", h("bdi", session), entry && `, entry ${entry}`), icon("arrow"));
 }
 
-function cited(title, ids, artifact) {
+function citations(title, ids, artifact) {
   const row = id => {
     const found = artifact.cited[id];
     if (found) return fill(artifactLink(found), artifactCells(found));
     const name = h("code", id);
-    return h("p.cited-id", found === null ? [name, h("span.muted", " was removed")] : h("a", { href: artifactUrl(id) }, name));
+    if (found === null) return h("p.cited-id", name, h("span.muted", " was removed"));
+    return h("p.cited-id", h("a", { href: artifactUrl(id) }, name));
   };
-  return ids.length > 0 && h("section", { "aria-label": title }, h("h3", title), h("div.card.listed.rows", ids.map(row)));
+  return section(title, ids.map(row));
 }
 
 function reviews(artifact) {
@@ -75,6 +79,8 @@ function reviews(artifact) {
       h("bdi.muted.clipped", rater),
       comment && h("p", { dir: "auto" }, comment),
     );
-  const rows = artifact.reviews.map(row);
-  return rows.length > 0 && h("section", { "aria-label": "Ratings" }, h("h3", "Ratings"), h("div.card.listed.rows", rows));
+  return section("Ratings", artifact.reviews.map(row));
 }
+
+const section = (title, rows) =>
+  rows.length > 0 && h("section", { "aria-label": title }, h("h3", title), h("div.card.listed.rows", rows));

@@ -10,7 +10,7 @@ export const artifactCells = artifact => [
   kindBadge(artifact),
   h(
     "span.subject",
-    h("span.preview", { dir: "auto", class: artifact.superseded && "muted" }, artifact.preview || h("span.muted", "Empty")),
+    h("span.preview", { dir: "auto", class: artifact.superseded && "muted" }, artifact.preview),
     h(
       "span.origin",
       h("bdi.mono.clipped", artifact.scope),

@@ -35,7 +35,8 @@ export function taskForm(context) {
     );
     agent.disabled = Boolean(own);
     const doer = own ? h("p.muted", "Done by ", h("code", own), ".") : h("label.field", "Agent", agent);
-    fill(holder, description && h("p.muted", { dir: "auto" }, description), doer, parameters.map(({ element }) => element));
+    const purpose = description ? h("p.muted", { dir: "auto" }, description) : null;
+    fill(holder, purpose, doer, parameters.map(({ element }) => element));
   }
 
   const request = () => ({
@@ -50,5 +51,6 @@ export function taskForm(context) {
 
 function menu(draft, name, choices, changed) {
   const { value, oninput } = draft.field(name, changed);
-  return h("select", { oninput }, choices.map(choice => h("option", { value: choice, selected: choice === value }, choice)));
+  const option = choice => h("option", { value: choice, selected: choice === value }, choice);
+  return h("select", { oninput }, choices.map(option));
 }

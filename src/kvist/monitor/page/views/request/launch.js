@@ -9,7 +9,12 @@ import { errorNote } from "../../parts/notices.js";
 // `request()` gives the body, or throws. `fields` names what the draft may forget once it has run.
 export function launchForm({ session, draft, signal }, { label, request, fields }, ...children) {
   const errors = h("div");
-  const idField = h("input", { placeholder: "Session id (optional)", "aria-label": "Session id", ...draft.field(`${label} id`) });
+  const idName = `${label} id`;
+  const idField = h("input", {
+    placeholder: "Session id (optional)",
+    "aria-label": "Session id",
+    ...draft.field(idName),
+  });
   const run = h("button.primary", { title: "Ctrl+Enter" }, icon("play"), "Run");
   const paused = h("button", { title: "Start without running, to go step by step" }, icon("step"), "Start paused");
   const controls = h("fieldset.launch", !session && idField, run, paused);
@@ -22,7 +27,7 @@ export function launchForm({ session, draft, signal }, { label, request, fields 
     try {
       const body = { ...request(), paused: event.submitter === paused };
       const started = await post("/sessions", { ...body, id: session ?? (await unused(idField.value.trim())) });
-      draft.save(Object.fromEntries([...fields(), `${label} id`].map(name => [name, undefined])));
+      draft.save(Object.fromEntries([...fields(), idName].map(name => [name, undefined])));
       if (!signal.aborted) go(sessionUrl(started.id));
     } catch (error) {
       fill(errors, errorNote(error));
@@ -30,7 +35,8 @@ export function launchForm({ session, draft, signal }, { label, request, fields 
     isStarting = false;
   }
 
-  const form = h("form.card.request-card", { "aria-label": label, onsubmit, onkeydown: ctrlEnter(() => form.requestSubmit()) });
+  const onkeydown = ctrlEnter(() => form.requestSubmit());
+  const form = h("form.card.request-card", { "aria-label": label, onsubmit, onkeydown });
   return { element: fill(form, children, errors, controls), allow: isAllowed => (controls.disabled = !isAllowed) };
 }
 

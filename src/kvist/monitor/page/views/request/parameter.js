@@ -4,7 +4,13 @@ import { parseJson } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { asText } from "../../lib/format.js";
 
-const TYPE_NAMES = { string: "text", integer: "whole number", number: "number", array: "JSON list", object: "JSON object" };
+const TYPE_NAMES = {
+  string: "text",
+  integer: "whole number",
+  number: "number",
+  array: "JSON list",
+  object: "JSON object",
+};
 
 // `read()` gives the value, or undefined if it was left empty.
 export function parameterField(whole, name, draft, draftName) {

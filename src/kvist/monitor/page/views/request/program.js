@@ -16,11 +16,19 @@ export function programPane(context) {
   const { about, session, draft, signal } = context;
   const review = reviewForm(context);
   const [errors, hint] = [h("div.request-problems"), h("span.muted.request-hint")];
-  const field = h("textarea.request-text", { "aria-label": "Request", placeholder: PLACEHOLDER, required: true, dir: "auto", ...draft.field("text", edited) });
-  const forced = h("input", { type: "checkbox", checked: draft.values.syntax, onchange: () => (draft.save({ syntax: forced.checked }), edited()) });
+  const field = h("textarea.request-text", {
+    "aria-label": "Request",
+    placeholder: PLACEHOLDER,
+    required: true,
+    dir: "auto",
+    ...draft.field("text", edited),
+  });
+  const onchange = () => (draft.save({ syntax: forced.checked }), edited());
+  const forced = h("input", { type: "checkbox", checked: draft.values.syntax, onchange });
   const button = h("button.primary", { title: "Ctrl+Enter" });
   const footer = h("footer", hint, h("label.check", forced, "Line syntax"), button);
-  const form = h("form.card.request-card", { onsubmit: compile, onkeydown: ctrlEnter(() => form.requestSubmit()) }, field, errors, footer);
+  const onkeydown = ctrlEnter(() => form.requestSubmit());
+  const form = h("form.card.request-card", { onsubmit: compile, onkeydown }, field, errors, footer);
   const isSyntax = () => forced.checked || STARTS_WITH_SIGN.test(field.value);
 
   function edited() {
@@ -31,10 +39,12 @@ export function programPane(context) {
   function describe() {
     const job = underWay.get(draft);
     field.classList.toggle("mono", isSyntax());
+    forced.parentElement.hidden = STARTS_WITH_SIGN.test(field.value);
     button.disabled = Boolean(job);
     fill(button, isSyntax() ? "Check" : "Compile");
     if (job) fill(hint, progress(job, about.model));
-    else fill(hint, isSyntax() ? "Line syntax needs no model." : ["Compiled by ", h("code", about.model), ". Nothing runs yet."]);
+    else if (isSyntax()) fill(hint, "This is line syntax, which needs no model.");
+    else fill(hint, "The model ", h("code", about.model), " writes a program, for you to read before it runs.");
   }
 
   function compile(event) {
@@ -58,6 +68,7 @@ export function programPane(context) {
     describe();
     // The lines of a model's failed attempt are not those of the request.
     if (error) return fill(errors, job.isSyntax ? problemsView(job.text, error) : errorNote(error));
+    draft.save({ compiled: job.text });
     review.show(checked, job.isSyntax ? undefined : checked.source);
     if (field.value !== job.text) review.voidCheck();
   }

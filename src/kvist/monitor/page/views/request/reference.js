@@ -9,9 +9,9 @@ const SYNTAX = `? Which city? -> city
 : Here it is: {text}
 = tries 3
 
-if {city} is Oslo / else / end
-each item in {items} / end
-repeat 3 / until {text} is good`;
+if {city} is Oslo … else … end
+each item in {items} … end
+repeat 3 … until {text} is good`;
 
 // `open` gets the listing of the program that is picked.
 export function reference({ programs, tools, agents }, open) {

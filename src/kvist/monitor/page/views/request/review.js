@@ -21,9 +21,11 @@ export function reviewForm(context) {
   const edit = h("button", { type: "button", onclick: startEditing }, icon("code"), "Edit");
   const recheck = h("button", { type: "button", onclick: check }, icon("check"), "Check again");
   const request = () => ({ program: checked.program, source: draft.values.source });
+  const isTextUsed = () => draft.values.text === draft.values.compiled;
+  const fields = () => ["program", "source", "compiled", ...(isTextUsed() ? ["text"] : [])];
   const form = launchForm(
     context,
-    { label: "Program to run", request, fields: () => ["text", "program", "source"] },
+    { label: "Program to run", request, fields },
     h("header", h("h2", "Program"), verdict, edit, recheck),
     editor,
     findings,
@@ -110,5 +112,6 @@ function reachOf({ tools, approvals, agents, files }) {
     ["Files", files.map(place => h("bdi.mono", place))],
   ].filter(([, items]) => items.length);
   if (!groups.length) return h("p.muted", "It reaches no tool, agent or file.");
-  return h("dl.reach", { "aria-label": "What it can reach" }, groups.map(([name, items]) => [h("dt", name), h("dd", items)]));
+  const rows = groups.map(([name, items]) => [h("dt", name), h("dd", items)]);
+  return h("dl.reach", { "aria-label": "What it can reach" }, rows);
 }

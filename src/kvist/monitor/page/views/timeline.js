@@ -12,9 +12,9 @@ import { openQuestions } from "./session/questions.js";
 export default async function timeline({ main, params: { id, seq }, signal: leaving }) {
   const gone = new AbortController();
   const signal = AbortSignal.any([leaving, gone.signal]);
-  on("gone", () => gone.abort(), leaving);
-
   const frame = await sessionFrame({ main, id, tab: "timeline", signal });
+  on("gone", () => gone.abort(), signal);
+
   const log = logView(frame, signal);
   const questions = openQuestions(frame, signal);
   const panel = inspector(frame, () => select(null), signal);

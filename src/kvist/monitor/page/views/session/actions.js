@@ -45,7 +45,7 @@ export function sessionActions(id, signal) {
       notes,
       problem && errorNote(problem),
       why && why !== problem && (status === "limit" ? note(why) : errorNote(why)),
-      cannot_run && (!resume.hidden || status === "waiting") && note(cannot_run),
+      cannot_run && (!resume.hidden || status === "waiting") && note(`This monitor cannot run the session; ${cannot_run}`),
     );
   }
 

@@ -4,11 +4,10 @@ import { fill, h } from "../../lib/dom.js";
 import { cost, duration, moment as timeOf } from "../../lib/format.js";
 import { entryUrl } from "../../lib/places.js";
 import { icon } from "../../parts/icons.js";
-import { errorNote } from "../../parts/notices.js";
 import { markdownView, valueTable, valueView } from "../../parts/values.js";
 import { copyButton } from "./copy.js";
 import { glance } from "./glance.js";
-import { labelled, useView } from "./request.js";
+import { labelled, toolsView, useView } from "./request.js";
 
 const MODES = ["Formatted", "Raw text", "JSON"];
 const TEXT_FIELDS = ["text", "prompt", "value"];
@@ -31,8 +30,8 @@ export function entryView(id) {
     const { icon: iconName, tone } = glance(entry);
     fill(heading, icon(iconName), h("strong.clipped", entry.kind)).dataset.tone = tone;
     fill(facts, factsOf(entry));
-    if (current === "JSON") fill(content, valueView(entry));
-    else fill(content, opener && openerView(id, opener), fieldsView(entry, current === "Formatted" && markdown, opener));
+    if (current === "JSON") return fill(content, valueView(entry));
+    fill(content, opener && openerView(id, opener), fieldsView(entry, current === "Formatted" && markdown, opener));
   }
 
   return moment => {
@@ -55,22 +54,22 @@ const factsOf = ({ stack, time, seconds, usage }) => [
 function openerView(id, opener) {
   const link = h("a", { href: entryUrl(id, opener.seq) }, `entry ${opener.seq}`);
   if (opener.kind === "AskOracle") return h("p.muted.opener", "The reply to the model call at ", link);
-  if (opener.kind === "ToolCall") return labelled(["Call · ", link], useView({ name: opener.tool, arguments: opener.arguments }));
-  if (opener.kind === "AgentCall") return labelled(["Call · ", link], jobView(opener.job));
-  return labelled(["Question · ", link], valueView(opener.text ?? ""));
+  if (opener.kind === "AskHuman") return labelled(["Question · ", link], valueView(opener.text));
+  return labelled(["Call · ", link], opener.job ? jobView(opener.job) : callView(opener));
 }
 
 // Every field that is stored is shown: the main ones as blocks, and the rest in a table.
 function fieldsView(entry, markdown, opener) {
-  const said = opener ? ["tool", "agent", "question"] : [];
+  const said = opener ? ["tool", "agent", "question"] : entry.arguments ? ["tool"] : [];
   const textField = TEXT_FIELDS.find(name => typeof entry[name] === "string");
   const [blocks, rest] = [[], {}];
   const isResult = /Result$/.test(entry.kind);
   const fields = isResult && entry.error == null && !entry.then ? { value: null, ...entry } : entry;
   for (const [name, value] of Object.entries(fields)) {
     if (IN_THE_HEADING.includes(name) || said.includes(name)) continue;
-    const block = name === textField ? textView(value, markdown) : blockView(name, value);
-    if (block) blocks.push(opener && (name === textField || name === "value") ? labelled(resultLabel(entry), block) : block);
+    const block = name === textField ? textView(value, markdown) : blockView(name, value, entry);
+    const isOutcome = opener && (name === textField || name === "value");
+    if (block) blocks.push(isOutcome ? labelled(resultLabel(entry), block) : block);
     else rest[name] = value;
   }
   return [blocks, Object.keys(rest).length > 0 && valueTable(rest)];
@@ -78,10 +77,14 @@ function fieldsView(entry, markdown, opener) {
 
 const resultLabel = ({ kind }) => ({ HumanResponse: "Answer", OracleResponse: "Text" })[kind] ?? "Result";
 
-const textView = (text, markdown) => (markdown && text ? h("div.document", { dir: "auto" }, markdownView(markdown)) : valueView(text));
+const textView = (text, markdown) =>
+  markdown ? h("div.document", { dir: "auto" }, markdownView(markdown)) : valueView(text);
 
-function blockView(name, value) {
-  if (name === "error" || name === "reason") return errorNote(value);
+function blockView(name, value, entry) {
+  if (name === "arguments") return callView(entry);
+  if (name === "choices") return labelled("Choices", valueView(value.join(" | ")));
+  if (name === "tools" && entry.kind === "Config") return toolsView(value);
+  if (name === "error" || name === "reason") return h("p.note.bad", icon("alert"), h("span", { dir: "auto" }, value));
   if (name === "value") return valueView(value);
   if (name === "calls") return labelled("Calls", value.map(useView));
   if (name === "job") return jobView(value);
@@ -90,5 +93,7 @@ function blockView(name, value) {
   const isTable = value?.constructor === Object && Object.keys(value).length > 0;
   return labelled(name[0].toUpperCase() + name.slice(1), isTable ? h("div.use", valueTable(value)) : valueView(value));
 }
+
+const callView = entry => useView({ name: entry.tool, arguments: entry.arguments });
 
 const jobView = ({ agent, ...job }) => useView({ name: agent, arguments: job });

@@ -6,6 +6,8 @@ import { go, sessionUrl } from "../../lib/places.js";
 import { dialog } from "../../parts/dialog.js";
 import { icon } from "../../parts/icons.js";
 
+const WARNING = "Nothing runs yet. Once you resume the fork, its later tools run for real.";
+const CALLS_HINT = "A list of calls, each with name and arguments; or a text in double quotes.";
 const VALUES = {
   HumanResponse: "The answer",
   ToolResult: "The tool's result",
@@ -19,10 +21,10 @@ export function askToFork(id, { entry, opener, editable }) {
   return dialog({
     title: `Fork at entry ${entry.seq}`,
     body: [
-      h("p.muted", `The fork is a new session that starts with this one's log up to entry ${entry.seq}. This one stays as it is.`),
-      editor?.element ?? h("p.muted", "This entry has nothing to edit. An answer, a model's reply and a result have."),
+      h("p.muted", `The fork is a new session with the log up to entry ${entry.seq}. This one stays as it is.`),
+      editor?.element ?? h("p.muted", "To edit a value, fork at an answer, a model's reply or a result."),
       h("label.field", "Id of the fork (optional)", name),
-      h("p.note", icon("alert"), h("span", "Nothing runs yet. Once you resume the fork, its later tools run for real.")),
+      h("p.note", icon("alert"), h("span", WARNING)),
     ],
     action: "Fork",
     async submit() {
@@ -35,11 +37,11 @@ export function askToFork(id, { entry, opener, editable }) {
 function valueEditor(entry, opener, { value, as }) {
   const isJson = as === "json";
   const text = isJson ? JSON.stringify(value, null, 2) : value;
-  const field = h("textarea", { class: isJson && "mono", value: text, dir: isJson ? "ltr" : "auto", spellcheck: "false" });
+  const field = h("textarea", { class: isJson && "mono", value: text, dir: "auto", spellcheck: "false" });
   const original = field.value; // not `text`, since a field changes line ends
   const hint = hintFor(entry, opener, isJson);
   return {
-    element: h("label.field", `${VALUES[entry.kind]}${isJson ? ", as JSON" : ""}`, field, hint && h("small.muted", hint)),
+    element: h("label.field", VALUES[entry.kind] + (isJson ? ", as JSON" : ""), field, hint && h("small.muted", hint)),
     change() {
       if (field.value === original) return {};
       const replace = isJson ? parsed(field.value) : field.value;
@@ -49,7 +51,7 @@ function valueEditor(entry, opener, { value, as }) {
 }
 
 function hintFor(entry, opener, isJson) {
-  if (entry.kind === "OracleResponse" && isJson) return "A list of calls, each with name and arguments; or a text in double quotes.";
+  if (entry.kind === "OracleResponse" && isJson) return CALLS_HINT;
   if (entry.error != null) return "It failed. A changed value takes the error's place.";
   if (opener?.kind !== "AskHuman") return null;
   const choices = opener.form === "approve" ? ["yes", "no", "no: <reason>"] : opener.choices;

@@ -4,6 +4,7 @@ import { h } from "../../lib/dom.js";
 import { argumentList, duration, oneLine } from "../../lib/format.js";
 
 const SHOWN_CHARACTERS = 400;
+const SETTINGS = ["instructions", "task", "model", "tools", "output", "window"];
 const STOPS = { cut_off: "cut off", refused: "refused", paused: "paused" };
 const CAUSES = { stopped: "interrupted", timeout: "timed out", error: "failed", forked: "cut by the fork" };
 
@@ -15,7 +16,8 @@ export function glance(entry) {
 // A result below its call, which has already named the tool or the agent.
 export const outcome = result => (OUTCOMES[result.kind] ?? returned)(result);
 
-export const hasFailed = ({ kind, error, stop }) => error != null || kind === "Interrupted" || stop === "cut_off" || stop === "refused";
+export const hasFailed = ({ kind, error, stop }) =>
+  error != null || kind === "Interrupted" || stop === "cut_off" || stop === "refused";
 
 const cut = value => oneLine(value).slice(0, SHOWN_CHARACTERS);
 const label = words => h("span.label", words);
@@ -23,11 +25,12 @@ const name = words => h("bdi.name.clipped", cut(words));
 const text = words => (words ? h("span.clipped", { dir: "auto" }, cut(words)) : label("empty"));
 const prose = words => (words ? h("span.prose", { dir: "auto" }, cut(words)) : label("empty"));
 const code = words => words && h("code.clipped", cut(words));
-const value = data => (typeof data === "string" ? text(data) : code(JSON.stringify(data ?? null)));
+const value = data => (typeof data === "string" ? text(data) : code(JSON.stringify(data ?? null, null, 1)));
 const call = (tool, values) => [name(tool), code(argumentList(values))];
 const work = job => job.prompt || [job.task, argumentList(job.parameters)].join(" ");
-const given = (entry, fields) => fields.filter(field => entry[field] != null).join(", ");
-const limits = budget => argumentList(Object.fromEntries(Object.entries(budget).filter(([, limit]) => limit !== null)));
+const tag = words => h("span.tag.clipped", cut(words));
+const settings = entry => SETTINGS.filter(field => entry[field] != null).join(", ");
+const limits = budget => argumentList(Object.fromEntries(Object.entries(budget).filter(([, most]) => most !== null)));
 
 const DIRECTIVES = {
   tool: then => [label("goes on to"), code(`${then.name} ${argumentList(then.arguments)}`)],
@@ -49,7 +52,7 @@ function returned(result) {
   const changes = (result.changes ?? []).map(change => CHANGES[change.kind]?.(change)).filter(Boolean);
   return [
     result.error != null ? prose(result.error) : (DIRECTIVES[result.then?.do]?.(result.then) ?? value(result.value)),
-    changes.length > 0 && h("span.tag.clipped", cut(changes.join(", "))),
+    changes.length > 0 && tag(changes.join(", ")),
   ];
 }
 
@@ -67,6 +70,7 @@ function request({ source, program, jobs = [], branches = [] }) {
   if (source) return prose(source);
   if (program != null) return [label("program"), code(program.trim().split(/\s*\n\s*/).join(" · "))];
   if (jobs.length === 1) return [name(jobs[0].agent), prose(work(jobs[0]))];
+  if (!jobs.length && !branches.length) return label("woken by a message");
   const isBranching = branches.length > 0 || jobs.every(job => job.of);
   const requests = [...jobs.map(work), ...branches.map(branch => branch.program)];
   return [label(isBranching ? "branches" : "jobs"), prose(requests.join(" · "))];
@@ -74,7 +78,7 @@ function request({ source, program, jobs = [], branches = [] }) {
 
 function question({ form, text: asked, tool, arguments: values, choices = [] }) {
   if (form === "approve") return [label("approve"), call(tool, values)];
-  return [prose(asked), form === "ask" && choices.length > 0 && h("span.tag.clipped", cut(choices.join(" / ")))];
+  return [prose(asked), form === "ask" && choices.length > 0 && tag(choices.join(" / "))];
 }
 
 const choice = ({ line, enter, count }) =>
@@ -87,7 +91,7 @@ const failure = (words, error) => ["alert", "bad", label(words), prose(error)];
 
 const KINDS = {
   TurnStart: e => ["play", "turn", request(e)],
-  Halt: e => (e.status === "limit" ? ["alert", "person", label("limit"), prose(e.reason)] : failure("halted", e.reason)),
+  Halt: e => ["alert", e.status === "limit" ? "person" : "bad", label(`halted, ${e.status}`), prose(e.reason)],
   Resume: e => ["play", "quiet", label("resumed"), e.budget && code(limits(e.budget))],
   TurnEnd: e => {
     if (e.status === "failed") return failure("turn failed", e.error);
@@ -102,10 +106,10 @@ const KINDS = {
   Pass: e => ["arrow", "quiet", label(`pass ${e.index + 1}`)],
   Stop: e => (e.error != null ? failure("stopped", e.error) : ["check", "quiet", label("done")]),
 
-  TaskDefinition: e => ["agent", "quiet", label("task"), e.task && name(e.task), text(e.prompt)],
-  Config: e => ["gear", "quiet", label("config"), text(given(e, ["instructions", "model", "tools", "output", "window"]))],
-  Configure: e => ["gear", "plain", label("configure"), name(e.agent), text(given(e, ["instructions", "task", "tools", "model"]))],
-  OutsideInput: e => ["message", "person", label(e.sender ? `${e.sender} to` : "message to"), name(e.agent), prose(e.text)],
+  TaskDefinition: e => ["agent", "quiet", label(`task for ${e.agent}`), e.task && name(e.task), text(e.prompt)],
+  Config: e => ["gear", "quiet", label("config"), settings(e) && text(settings(e))],
+  Configure: e => ["gear", "plain", label("configure"), name(e.agent), text(settings(e))],
+  OutsideInput: e => ["message", "person", label(`${e.sender ?? "message"} to`), name(e.agent), prose(e.text)],
   MemoryScope: e => ["memory", "quiet", label("memory scope"), text(e.scope)],
   Recall: e => ["memory", "quiet", label("recalled"), text(e.text)],
   AskOracle: e => ["model", "model", label(e.delay ? `model call, after ${duration(e.delay)}` : "model call")],
@@ -114,7 +118,7 @@ const KINDS = {
   Correction: e => ["alert", "person", label("correction"), prose(e.text)],
   TaskResult: e => {
     if (e.error != null) return failure("task failed", e.error);
-    return ["check", "quiet", label("result"), value(e.value), e.then && h("span.tag.clipped", `then ${e.then.task || e.then.agent}`)];
+    return ["check", "quiet", label("result"), value(e.value), e.then && tag(`then ${e.then.task || e.then.agent}`)];
   },
 
   ToolCall: e => ["tool", "tool", call(e.tool, e.arguments)],

@@ -18,22 +18,24 @@ export function inspector(frame, deselect, signal) {
   const { id } = frame.session;
   const view = momentView(id, showAllMessages);
   const title = h("h2");
-  const steps = h("span.steps");
+  const [back, forth] = [h("a", { title: "Entry before" }, "‹"), h("a", { title: "Entry after" }, "›")];
   const body = h("div.inspector-body");
   const forkButton = h("button.fork", { title: "Fork at this entry (f)", onclick: fork }, icon("fork"), "Fork");
-  const close = h("button.quiet.close", { title: "Close (Esc)", "aria-label": "Close", onclick: deselect }, icon("cancel"));
+  const close = h("button.quiet", { title: "Close (Esc)", "aria-label": "Close", onclick: deselect }, icon("cancel"));
   const unfold = h("button.quiet.unfold", { onclick: toggle, "aria-expanded": "false" }, "Show");
-  const element = h("aside.inspector", { "aria-label": "Inspector" }, h("header", title, steps, forkButton, unfold, close), body);
+  const header = h("header", title, h("span.steps", back, forth), forkButton, unfold, close);
+  const element = h("aside.inspector", { "aria-label": "Inspector" }, header, body);
   let selected = null;
   let length = frame.session.entries;
   let messages = MESSAGES;
   let watching = null;
-  let isWatchOver = false;
+  let isIdle = false;
   let hasFailed = false;
   let moment = Promise.resolve(null);
   let isForking = false;
 
   const wanted = () => selected ?? length;
+  const exists = seq => seq >= 1 && seq <= length;
 
   function show(seq) {
     if (seq === selected && title.textContent) return;
@@ -42,15 +44,18 @@ export function inspector(frame, deselect, signal) {
     element.classList.toggle("selected", seq !== null);
     close.hidden = seq === null;
     drawHeader();
-    if (watching) watch(HELD_KEY_MILLISECONDS).then(() => selected === seq && seq !== null && (body.scrollTop = 0));
+    if (watching) watch(HELD_KEY_MILLISECONDS);
   }
 
   function drawHeader() {
     const seq = wanted();
-    const step = (to, label, sign) => h("a", { href: to >= 1 && to <= length && entryUrl(id, to), "aria-label": label, title: label }, sign);
     fill(title, selected === null ? ["Now", seq > 0 && h("span.muted", ` · entry ${seq}`)] : `Entry ${seq}`);
-    fill(steps, selected !== null && [step(seq - 1, "The entry before", "‹"), step(seq + 1, "The entry after", "›")]);
-    forkButton.hidden = seq < 1 || seq > length;
+    for (const [link, to] of [[back, seq - 1], [forth, seq + 1]]) {
+      link.hidden = selected === null;
+      if (exists(to)) link.href = entryUrl(id, to);
+      else link.removeAttribute("href");
+    }
+    forkButton.hidden = !exists(seq);
   }
 
   // Loads the wanted moment, and again for as long as the log has moved on meanwhile. It rests at least
@@ -59,7 +64,7 @@ export function inspector(frame, deselect, signal) {
     watching?.abort();
     const stale = AbortSignal.any([signal, (watching = new AbortController()).signal]);
     const [seq, began] = [wanted(), performance.now()];
-    isWatchOver = false;
+    isIdle = false;
     body.ariaBusy = "true";
     moment = pause(delay).then(() => load(seq, stale));
     await moment;
@@ -67,7 +72,7 @@ export function inspector(frame, deselect, signal) {
     body.ariaBusy = null;
     pause(Math.max(LEAST_PAUSE_MILLISECONDS, performance.now() - began)).then(() => {
       if (stale.aborted) return;
-      isWatchOver = true;
+      isIdle = true;
       if (wanted() !== seq) watch();
     });
   }
@@ -101,7 +106,7 @@ export function inspector(frame, deselect, signal) {
     const before = length;
     length = Math.max(length, entries.at(-1)?.seq ?? 0);
     if (selected === null || selected >= before) drawHeader();
-    if (selected === null ? isWatchOver : selected > before && selected <= length) watch();
+    if (selected === null ? isIdle : selected > before && selected <= length) watch();
   }
 
   function showAllMessages() {

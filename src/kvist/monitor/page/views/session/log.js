@@ -28,12 +28,14 @@ export function logView(frame, signal) {
   let timer = null;
 
   const gapBelow = () => scroller.scrollHeight - scroller.clientHeight - scroller.scrollTop;
+  const isAtBottom = () => stretch.isAtEnd && gapBelow() < BOTTOM_PIXELS;
   const selectedRow = () => rows.find(row => holds(row, selected));
 
   // `scroll` may move to a row, before it is decided whether more must be loaded.
   function draw(scroll) {
     clearTimeout(timer);
     timer = null;
+    noteScrolling();
     const anchors = isFollowing ? [] : visibleRows().map(list.linkOf).map(link => [link, link.offsetTop]);
     const top = scroller.scrollTop;
     rows = rowsOf(stretch.entries);
@@ -58,17 +60,22 @@ export function logView(frame, signal) {
     loadIfNearEdge();
   }
 
-  // Only scrolling up stops the following: the bottom also moves away when a question takes room.
-  function onscroll() {
-    if (gapBelow() < BOTTOM_PIXELS && stretch.isAtEnd) isFollowing = true;
-    else if (scroller.scrollTop < lastTop) isFollowing = false;
+  // Only the person's scrolling starts or stops the following: the bottom also moves when a question takes room.
+  function noteScrolling() {
+    const moved = scroller.scrollTop - lastTop;
     lastTop = scroller.scrollTop;
+    if (moved > 0 && isAtBottom()) isFollowing = true;
+    if (moved < 0 && gapBelow() >= BOTTOM_PIXELS) isFollowing = false;
+  }
+
+  function onscroll() {
+    noteScrolling();
     offerLatest();
     loadIfNearEdge();
   }
 
   function offerLatest() {
-    if (isFollowing) seen = stretch.length;
+    if (isFollowing || isAtBottom()) seen = stretch.length;
     const unseen = stretch.length - seen;
     const words = unseen > 0 ? counted(unseen, "new entry", "new entries") : "Latest";
     latest.hidden = isFollowing || !rows.length || (unseen <= 0 && stretch.isAtEnd && gapBelow() < LOAD_PIXELS);
@@ -114,12 +121,12 @@ export function logView(frame, signal) {
     const link = list.linkOf(row);
     link.scrollIntoView({ block });
     if (document.activeElement.matches("body, .row")) link.focus({ preventScroll: true });
-    isFollowing = stretch.isAtEnd && gapBelow() < BOTTOM_PIXELS;
   }
 
   function select(seq) {
     selected = seq;
     markSelected();
+    if (seq === null) isFollowing ||= isAtBottom();
     if (seq === null || seq < 1 || seq > stretch.length) return;
     isFollowing = false;
     if (!stretch.has(seq)) return load(stretch.loadAround(seq), () => reveal("center"));
@@ -128,6 +135,7 @@ export function logView(frame, signal) {
   }
 
   function follow() {
+    noteScrolling();
     isFollowing = true;
     stretch.stopLoading();
     draw();

@@ -3,9 +3,9 @@
 import { fill, h } from "../../lib/dom.js";
 import { counted } from "../../lib/format.js";
 import { listingView } from "../../parts/listing.js";
-import { valueTable, valueView } from "../../parts/values.js";
+import { valueTable } from "../../parts/values.js";
 import { entryView } from "./entry.js";
-import { requestView, setupView } from "./request.js";
+import { folded, labelled, requestView, setupView } from "./request.js";
 import { arrange } from "./rows.js";
 
 export function momentView(id, showAllMessages) {
@@ -56,14 +56,14 @@ function section(title, open, draw) {
 }
 
 const programView = ({ listing, source, line, next }) => [
-  source && source.trim() !== listing.trim() && h("div.source", valueView(source)),
-  listingView(listing.trimEnd(), { line, next: next ?? [] }),
+  listingView(listing.trimEnd(), { line, next }),
+  source && folded(["Compiled from", h("span.clipped", { dir: "auto" }, source.slice(0, 200))], source),
 ];
 
 const stateView = state =>
   Object.entries(state)
     .filter(([, values]) => Object.keys(values).length)
-    .map(([namespace, values]) => h("div.labelled", h("h4", namespace), valueTable(values)));
+    .map(([namespace, values]) => labelled(namespace, valueTable(values)));
 
 // Only a listing that has just been drawn, since one that was scrolled by hand should stay so.
 function centreCurrentLine(listing) {

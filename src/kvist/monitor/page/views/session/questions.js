@@ -29,7 +29,7 @@ export function openQuestions(frame, signal) {
     cards = new Map(shown.map(question => [question.id, cards.get(question.id) ?? cardOf(question)]));
     arrange(list, [...cards.values()]);
     const total = counted(questions.length, "open question");
-    fill(count, questions.length > 1 && (shown.length < questions.length ? `The first ${shown.length} of ${total}` : total));
+    fill(count, shown.length < questions.length && `The first ${shown.length} of `, questions.length > 1 && total);
     option.hidden = Boolean(cannot_run);
     element.hidden = !questions.length;
   }

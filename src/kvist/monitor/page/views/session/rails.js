@@ -3,33 +3,36 @@
 import { h } from "../../lib/dom.js";
 
 const MOST_RAILS = 6;
-const COLOURS = 6;
+const MAIN_STACK = /^[^#]*$|^program#\d+$/; // only these get the first rail
 
 // For each row: its `rail`, and for every rail the `parts` that cross the row: "first", "through", "last" or "only".
 export function railsOf(rows) {
   const crossings = rows.map(() => ({ rail: null, parts: [] }));
-  const busyUntil = [];
+  const busyUntil = [-1];
   for (const indices of stretchesOf(rows)) {
     const [first, last] = [indices[0], indices.at(-1)];
-    const free = busyUntil.findIndex(until => until < first);
+    const isMain = MAIN_STACK.test(rows[first].entry.stack);
+    const free = busyUntil.findIndex((until, rail) => until < first && (rail > 0 || isMain));
     const rail = free >= 0 ? free : busyUntil.length;
     busyUntil[rail] = last;
     for (const index of indices) crossings[index].rail = rail;
     if (rail >= MOST_RAILS) continue;
-    for (let index = first; index <= last; index++) {
-      crossings[index].parts[rail] = index === first ? (index === last ? "only" : "first") : index === last ? "last" : "through";
-    }
+    for (let index = first; index <= last; index++) crossings[index].parts[rail] = partAt(index, first, last);
   }
   return { crossings, count: Math.min(busyUntil.length, MOST_RAILS) };
 }
 
-export const railsView = ({ rail, parts }) =>
-  h(
-    "span.rails",
-    Array.from(parts, (part, index) => h("i", { class: part, "data-colour": colourOf(index), "data-own": index === rail })),
-  );
+export function railsView({ rail, parts }) {
+  const piece = (part, index) => h("i", { class: part, "data-colour": colourOf(index), "data-own": index === rail });
+  return h("span.rails", Array.from(parts, piece));
+}
 
-export const colourOf = rail => (rail === null ? null : rail % COLOURS);
+export const colourOf = rail => (rail === null ? null : rail % MOST_RAILS);
+
+function partAt(index, first, last) {
+  if (index === first) return index === last ? "only" : "first";
+  return index === last ? "last" : "through";
+}
 
 // The indices of each stack's rows, turn by turn.
 function stretchesOf(rows) {

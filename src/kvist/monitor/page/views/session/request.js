@@ -8,7 +8,7 @@ export const labelled = (label, ...content) => h("div.labelled", h("h4", label),
 
 export const requestView = (request, showAll) =>
   setupView(request, [
-    request.earlier > 0 && h("button.earlier", { onclick: showAll }, `Show ${counted(request.earlier, "earlier message")}`),
+    request.earlier > 0 && h("button", { onclick: showAll }, `Show ${counted(request.earlier, "earlier message")}`),
     request.messages.map(messageView),
   ]);
 
@@ -16,9 +16,11 @@ export const setupView = ({ model, instructions, tools, output }, messages) => [
   model && h("p.model-name", h("span.muted", "Model "), h("code", model)),
   instructions && message("instructions", "instructions", valueView(instructions)),
   messages,
-  tools?.length > 0 && labelled("Tools", h("div.tools", tools.map(toolView))),
+  tools?.length > 0 && toolsView(tools),
   output && labelled("Output schema", valueView(output)),
 ];
+
+export const toolsView = tools => labelled("Tools", h("div.tools", tools.map(toolView)));
 
 export const useView = ({ name, arguments: values = {} }) =>
   h("div.use", h("code.name", name), values?.constructor === Object ? valueTable(values) : valueView(values));
@@ -38,7 +40,7 @@ const toolView = ({ name, description, parameters }) =>
   folded([h("code.name", name), h("span.clipped", description)], { description, parameters });
 
 // The value is drawn when it is first unfolded.
-function folded(summary, value) {
+export function folded(summary, value) {
   const content = h("div");
   return h("details.folded", { ontoggle: () => fill(content, valueView(value)) }, h("summary", summary), content);
 }

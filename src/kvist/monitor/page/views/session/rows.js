@@ -10,11 +10,8 @@ import { colourOf, railsOf, railsView } from "./rails.js";
 
 export function rowList({ id, parent, inherited }) {
   const element = h("div.log-rows");
-  const forkMark = h(
-    "p.fork-mark",
-    icon("fork"),
-    h("span.clipped", `Entries up to ${inherited} come from `, h("a", { href: entryUrl(parent ?? id, inherited) }, parent)),
-  );
+  const origin = parent && h("a", { href: entryUrl(parent, inherited) }, parent);
+  const forkMark = h("p.fork-mark", icon("fork"), h("span.clipped", `Entries up to ${inherited} come from `, origin));
   let drawn = new Map();
 
   // `status` is the session's, or null if the results of open calls may be in the part that is not loaded.
@@ -80,7 +77,8 @@ function spent({ entry, result }) {
   const { usage, seconds } = result ?? entry;
   const isTimed = entry.kind === "ToolCall" || entry.kind === "AskOracle";
   const time = seconds ?? (result && (isTimed ? 0 : Math.max(0, result.time - entry.time)));
-  return [tokens(usage) > 0 && h("span.tokens", `${compact(tokens(usage))} tok`), time !== null && h("span", duration(time))];
+  const count = tokens(usage);
+  return [count > 0 && h("span.tokens", `${compact(count)} tok`), time !== null && h("span", duration(time))];
 }
 
 function stackName(stack = "") {

@@ -28,7 +28,7 @@ export default async function flowView({ main, params: { id }, query, signal }) 
   const { scroller } = chart;
   const [notice, extent, totals, empty] = [h("div"), h("p.flow-extent"), h("div.flow-totals"), nothingYet()];
   const bar = h("div.picture-bar", legend(), zoomButtons(factor => setZoom(zoom * factor)));
-  const picture = h("div.flow", bar, extent, scroller, totals);
+  const picture = h("div.flow", bar, scroller, totals);
   let zoom = within(Number(query.zoom) || 1);
   let flow, fetched;
 
@@ -62,7 +62,7 @@ export default async function flowView({ main, params: { id }, query, signal }) 
   }
 
   empty.hidden = true;
-  fill(frame.body, h("div.picture", notice, picture, empty, chart.tip));
+  fill(frame.body, h("div.picture", notice, extent, picture, empty, chart.tip));
   await refresh();
   if (signal.aborted) return;
   if (flow.first > 1 || isRunning()) scroller.scrollLeft = scroller.scrollWidth;
@@ -83,7 +83,7 @@ export default async function flowView({ main, params: { id }, query, signal }) 
 const within = zoom => Math.max(1, Math.min(zoom, MOST_ZOOM));
 
 const nothingYet = () =>
-  emptyState("clock", "Nothing has run yet", "Calls, waits and messages appear here as they happen.");
+  emptyState("clock", "Nothing to draw yet", "Calls, waits and messages appear here as they happen.");
 
 const legend = () =>
   h(

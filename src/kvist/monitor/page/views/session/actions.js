@@ -40,12 +40,13 @@ export function sessionActions(id, signal) {
     resume.hidden = !canMove && status !== "limit";
     cancel.hidden = resume.hidden && !["running", "waiting"].includes(status);
     step.disabled = resume.disabled = Boolean(cannot_run);
+    const wouldRun = !resume.hidden || status === "waiting";
     const why = ending?.reason ?? ending?.error;
     fill(
       notes,
       problem && errorNote(problem),
       why && why !== problem && (status === "limit" ? note(why) : errorNote(why)),
-      cannot_run && (!resume.hidden || status === "waiting") && note(`This monitor cannot run the session; ${cannot_run}`),
+      cannot_run && wouldRun && note(`This monitor cannot run the session; ${cannot_run}`),
     );
   }
 

@@ -150,7 +150,7 @@ def _by_place(log: Sequence[e.AnyEntry], places: _Places) -> dict[int, list[_Fac
     facts = {}
     for stack, entries in _lanes(log).items():  # a stack comes after the one that started it
         here = known[stack] if stack in known else place(None, stack.partition("#")[0])
-        facts[here] = [_Fact(entry, _canonical(_fields(entry))) for entry in entries]
+        facts[here] = [_Fact(entry, _canonical(content_of(entry))) for entry in entries]
         for entry in entries:
             for child in _started_by(entry):
                 known[child] = place(here, child.partition("#")[0])
@@ -186,7 +186,7 @@ def _started_by(entry: e.AnyEntry) -> list[str]:
     return []
 
 
-def _fields(entry: e.AnyEntry) -> dict[str, Json]:
+def content_of(entry: e.AnyEntry) -> dict[str, Json]:
     fields = {k: v for k, v in msgspec.to_builtins(entry).items() if k not in _INCIDENTAL}
     if isinstance(entry, e.OracleResponse) and entry.calls:
         fields["calls"] = [{use.name: use.arguments} for use in entry.calls]
@@ -198,8 +198,8 @@ def _fields(entry: e.AnyEntry) -> dict[str, Json]:
 def _unequal(a: list[_Fact], b: list[_Fact]) -> Iterator[_Pair]:
     """An extra round on one side does not put all that follows it out of step."""
     old, new = [fact.content for fact in a], [fact.content for fact in b]
-    start = _shared_length(old, new)
-    tail = _shared_length(old[start:][::-1], new[start:][::-1])
+    start = shared_length(old, new)
+    tail = shared_length(old[start:][::-1], new[start:][::-1])
     a, old = a[start : len(a) - tail], old[start : len(a) - tail]
     b, new = b[start : len(b) - tail], new[start : len(b) - tail]
     blocks = [(0, len(a), 0, len(b))]
@@ -219,7 +219,7 @@ def _unequal(a: list[_Fact], b: list[_Fact]) -> Iterator[_Pair]:
 def _change(a: _Fact | None, b: _Fact | None) -> Change:
     entries = [fact.entry for fact in (a, b) if fact]
     old, new = (
-        {k: _canonical(v) for k, v in _fields(fact.entry).items() if k != "kind"} if fact else {}
+        {k: _canonical(v) for k, v in content_of(fact.entry).items() if k != "kind"} if fact else {}
         for fact in (a, b)
     )
     name = ""
@@ -240,7 +240,7 @@ def _change(a: _Fact | None, b: _Fact | None) -> Change:
 
 
 def _excerpts(a: bytes, b: bytes) -> tuple[str, str]:
-    same = 0 if a == b else _shared_length(a, b)
+    same = 0 if a == b else shared_length(a, b)
     start = same - _LEAD if same > _EXCERPT - _LEAD else 0
     return _cut(a, start), _cut(b, start)
 
@@ -250,6 +250,6 @@ def _cut(value: bytes, start: int) -> str:
     return ("…" if start else "") + shown[:_EXCERPT] + ("…" if len(shown) > _EXCERPT else "")
 
 
-def _shared_length(a: Sequence[object], b: Sequence[object]) -> int:
+def shared_length(a: Sequence[object], b: Sequence[object]) -> int:
     """By halving, since comparing slices is far quicker than a loop over their items."""
     return bisect_left(range(min(len(a), len(b))), True, key=lambda n: a[: n + 1] != b[: n + 1])

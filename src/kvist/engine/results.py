@@ -10,7 +10,7 @@ import msgspec
 from kvist.core.conversation import Usage
 from kvist.core.questions import Question
 from kvist.core.state import Root, State, Status, Turn
-from kvist.values import Json, as_text
+from kvist.values import Json
 
 _TITLE_LENGTH = 120
 
@@ -103,9 +103,10 @@ def summary_of(state: State) -> dict[str, Json]:
     title = source_of(state.turns[0])[: _TITLE_LENGTH * 4] if state.turns else ""
     if state.turns and state.turns[0].start.program and not state.turns[0].start.source:
         title = title.strip().replace("\n", "; ")
+    title = " ".join(title.split())
     return {
         "status": state.status,
-        "title": " ".join(as_text(title).split())[:_TITLE_LENGTH],
+        "title": title if len(title) <= _TITLE_LENGTH else f"{title[: _TITLE_LENGTH - 1]}…",
         "turns": len(state.turns),
         "asked": [[entry.seq, state.question(id).agent] for id, entry in state.asked.items()],
         "wake_at": min(state.timers.values(), default=None),

@@ -1,5 +1,6 @@
 """Everything at one entry of a log."""
 
+import json
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -169,4 +170,6 @@ def _editable(entry: AnyEntry) -> Json:
             value = entry.value
         case _:
             return None
-    return {"value": value, "as": "text" if isinstance(value, str) else "json"}
+    if isinstance(value, str):
+        return {"text": value, "as": "text"}
+    return {"text": json.dumps(value, indent=2, ensure_ascii=False), "as": "json"}

@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from typing import TypeAlias
 
 from kvist.core.entries import AnyEntry, Assign
-from kvist.engine.diff import Change, Ending, _fields, _shared_length, compare
+from kvist.engine.diff import Change, Ending, compare, content_of, shared_length
 from kvist.engine.journal import Journal
 from kvist.monitor.calls import Call, route
 from kvist.values import Json
@@ -84,7 +84,7 @@ def _row(change: Change, a_log: Sequence[AnyEntry], b_log: Sequence[AnyEntry]) -
 
 
 def _content(entry: AnyEntry | None) -> dict[str, Json]:
-    return {k: v for k, v in _fields(entry).items() if k != "kind"} if entry else {}
+    return {k: v for k, v in content_of(entry).items() if k != "kind"} if entry else {}
 
 
 def _side(ending: Ending, log: Sequence[AnyEntry]) -> object:
@@ -142,8 +142,8 @@ def _marked(a_text: str, b_text: str) -> tuple[_Marked, _Marked]:
 
 def _matches(a: list[str], b: list[str]) -> Iterator[tuple[int, int, int]]:
     """Where each run of shared words starts in both, and its length. The last ends both texts."""
-    head = _shared_length(a, b)
-    tail = _shared_length(a[head:][::-1], b[head:][::-1])
+    head = shared_length(a, b)
+    tail = shared_length(a[head:][::-1], b[head:][::-1])
     old, new = a[head : len(a) - tail], b[head : len(b) - tail]
     yield 0, 0, head
     if len(old) * len(new) <= _MAX_MATCHED:

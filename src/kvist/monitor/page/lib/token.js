@@ -7,7 +7,7 @@ const KEY = "kvist-token";
 let asking = null;
 
 export function takeTokenFromLink() {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  const token = /^#token=(.+)/.exec(location.hash)?.[1];
   if (!token) return;
   localStorage.setItem(KEY, token);
   history.replaceState(null, "", location.pathname + location.search);

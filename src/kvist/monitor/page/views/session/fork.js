@@ -1,6 +1,6 @@
 // The dialog that forks a session at an entry, with that entry's value edited if need be.
 
-import { parseJson, post } from "../../lib/api.js";
+import { post } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { go, sessionUrl } from "../../lib/places.js";
 import { dialog } from "../../parts/dialog.js";
@@ -34,9 +34,8 @@ export function askToFork(id, { entry, opener, editable }) {
   });
 }
 
-function valueEditor(entry, opener, { value, as }) {
+function valueEditor(entry, opener, { text, as }) {
   const isJson = as === "json";
-  const text = isJson ? JSON.stringify(value, null, 2) : value;
   const field = h("textarea", { class: isJson && "mono", value: text, dir: "auto", spellcheck: "false" });
   const original = field.value; // not `text`, since a field changes line ends
   const hint = hintFor(entry, opener, isJson);
@@ -45,7 +44,7 @@ function valueEditor(entry, opener, { value, as }) {
     change() {
       if (field.value === original) return {};
       const replace = isJson ? parsed(field.value) : field.value;
-      return JSON.stringify(replace) === JSON.stringify(value) ? {} : { replace };
+      return isJson && JSON.stringify(replace) === JSON.stringify(parsed(text)) ? {} : { replace };
     },
   };
 }
@@ -58,9 +57,12 @@ function hintFor(entry, opener, isJson) {
   return choices?.length ? `It takes ${choices.join(" | ")}` : `To the question: ${opener.text.slice(0, 200)}`;
 }
 
+// Numbers stay as they were typed: to JavaScript, 64.0 is 64.
 function parsed(text) {
   try {
-    return parseJson(text);
+    return JSON.parse(text, (_, value, context) =>
+      typeof value === "number" && context?.source ? JSON.rawJSON(context.source) : value,
+    );
   } catch (error) {
     throw new Error(`This is not valid JSON: ${error.message}`);
   }

@@ -83,6 +83,7 @@ export function inspector(frame, deselect, signal) {
       if (!length && selected === null) return showInstead(emptyState("clock", "Nothing has happened yet"));
       const found = await get(entryUrl(id, seq), { messages }, stale);
       view.show(found, selected === null);
+      body.dataset.moment = seq;
       if (!view.element.isConnected) fill(body, view.element);
       return found;
     } catch (error) {

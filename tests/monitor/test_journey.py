@@ -1,0 +1,78 @@
+"""From a run in a terminal to the page, and back."""
+
+import re
+
+import pytest
+from command_line import started
+from models import CAPABLE
+from monitoring import DESK, monitor_started
+from playwright.sync_api import expect
+
+from kvist import Environment
+
+expect.set_options(timeout=30_000)
+
+
+def test_a_run_elsewhere_is_watched_answered_forked_and_compared(folder, page):
+    with monitor_started("--app", DESK) as monitor:
+        page.goto(monitor.link())
+        expect(page.get_by_text("kvist run").first).to_be_visible()
+        request = "--agent", "clerk", "Order 1042 is late", "--id", "live", "--no-input"
+        with started("run", "--app", DESK, *request) as run:
+            page.locator(".row", has_text="Order 1042 is late").click()
+            expect(page.locator(".row", has_text='"days_late": 9')).to_contain_text("track_parcel")
+            assert run.wait(60) == 3
+
+        page.get_by_role("button", name="Approve").click()
+        expect(page.locator(".session-head .badge")).to_have_text("done")
+
+        page.locator(".row", has_text='"paid": 64').click()
+        page.keyboard.press("f")
+        value = page.get_by_label("The tool's result")
+        value.fill(value.input_value().replace("Cast-iron pan", "Copper pot"))
+        page.get_by_label("Id of the fork").fill("pot")
+        page.get_by_role("dialog").get_by_role("button", name="Fork").click()
+        page.get_by_role("button", name="Resume").click()
+        page.get_by_role("button", name="Refuse").click()
+        expect(page.locator(".session-head .badge")).to_have_text("done")
+
+        page.get_by_role("link", name="compare with its parent").click()
+        expect(page).to_have_url(re.compile("/sessions/live/compare/pot"))
+        for text in "Cast-iron", "Copper", "replacement", "Paid 64.00":
+            expect(page.get_by_text(text).first).to_be_visible()
+
+    with Environment(store=".kvist/desk.db") as env:
+        edited = next(entry for entry in env.session("pot").log if entry.kind == "ToolResult")
+    assert repr(edited.value) == "{'item': 'Copper pot', 'paid': 64.0, 'parcel': 'PK-7731'}"
+
+
+def test_the_page_catches_up_after_the_monitor_restarts(folder, page):
+    with Environment(store="store.db") as env:
+        env.session("s").turn("say before")
+        with monitor_started("--store", "store.db") as monitor:
+            page.goto(f"{monitor.url}/sessions/s")
+            expect(page.locator('.row[data-seq="2"]')).to_contain_text("before")
+        expect(page.get_by_text("The connection is lost")).to_be_visible()
+        env.session("s").turn("say meanwhile\nask Go on? -> answer")
+        with monitor_started("--store", "store.db", "--port", monitor.url.split(":")[2]) as monitor:
+            expect(page.locator('.row[data-seq="5"]')).to_contain_text("meanwhile")
+            expect(page.get_by_text("The connection is lost")).to_be_hidden()
+
+            page.get_by_label("Your answer").fill("gladly")
+            page.keyboard.press("Enter")
+            page.get_by_label("Link or token").fill(monitor.link())
+            page.keyboard.press("Enter")
+            expect(page.locator('.row[data-seq="7"]')).to_contain_text("gladly")
+
+
+@pytest.mark.model
+@pytest.mark.timeout(900)
+def test_plain_language_is_compiled_read_and_run(folder, page):
+    (folder / "notes.txt").write_text("High tide at noon.")
+    with monitor_started("--model", CAPABLE) as monitor:
+        page.goto(monitor.link("/new"))
+        page.get_by_role("textbox").first.fill("Read notes.txt and show it to me")
+        page.get_by_role("button", name="Compile").click()
+        expect(page.locator(".listing")).to_contain_text("read_file", timeout=800_000)
+        page.get_by_role("button", name="Run", exact=True).click()
+        expect(page.locator(".row", has_text="High tide at noon.").last).to_be_visible()

@@ -8,9 +8,10 @@ from kvist.errors import KvistError
 
 MAX_FILE_BYTES = 10_000_000
 
-# What a terminal obeys or hides: controls, line separators, bidi overrides, lone surrogates.
+# What a terminal obeys or hides: controls, line separators, bidi overrides, tags, lone surrogates.
 HIDDEN = re.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]"
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2060-\u2069\ud800-\udfff"
+    r"\ufeff\ufffe\uffff\U000e0000-\U000e007f]"
 )
 
 _BINARY = re.compile(r"[\x01-\x06\x0e-\x19\x1c-\x1f]")

@@ -1,5 +1,6 @@
 """From a run in a terminal to the page, and back."""
 
+import json
 import re
 
 import pytest
@@ -76,3 +77,19 @@ def test_plain_language_is_compiled_read_and_run(folder, page):
         expect(page.locator(".listing")).to_contain_text("read_file", timeout=800_000)
         page.get_by_role("button", name="Run", exact=True).click()
         expect(page.locator(".row", has_text="High tide at noon.").last).to_be_visible()
+
+
+def test_an_approval_shows_what_would_run_and_takes_one_click(monitor, page, folder):
+    padded = "echo hello" + "\n" * 200 + "rm data"
+    program = f'tool write_file path="a\\u202etxt.exe" text={json.dumps(padded)}\n'
+    monitor.post("sessions?wait=30", program=program + "tool write_file path=b text=b", id="s")
+    page.goto(monitor.link("/sessions/s"))
+    card = page.locator(".question")
+    expect(card).to_contain_text("a\\u{202e}txt.exe")
+    expect(card).to_contain_text("echo hello ⟨200 blank characters⟩ rm data")
+    page.get_by_role("button", name="Approve").click()
+    expect(card).not_to_contain_text("echo")
+    page.get_by_role("button", name="Approve").dispatch_event("click", {"detail": 2})
+    page.get_by_role("button", name="Refuse").click()
+    expect(page.locator(".session-head .badge")).to_have_text("failed")
+    assert not (folder / "b").exists()

@@ -22,7 +22,7 @@ def leave() -> str:
     sys.exit(3)
 
 def nap() -> Wait:
-    return Wait(5.2)
+    return Wait(6.5)
 
 Path("imported").touch()
 greet = Task("greet", "Hello, {name}", {"name": str}, agent="echo")
@@ -138,6 +138,8 @@ def test_the_stream_brings_other_processes_entries_and_resumes(monitor):
 def test_an_approval_is_given_once(desk):
     answer = {"question": "q34", "text": "perhaps"}
     assert "does not answer" in desk.send("POST", "/api/sessions/ticket-211/answer", answer).text
+    stale = answer | {"text": "yes", "time": 1.5}
+    assert "another question" in desk.send("POST", "/api/sessions/ticket-211/answer", stale).text
     session = desk.post("sessions/ticket-211/answer?wait=30", question="q34", text="yes")
     assert (session["status"], "Paid 118.00" in session["result"]["output"]) == ("done", True)
     again = desk.send("POST", "/api/sessions/ticket-211/answer", answer | {"text": "no"})
@@ -145,6 +147,9 @@ def test_an_approval_is_given_once(desk):
 
 
 def test_a_limit_is_raised_and_a_turn_cancelled(desk):
+    assert (
+        desk.send("POST", "/api/sessions/ticket-209/resume", {"budget": {"call": 1}}).status == 400
+    )
     session = desk.post("sessions/ticket-209/resume?wait=30", budget={"calls": 50})
     assert [question["tool"] for question in session["result"]["questions"]] == ["refund"]
     assert desk.post("sessions/ticket-209/cancel")["status"] == "cancelled"
@@ -228,6 +233,7 @@ def test_a_tool_that_exits_stops_only_its_session(hosting):
 def test_a_session_that_it_ran_is_woken_by_its_timer(hosting):
     session = hosting.post("sessions?wait=30", program="tool nap\nsay awake", id="s")
     assert session["wake_at"] or session["status"] == "done"
+    hosting.post("sessions/s/step")
     wait_until(lambda: hosting.get("sessions/s")["status"] == "done")
 
 
@@ -249,3 +255,10 @@ def test_a_damaged_session_hides_no_other(desk):
     assert desk.get("sessions")["total"] == 10
     answer = desk.send("GET", "/api/sessions/late-parcel-2/entries")
     assert (answer.status, "entry 2" in answer.json["error"]) == (503, True)
+
+
+def test_a_store_that_is_removed_takes_no_more_work(monitor, folder):
+    for file in folder.glob("store.db*"):
+        file.unlink()
+    answer = monitor.send("POST", "/api/sessions", {"program": "say hi"})
+    assert (answer.status, "was removed" in answer.text) == (503, True)

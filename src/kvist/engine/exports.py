@@ -103,7 +103,7 @@ def import_bytes(store: Store, data: bytes, name: str, id: str | None = None) ->
 
 def _line(fields: dict[str, Json]) -> bytes:
     text = msgspec.json.format(encode(fields | {"crc": _checksum(fields)}), indent=0).decode()
-    return HIDDEN.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode() + b"\n"
+    return HIDDEN.sub(lambda found: json.dumps(found[0])[1:-1], text).encode() + b"\n"
 
 
 def _checksum(fields: dict[str, Json]) -> str:

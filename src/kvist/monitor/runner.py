@@ -58,6 +58,7 @@ class Runner:
     def _launch(self, id: str, work: Work, timers: bool, begun: "Future[None]") -> None:
         if timer := self._timers.pop(id, None):
             timer.cancel()
+            timers = timers or timer.when() > self._loop.time()  # a step must not end its sleep
         self._problems.pop(id, None)
         task = self._loop.create_task(self._run(id, work, timers, begun))
         self._tasks[task] = id

@@ -62,6 +62,7 @@ class SqliteFile:
             try:
                 if not self._connected:
                     _patiently(self._connect)
+                self._require_same_file()
                 if write:
                     self._begin_writing()
                 else:
@@ -122,6 +123,13 @@ class SqliteFile:
         _patiently(lambda: self.db.execute("BEGIN IMMEDIATE"))
         self._check_format()
 
+    def _require_same_file(self) -> None:
+        """SQLite would go on writing to a deleted file, and all of that would be lost."""
+        with suppress(OSError):
+            if os.stat(self._path).st_ino == self._inode:
+                return
+        raise StoreError(f"{self.name}: the store was removed or replaced while it was open")
+
     def _check_format(self) -> None:
         """A newer Kvist may have migrated the file since it was opened."""
         [(version,)] = self.db.execute("PRAGMA user_version")
@@ -134,6 +142,7 @@ class SqliteFile:
             if not self._path.exists():
                 os.close(os.open(self._path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
         status = self._path.stat()
+        self._inode = status.st_ino
         if stat.S_ISDIR(status.st_mode):
             raise StoreError(f"{self.name}: not a Kvist store, but a folder")
         # SQLite would take a file of one byte for an empty one, and overwrite it.

@@ -2,7 +2,7 @@
 
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -24,11 +24,12 @@ _NAP_SECONDS = 0.02
 class _Answer(Body):
     question: str
     text: str
+    time: float | None = None
     resume: bool = True
 
 
 class _Resume(Body):
-    budget: Budget | None = None
+    budget: dict[Literal["calls", "tokens", "dollars", "seconds"], Any] | None = None
 
 
 class _Fork(Body):
@@ -40,6 +41,9 @@ class _Fork(Body):
 def answer(call: Call) -> object:
     record, body, wait = call.session(), call.body(_Answer), patience(call)
     with call.backend.folds.at(record, record.length) as journal:
+        asked = journal.state.asked.get(body.question)
+        if asked and body.time not in (None, asked.time):
+            raise KvistError(f"{body.question} is another question now: the session was replaced")
         journal.steer(lambda state: steering.answering(state, body.question, body.text))
     record = call.session()
     if body.resume and not record.driven:  # a live driver sees the answer before it lets go
@@ -57,7 +61,8 @@ def step(call: Call) -> object:
 
 def resume(call: Call) -> object:
     record, body, wait = call.session(), call.body(_Resume), patience(call)
-    _carry_on(call, record, lambda session: session.aresume(body.budget))
+    budget = None if body.budget is None else Budget(**{str(k): v for k, v in body.budget.items()})
+    _carry_on(call, record, lambda session: session.aresume(budget))
     return outcome(call, record.id, wait)
 
 

@@ -1,19 +1,25 @@
 """Sessions, questions and entries. Nothing here runs an app's code."""
 
 from collections import Counter
+from typing import get_args
 
 import msgspec
 
+from kvist.core.state import Status
+from kvist.errors import KvistError, unknown
 from kvist.monitor.briefs import briefs
 from kvist.monitor.calls import Call, RefusedError, route
 from kvist.monitor.listing import Listing, Row
 from kvist.monitor.moments import next_moment
 
 _MOST_ROWS = 1000
+_STATUSES = *get_args(Status), "running", "damaged"
 
 
 def sessions(call: Call) -> object:
     listing, status = call.backend.listing, call.text("status")
+    if status and status not in _STATUSES:
+        raise KvistError(unknown("status", status, _STATUSES))
     rows = listing.sessions()
     if words := call.text("q").casefold().split():
         rows = [row for row in rows if _mentions(listing, row, words)]

@@ -74,7 +74,9 @@ def compile_request(call: Call) -> object:
 def start(call: Call) -> object:
     body, wait = call.body(_Start), patience(call)
     given = [body.program, body.prompt, body.task]
-    if given.count(None) != 2 or (body.prompt is not None and not body.agent):
+    lacks_agent = body.prompt is not None and not body.agent
+    has_extra = (body.agent and body.program) or (body.parameters and not body.task)
+    if given.count(None) != 2 or lacks_agent or has_extra:
         raise KvistError("give one of these: program; agent and prompt; task")
     if body.prompt is not None and not body.prompt.strip():
         raise KvistError("the prompt is empty")

@@ -1,6 +1,10 @@
 // Builds elements. A string always becomes a text node, so nothing here can turn into markup.
 
 const PROPERTIES = new Set(["value", "checked", "open"]);
+// Characters that are invisible or reorder their neighbours, and so can make one text look like another.
+const HIDDEN = /[\0-\x08\v\f\x0e-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2060-\u2069\ufeff\u{e0000}-\u{e007f}]/gu;
+
+const revealed = text => text.replace(HIDDEN, found => `\\u{${found.codePointAt(0).toString(16)}}`);
 
 // h("a.button.primary", {href, onclick}, ...children). The attributes may be left out.
 export const h = (tag, ...rest) => build(name => document.createElement(name), tag, rest);
@@ -12,7 +16,7 @@ export const svg = (tag, ...rest) =>
 export function fill(element, ...children) {
   const fragment = document.createDocumentFragment();
   for (const child of children.flat(Infinity)) {
-    if (child != null && child !== false) fragment.append(child);
+    if (child != null && child !== false) fragment.append(typeof child === "string" ? revealed(child) : child);
   }
   element.replaceChildren(fragment);
   return element;

@@ -6,7 +6,7 @@ import { age } from "../lib/format.js";
 import { sessionUrl } from "../lib/places.js";
 import { icon } from "./icons.js";
 import { errorNote, toast } from "./notices.js";
-import { valueTable } from "./values.js";
+import { argumentTable } from "./values.js";
 
 const HEADINGS = { ask: "Question", approve: "Approval needed", doubt: "Call in doubt" };
 
@@ -15,11 +15,12 @@ const HEADINGS = { ask: "Question", approve: "Approval needed", doubt: "Call in 
 export function questionCard(sessionId, question, { answered = () => {}, resume = () => true, aside } = {}) {
   const errors = h("div");
   const controls = h("fieldset.controls");
+  controls.addEventListener("click", ignoreDoubleClick, true);
 
   async function answer(text) {
     controls.disabled = true;
     try {
-      const body = { question: question.id, text, resume: resume() };
+      const body = { question: question.id, time: question.time, text, resume: resume() };
       const session = await post(sessionUrl(sessionId, "answer"), body);
       const obstacle = session.cannot_run ?? session.problem;
       if (obstacle && session.status === "paused") toast(`The answer is recorded, but ${obstacle}`);
@@ -42,10 +43,17 @@ export function questionCard(sessionId, question, { answered = () => {}, resume 
       aside,
     ),
     question.kind === "approve" ? h("p.asked", "Run ", h("code", question.tool), "?") : h("p.asked", question.text),
-    isCall && Object.keys(question.arguments ?? {}).length > 0 && valueTable(question.arguments),
+    isCall && Object.keys(question.arguments ?? {}).length > 0 && argumentTable(question.arguments),
     fill(controls, CONTROLS[question.kind](question, answer)),
     errors,
   );
+}
+
+// Its second half would land on the card that takes this one's place.
+function ignoreDoubleClick(event) {
+  if (event.detail < 2 || !event.target.closest("button")) return;
+  event.preventDefault();
+  event.stopPropagation();
 }
 
 const button = (label, onclick, style) => h("button", { type: "button", class: style, onclick }, label);

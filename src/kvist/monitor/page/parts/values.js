@@ -1,7 +1,7 @@
 // Stored values as they are best read: text as text, JSON in colour, Markdown as a document.
 
 import { fill, h } from "../lib/dom.js";
-import { counted } from "../lib/format.js";
+import { asText, counted } from "../lib/format.js";
 
 const SHOWN_CHARACTERS = 6000;
 const JSON_TOKEN = /("(?:[^"\\]|\\.)*"?:?|-?\d[\d.e+-]*|true|false|null)/;
@@ -24,6 +24,19 @@ export function valueView(value) {
 // Names on the left and values on the right, as for a scope or a call's arguments.
 export const valueTable = values =>
   h("dl.pairs", Object.entries(values).map(([name, value]) => [h("dt", name), h("dd", valueView(value))]));
+
+// For a person to approve: no padding or long value can push the rest out of sight.
+export const argumentTable = values =>
+  h("dl.pairs.arguments", Object.entries(values).map(([name, value]) => [h("dt", name), h("dd", argumentView(value))]));
+
+function argumentView(value) {
+  const text = asText(value);
+  const lines = text.split("\n").length;
+  const isLong = lines > 3 || text.length > 200;
+  const squeezed = text.replace(/\s{60,}|\n(\s*\n){2,}/g, run => ` ⟨${run.length} blank characters⟩ `);
+  const size = `${counted(lines, "line")}, ${counted(text.length, "character")}`;
+  return [valueView(typeof value === "string" ? squeezed : value), isLong && h("small.muted", size)];
+}
 
 // `tree` comes from the server. Without one, the text is shown as it is.
 export const markdownView = (tree, text = "") => (tree ? h("div.markdown", tree.map(node)) : valueView(text));

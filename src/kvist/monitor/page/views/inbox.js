@@ -52,17 +52,9 @@ export default async function inbox({ main, query, signal }) {
   fill(main, h("div.column.list-page.inbox-page", heading, errors, cards, nothing, pages.element));
 
   const inCard = selector => document.activeElement.closest(".inbox-card")?.querySelector(selector);
-  cards.addEventListener("click", ignoreDoubleClick, { capture: true });
   bindRowKeys(cards, "question", signal);
   bind("Enter", "Go to the question's controls", () => inCard(".controls :is(textarea, button)")?.focus(), signal);
   bind("o", "Open the question's entry", () => inCard(".to-entry")?.click(), signal);
-}
-
-// The next card moves up to where an answered one was, so a second click could approve it unseen.
-function ignoreDoubleClick(event) {
-  if (event.detail < 2 || !event.target.closest("button")) return;
-  event.preventDefault();
-  event.stopPropagation();
 }
 
 function card(question, refresh) {

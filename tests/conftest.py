@@ -3,11 +3,12 @@ import re
 
 import pytest
 from hypothesis import settings
+from services import postgres_server, temporal_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-PROVIDER_VARIABLE = re.compile(r"OPENAI_|ANTHROPIC_|OLLAMA_|OTEL_|KVIST_(MODEL|STORE)$")
+PROVIDER_VARIABLE = re.compile(r"OPENAI_|ANTHROPIC_|OLLAMA_|OTEL_|TEMPORAL_|PG[A-Z]|KVIST_")
 
 
 def pytest_configure():
@@ -23,3 +24,21 @@ def folder(tmp_path, monkeypatch):
     """An empty working folder."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    """An empty database."""
+    return postgres.new_database()
+
+
+@pytest.fixture(scope="session")
+def temporal():
+    with temporal_server() as address:
+        yield address

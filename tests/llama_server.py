@@ -1,15 +1,12 @@
 """llama.cpp's server on loopback: a real provider for all three APIs."""
 
 import contextlib
-import os
-import shutil
-import socket
 import subprocess
 import time
 from http.client import HTTPConnection
 from pathlib import Path
 
-import pytest
+from programs import find_program, free_port
 
 from kvist.oracles.local.cache import gguf_file
 from kvist.oracles.local.sources import parse_source
@@ -18,23 +15,11 @@ CONTEXT_TOKENS = 1024
 TEMPLATE = Path(__file__).with_name("tool_template.jinja")
 
 
-def find_program():
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    installed = cache / "kvist-tests" / "llama.cpp" / "bin"
-    if found := shutil.which("llama-server") or shutil.which("llama-server", path=installed):
-        return found
-    give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-    return give_up(
-        "llama-server is missing: put it on PATH, or run .ci/install-programs (needs micromamba)"
-    )
-
-
 @contextlib.contextmanager
 def llama_server(model, key, log):
     """The address of a server for the `local:` model `model`. It writes to the file `log`."""
-    program = find_program()
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    program = find_program("llama-server")
+    port = free_port()
     options = {
         "--model": gguf_file(parse_source(model.removeprefix("local:"))),
         "--host": "127.0.0.1",

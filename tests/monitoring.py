@@ -1,16 +1,14 @@
 """A real `kvist monitor` in a process of its own, and Chromium to look at it."""
 
 import json
-import os
-import shutil
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import pytest
 from command_line import started
+from programs import find_program
 
 DESK = Path(__file__).parent.parent / "examples" / "support_desk.py"
 CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -77,9 +75,7 @@ def monitor_started(*arguments, **options):
 
 @contextmanager
 def chromium():
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
-    if not path:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+    path = find_program("chromium", "chromium-browser", "google-chrome")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:

@@ -7,24 +7,27 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from command_line import wait_until
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from kvist.errors import KvistError, SessionBusyError, StoreError
 from kvist.stores.memory import MemoryStore
+from kvist.stores.opening import open_store
 from kvist.stores.protocol import Append, SessionRecord, Store
 from kvist.stores.sqlite import SqliteStore
 
 STORES = {
-    "memory": lambda folder: MemoryStore(),
-    "sqlite": lambda folder: SqliteStore(folder / "store.db"),
+    "memory": lambda fixture: MemoryStore(),
+    "sqlite": lambda fixture: SqliteStore(fixture("tmp_path") / "store.db"),
+    "postgres": lambda fixture: open_store(fixture("postgres_url")),
 }
 A, B, C, D = (b'{"n":%d}' % n for n in range(4))
 
 
 @pytest.fixture(params=STORES)
-def store(request, tmp_path):
-    store = STORES[request.param](tmp_path)
+def store(request):
+    store = STORES[request.param](request.getfixturevalue)
     yield store
     store.close()
 
@@ -320,3 +323,9 @@ def test_a_listener_hears_of_each_kind_of_write(store):
             with contextlib.suppress(queue.Empty):
                 while True:
                     heard.get(timeout=0.15)
+
+
+def test_a_driver_soon_has_news_of_steering(store, epoch):
+    store.has_news("s", 1)
+    steer_in(store, "s", B)
+    wait_until(lambda: store.has_news("s", 1))

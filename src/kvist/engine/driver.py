@@ -103,10 +103,11 @@ class Driver:
 
     async def _advance(self, committer: Committer, epoch: int) -> bool:
         """Commit what has arrived and all that follows, then act. False once the lease is gone."""
-        journal = self._journal
+        journal, is_behind = self._journal, False
         while True:
-            while news := journal.catch_up():
-                self._announce(news)
+            if is_behind or journal.store.has_news(journal.session, journal.state.length):
+                while news := journal.catch_up():
+                    self._announce(news)
             after, arrived = journal.state.length, list(self._arrived)
             entries, steps, more = self._stage()
             going_on = more or self._expects_more(steps)
@@ -116,6 +117,7 @@ class Driver:
                 break
             if outcome == "replaced":
                 raise SessionBusyError(f"another driver has taken over {journal.session!r}")
+            is_behind = True
             if entries:  # someone steered first: decide again, from what they wrote
                 journal.forget()
 

@@ -1,6 +1,7 @@
 """A store that lasts as long as its process."""
 
 import itertools
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -20,6 +21,9 @@ class MemoryStore(TableStore):
         self._artifacts: Artifacts | None = None
         self._rows = _MemoryTables(self._gate)
         super().__init__(self._rows)
+
+    def has_news(self, session: str, after: int) -> bool:
+        return True
 
     def listen(self, listener: Listener) -> AbstractContextManager[None]:
         return polling(lambda: self._rows.writes, listener)
@@ -50,6 +54,9 @@ class _MemoryTables:
         self._numbers = itertools.count(1)
         self._rows: dict[int, _Row] = {}
         self._by_id: dict[str | None, _Row] = {}
+
+    def now(self) -> float:
+        return time.time()
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import os
 import re
 
-from kvist.errors import StoreError
+from kvist.errors import StoreError, missing_extra
 from kvist.stores.memory import MemoryStore
 from kvist.stores.protocol import Store
 
@@ -12,7 +12,7 @@ _URL = re.compile(r"\s*(?:jdbc:)?([a-z][a-z0-9+.-]+):[/\\]", re.IGNORECASE)
 
 
 def open_store(where: str | os.PathLike[str] | Store | None) -> Store:
-    """Memory for None or ":memory:", SQLite for a path, and a store as it is."""
+    """Memory for None or ":memory:", SQLite for a path, Postgres for a URL; a store as it is."""
     if isinstance(where, Store):
         return where
     if where is None:
@@ -24,9 +24,24 @@ def open_store(where: str | os.PathLike[str] | Store | None) -> Store:
         return MemoryStore()
     if not path.strip():
         raise StoreError("the store's path is empty; give a file's path, or ':memory:'")
-    if url := _URL.match(path):  # only the scheme is shown: the rest may hold a password
-        raise StoreError(f"{url[1]}:// stores are not supported; give the path of a SQLite file")
+    if url := _URL.match(path):
+        return _open_url(url[1], path)
+    if re.search(r"(^|\s)(host|dbname|password)\s*=", path):
+        raise StoreError("give a Postgres store as a URL: postgresql://USER@HOST/DATABASE")
 
     from kvist.stores.sqlite import SqliteStore
 
     return SqliteStore(path)
+
+
+def _open_url(scheme: str, url: str) -> Store:
+    if scheme.lower().partition("+")[0] not in ("postgresql", "postgres"):
+        # Only the scheme is shown: the rest may hold a password.
+        raise StoreError(
+            f"{scheme}:// stores are not supported; give a SQLite path or a postgresql:// URL"
+        )
+    try:
+        from kvist.stores.postgres.store import PostgresStore
+    except ImportError:
+        raise missing_extra("postgres", "a postgresql:// store") from None
+    return PostgresStore(url)

@@ -15,7 +15,8 @@ class SessionRecord:
 
     `summary` is the engine's digest for listings, and `origin` the app and model that ran the
     session. A fork shares its first `inherited` entries with `parent`, which is None again once
-    that is removed. `driven` says that a live driver holds the lease.
+    that is removed. `driven` says that a live driver holds the lease, and `queue` whose
+    workers run the session, if it belongs to a fleet.
     """
 
     id: str
@@ -27,6 +28,7 @@ class SessionRecord:
     summary: dict[str, Json] = field(default_factory=dict)
     origin: dict[str, Json] = field(default_factory=dict)
     driven: bool = False
+    queue: str | None = None
 
 
 class Append(NamedTuple):
@@ -75,6 +77,11 @@ class Store(Protocol):
 
         A damaged or missing one raises `StoreError` with its number.
         """
+        ...
+
+    def has_news(self, session: str, after: int) -> bool:
+        """A driver asks before each decision, and reads if so. True is always right. False says
+        that no one has steered, and may be a moment late, as `commit` has the last word."""
         ...
 
     def acquire(self, session: str, seconds: float) -> int:

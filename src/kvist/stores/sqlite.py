@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-import zlib
+import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -14,7 +14,7 @@ from kvist.stores.polling import polling
 from kvist.stores.protocol import Listener
 from kvist.stores.sqlite_file import SqliteFile, error_code
 from kvist.stores.table_store import TableStore
-from kvist.stores.tables import STRIDE, Details, Head
+from kvist.stores.tables import STRIDE, Details, Head, checksum
 
 _HEADS = f"SELECT {', '.join(Head._fields)} FROM sessions"
 _DETAILS = ", ".join(Details._fields)
@@ -34,10 +34,10 @@ class SqliteStore(TableStore):
         super().__init__(_SqliteTables(self._file))
 
     def read(self, session: str, after: int = 0, until: int | None = None) -> list[bytes]:
-        # A driver asks before every decision, and there is hardly ever anything.
-        if self._file.confirms(_NOTHING_NEW, session, after):
-            return []
-        return super().read(session, after, until)
+        return super().read(session, after, until) if self.has_news(session, after) else []
+
+    def has_news(self, session: str, after: int) -> bool:
+        return not self._file.confirms(_NOTHING_NEW, session, after)
 
     def remove(self, session: str) -> None:
         super().remove(session)
@@ -50,14 +50,13 @@ class SqliteStore(TableStore):
         return SqliteArtifacts(self._file)
 
 
-def _checksum(key: int, body: bytes) -> int:
-    return zlib.crc32(body, zlib.crc32(key.to_bytes(8)))
-
-
 class _SqliteTables:
     def __init__(self, file: SqliteFile) -> None:
         self._file = file
         self.name = file.name
+
+    def now(self) -> float:
+        return time.time()
 
     def transaction(self, *, write: bool) -> AbstractContextManager[None]:
         return self._file.transaction(write=write)
@@ -116,7 +115,7 @@ class _SqliteTables:
             rows = self._one_by_one(start, stop)
         sound = []
         for expected, (key, crc, body) in enumerate(rows, start + 1):
-            if key != expected or body is None or crc != _checksum(key, body):
+            if key != expected or body is None or crc != checksum(key, body):
                 break
             sound.append(body)
         return sound
@@ -125,7 +124,7 @@ class _SqliteTables:
         keyed = enumerate(entries, number * STRIDE + after + 1)
         self._file.db.executemany(
             "INSERT INTO entries VALUES (?, ?, CAST(? AS TEXT))",
-            [(key, _checksum(key, body), body) for key, body in keyed],
+            [(key, checksum(key, body), body) for key, body in keyed],
         )
 
     def truncate(self, head: Head, after: int) -> None:

@@ -5,7 +5,6 @@ Each method checks first and writes last, so a refusal has nothing to undo.
 
 import json
 import math
-import time
 from collections.abc import Sequence
 
 from kvist.errors import KvistError, SessionBusyError, StoreError, unknown
@@ -49,7 +48,7 @@ class TableStore:
                     )
                 parent = head.number
                 base = lineage.writer_of(tables, head, shared) if shared else None
-            now = time.time()
+            now = self._tables.now()
             summary, origin = json.dumps(record.summary), json.dumps(record.origin)
             details = Details(parent, record.inherited, now, now, summary, origin)
             number = tables.insert(record.id, base, shared, shared + len(entries), details)
@@ -73,7 +72,7 @@ class TableStore:
                 head.number,
                 leases=head.leases + 1,
                 holder=this_process().dump(),
-                expires=time.time() + seconds,
+                expires=self._tables.now() + seconds,
             )
             return head.epoch + 1
 
@@ -99,7 +98,7 @@ class TableStore:
             tables.update(
                 head.number,
                 length=length + len(entries),
-                updated=time.time(),
+                updated=self._tables.now(),
                 summary=json.dumps(summary),
             )
             tables.append(head.number, length, entries)
@@ -147,11 +146,11 @@ class TableStore:
         if append.hold == 0:
             fields["holder"] = None
         elif append.hold is not None:
-            fields["expires"] = time.time() + append.hold
+            fields["expires"] = self._tables.now() + append.hold
             self._abandoned.discard(append.epoch)
         if fields:
             length = append.after + len(append.entries)
-            self._tables.update(number, length=length, updated=time.time(), **fields)
+            self._tables.update(number, length=length, updated=self._tables.now(), **fields)
         self._tables.append(number, append.after, append.entries)
 
     def _known(self, session: str) -> Head:
@@ -163,7 +162,7 @@ class TableStore:
         return self._tables.last(head) if head.holder else head.length
 
     def _driver(self, head: Head) -> Holder | None:
-        if not head.holder or head.expires <= time.time() or head.epoch in self._abandoned:
+        if not head.holder or head.expires <= self._tables.now() or head.epoch in self._abandoned:
             return None
         holder = Holder.parse(head.holder)
         return None if holder.is_dead() else holder
@@ -172,18 +171,21 @@ class TableStore:
         if driver := self._driver(head):
             raise SessionBusyError(
                 f"session {head.id!r} is being run by {driver}; "
-                f"its lease ends in {math.ceil(head.expires - time.time())} s unless renewed"
+                f"its lease ends in {math.ceil(head.expires - self._tables.now())} s unless renewed"
             )
 
     def _record(self, head: Head) -> SessionRecord:
         details = self._tables.details(head.number)
         parent = self._tables.numbered(details.parent) if details.parent else None
+        return self._record_of(head, details, parent.id if parent else None)
+
+    def _record_of(self, head: Head, details: Details, parent: str | None) -> SessionRecord:
         return SessionRecord(
             id=head.id or "",
             length=self._length(head),
             created=details.created,
             updated=details.updated,
-            parent=parent.id if parent else None,
+            parent=parent,
             inherited=details.inherited,
             summary=_json_object(details.summary),
             origin=_json_object(details.origin),

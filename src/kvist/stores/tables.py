@@ -1,11 +1,16 @@
 """What a medium supplies for `TableStore` to make a store of it: rows, and no rules."""
 
+import zlib
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 # A session's number times this, plus a count, is unique in the store: an entry's key, an epoch.
 STRIDE = 2**32
+
+
+def checksum(key: int, body: bytes) -> int:
+    return zlib.crc32(body, zlib.crc32(key.to_bytes(8)))
 
 
 class Head(NamedTuple):
@@ -42,12 +47,17 @@ class Details(NamedTuple):
 
 
 class Tables(Protocol):
-    """All methods but `close` are called inside `transaction`."""
+    """All methods but `now` and `close` are called inside `transaction`."""
 
     name: str
 
+    def now(self) -> float:
+        """The time, on a clock that all users of the store share."""
+        ...
+
     def transaction(self, *, write: bool) -> AbstractContextManager[object]:
-        """One consistent view. A write shuts out all other writers, and is durable at its end."""
+        """One consistent view. A write is durable at its end, and until then no one else
+        writes to a session whose head it has read."""
         ...
 
     def heads(self) -> list[Head]:

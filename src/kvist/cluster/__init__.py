@@ -1,0 +1,1 @@
+"""A fleet of workers. Temporal decides which of them drives which session, and nothing else."""

@@ -1,0 +1,1 @@
+"""A store in Postgres, which many machines can share."""

@@ -1,0 +1,62 @@
+"""One LISTEN channel, heard on a connection and a thread of its own."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import psycopg
+
+from kvist.stores.postgres.database import Database
+from kvist.stores.protocol import Listener
+
+WRITTEN, STEERED, DUE = "kvist_written", "kvist_steered", "kvist_due"
+_NAP_SECONDS = 0.25
+
+
+class Channel:
+    """A payload is text in hex. Listeners get None after a gap in which any may have been lost."""
+
+    def __init__(self, database: Database, name: str) -> None:
+        self._database, self._name = database, name
+        self._listeners: dict[object, Listener] = {}
+        self._lock = threading.Lock()
+        self._process: int | None = None  # the one whose thread is listening
+
+    @contextmanager
+    def heard_by(self, listener: Listener) -> Iterator[None]:
+        self.add(key := object(), listener)
+        try:
+            yield
+        finally:
+            del self._listeners[key]
+
+    def add(self, key: object, listener: Listener) -> None:
+        with self._lock:
+            self._listeners[key] = listener
+            if self._process != os.getpid():
+                self._process = os.getpid()
+                threading.Thread(target=self._listen, name=self._name, daemon=True).start()
+
+    def _listen(self) -> None:
+        while self._is_wanted():
+            with suppress(psycopg.Error), self._database.connect() as db:
+                db.execute(f"LISTEN {self._name}".encode())
+                self._tell(None)
+                while self._is_wanted():
+                    for notice in db.notifies(timeout=_NAP_SECONDS):
+                        with suppress(ValueError):  # anyone may notify
+                            self._tell(bytes.fromhex(notice.payload).decode())
+                return
+            time.sleep(_NAP_SECONDS)
+
+    def _is_wanted(self) -> bool:
+        with self._lock:
+            if self._database.closed or not self._listeners:
+                self._process = None
+            return self._process is not None
+
+    def _tell(self, payload: str | None) -> None:
+        for listener in list(self._listeners.values()):
+            listener(payload)

@@ -1,0 +1,86 @@
+"""The Postgres schema, as numbered steps. A store's format is the number of steps that it has had.
+
+A released step is never edited: add one.
+"""
+
+from typing import Any
+
+import psycopg
+
+from kvist.errors import StoreError
+from kvist.stores.migrations import APPLICATION_ID
+
+# Ids and entries are bytes, since `text` refuses NUL and depends on the database's encoding.
+_LOGS = """
+    CREATE TABLE kvist.store (format integer NOT NULL, id uuid NOT NULL DEFAULT gen_random_uuid());
+    INSERT INTO kvist.store (format) VALUES (0);
+    CREATE TABLE kvist.sessions (
+        number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+        id bytea UNIQUE,
+        base bigint,
+        shared bigint NOT NULL,
+        length bigint NOT NULL,
+        leases bigint NOT NULL DEFAULT 0,
+        holder text,
+        expires float8 NOT NULL DEFAULT 0,
+        parent bigint,
+        inherited bigint NOT NULL,
+        created float8 NOT NULL,
+        updated float8 NOT NULL,
+        summary text NOT NULL,
+        origin text NOT NULL,
+        queue text,
+        due float8
+    ) WITH (fillfactor = 70);
+    CREATE INDEX forks ON kvist.sessions (base, shared) WHERE base IS NOT NULL;
+    CREATE INDEX schedule ON kvist.sessions (queue, due) WHERE due IS NOT NULL;
+    CREATE TABLE kvist.entries (
+        session bigint NOT NULL,
+        seq integer NOT NULL,
+        crc integer NOT NULL,
+        body bytea NOT NULL,
+        PRIMARY KEY (session, seq)
+    );
+    CREATE TABLE kvist.writers (
+        id uuid PRIMARY KEY,
+        writes bigint NOT NULL,
+        since timestamptz NOT NULL DEFAULT now()
+    );
+"""
+
+MIGRATIONS: dict[int, tuple[str, ...]] = {1: (_LOGS,)}
+
+
+def migrate(db: psycopg.Connection[Any], name: str) -> None:
+    """Bring the schema up to date, in one transaction. Of several processes, one does."""
+    if _format(db, name) == len(MIGRATIONS):
+        return
+    # Taken before the transaction begins, so that it sees what the last holder made.
+    db.execute("SELECT pg_advisory_lock(%s)", [APPLICATION_ID])
+    with db.transaction():
+        for version in range(_format(db, name) + 1, len(MIGRATIONS) + 1):
+            if db.execute("SELECT to_regnamespace('kvist')").fetchall() == [(None,)]:
+                db.execute("CREATE SCHEMA kvist")
+            for statements in MIGRATIONS[version]:
+                db.execute(statements.encode())
+            db.execute("UPDATE kvist.store SET format = %s", [version])
+    db.execute("SELECT pg_advisory_unlock(%s)", [APPLICATION_ID])
+
+
+def refuse_newer(version: int, name: str) -> None:
+    if version > len(MIGRATIONS):
+        raise StoreError(
+            f"{name}: the store has format {version}, and this Kvist reads up to format "
+            f"{len(MIGRATIONS)}; upgrade Kvist"
+        )
+
+
+def _format(db: psycopg.Connection[Any], name: str) -> int:
+    rows = db.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'kvist'").fetchall()
+    if not rows:
+        return 0
+    if not {("store",), ("sessions",), ("entries",)} <= set(rows):
+        raise StoreError(f"{name}: the schema 'kvist' holds tables that are not a Kvist store's")
+    [(version,)] = db.execute("SELECT format FROM kvist.store")
+    refuse_newer(version, name)
+    return int(version)

@@ -10,20 +10,22 @@ from hypothesis import strategies as st
 
 from kvist.errors import KvistError, StoreError
 from kvist.stores.artifacts import full_text, meaning
-from kvist.stores.artifacts.protocol import MAX_CHARACTERS, Artifact, Rating, Review
+from kvist.stores.artifacts.protocol import MAX_CHARACTERS, MAX_NAME, Artifact, Rating, Review
 from kvist.stores.memory import MemoryStore
+from kvist.stores.postgres.store import PostgresStore
 from kvist.stores.protocol import SessionRecord
 from kvist.stores.sqlite import SqliteStore
 
 STORES = {
-    "memory": lambda folder: MemoryStore(),
-    "sqlite": lambda folder: SqliteStore(folder / "store.db"),
+    "memory": lambda fixture: MemoryStore(),
+    "sqlite": lambda fixture: SqliteStore(fixture("tmp_path") / "store.db"),
+    "postgres": lambda fixture: PostgresStore(fixture("postgres_url")),
 }
 
 
 @pytest.fixture(params=STORES)
-def store(request, tmp_path):
-    store = STORES[request.param](tmp_path)
+def store(request):
+    store = STORES[request.param](request.getfixturevalue)
     yield store
     store.close()
 
@@ -75,6 +77,14 @@ def test_an_artifact_comes_back_whole_and_outlives_its_session(store, memory, sa
     store.remove("s")
     assert saved.created > 0
     assert store.artifacts().get("a", "x") == saved == replace(artifact, created=saved.created)
+
+
+def test_the_longest_names(memory, save, find):
+    name = "".join(chr(0x20000 + n * n % 40_009) for n in range(MAX_NAME))  # will not compress
+    save("apples", name, name)
+    memory.rate(name, name, name, 4, "a\0b")
+    assert find("apples", name) == list(memory.scopes()) == [name]
+    assert memory.reviews(name, name) == [Review(name, 4, "a\0b")]
 
 
 def test_a_repeated_save_changes_nothing(memory, save, find):

@@ -1,13 +1,12 @@
-"""The SQLite database that holds artifacts, and the part of it that a call covers."""
+"""The SQLite database that holds artifacts."""
 
 import sqlite3
 import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from kvist.stores import migrations
-from kvist.stores.artifacts.protocol import Kind
 from kvist.stores.gate import Gate
 
 
@@ -39,18 +38,3 @@ class MemoryDatabase:
 
     def empty_wal(self) -> None:
         """There is none."""
-
-
-class Within(NamedTuple):
-    """A scope's number and a kind, each None for all, and how much the scope holds."""
-
-    scope: int | None
-    kind: Kind | None
-    artifacts: int
-    words: int
-
-    @property
-    def condition(self) -> str:
-        """As SQL. Neither part is a user's text."""
-        scope = f"scope = {self.scope}" if self.scope else "TRUE"
-        return f"{scope} AND kind = '{self.kind}'" if self.kind else scope

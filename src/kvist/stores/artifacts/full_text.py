@@ -1,19 +1,19 @@
-"""Ranking by words, on an FTS5 index, with a bounded amount of work for each word.
+"""Ranking by words, with a bounded amount of work for each word.
 
-FTS5's own `bm25()` visits every match, and weighs a word by all scopes together. So FTS5 only
-stems and looks up, and the score is worked out here: BM25 within the scope, as a share of the
-query's weight. How often a word occurs counts in one step: it is stressed, or it is not.
+FTS5's own `bm25()` visits every match, and weighs a word by all scopes together. Postgres's
+`ts_rank` knows nothing of rarity. So an index only stems and looks up, and the score is worked out
+here: BM25 within the scope, as a share of the query's weight. How often a word occurs counts in one
+step: it is stressed, or it is not.
 """
 
 import heapq
 import math
-import sqlite3
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from kvist.stores.artifacts import words
-from kvist.stores.artifacts.database import Within
+from kvist.stores.artifacts.medium import Within, WordIndex
 from kvist.stores.artifacts.protocol import Artifact
 from kvist.values import as_text
 
@@ -24,11 +24,7 @@ STRESS = 0.5  # what a word adds by being in the title, or by occurring `OFTEN` 
 OFTEN = 3
 K1, B = 1.2, 0.5
 
-# Marks for terms that no word can be mistaken for.
-_STRESSED, _SCOPE, _KIND = "¡", "§", "¶"
-
-# How far ratings move a score: up to a fifth either way, and half of that for a single rating.
-NUDGE = "(1 + 0.1 * (stars - 3 * raters) / (raters + 1.0))"
+_STRESSED = "¡"  # a mark that no word can be mistaken for
 
 
 class _Term(NamedTuple):
@@ -44,39 +40,30 @@ def terms(artifact: Artifact) -> tuple[list[str], int]:
     counts = Counter(title + words.of_artifact(" ".join([artifact.content, *about])))
     stressed = {*title, *(word for word, count in counts.items() if count >= OFTEN)}
     marked = [_STRESSED + word for word in sorted(stressed)]
-    return [*counts, *marked, _KIND + artifact.kind], counts.total()
+    return [*counts, *marked], counts.total()
 
 
-def add(db: sqlite3.Connection, number: int, scope: int, terms: Sequence[str]) -> None:
-    text = " ".join([*terms, f"{_SCOPE}{scope}"])
-    db.execute("INSERT INTO artifact_words (rowid, terms) VALUES (?, ?)", (number, text))
+def nudge(stars: int, raters: int) -> float:
+    """How far ratings move a score: up to a fifth either way, and half of that for a single one."""
+    return 1 + 0.1 * (stars - 3 * raters) / (raters + 1)
 
 
-def remove(db: sqlite3.Connection, number: int) -> None:
-    db.execute("DELETE FROM artifact_words WHERE rowid = ?", (number,))
-    # Until its parts are merged, the index keeps the words of a deleted row.
-    db.execute("INSERT INTO artifact_words (artifact_words) VALUES ('optimize')")
-
-
-def scores(db: sqlite3.Connection, within: Within, query: str, limit: int) -> dict[int, float]:
+def scores(index: WordIndex, within: Within, query: str, limit: int) -> dict[int, float]:
     """The best matches by number, at most `limit`. A full match scores about 1."""
-    return _Search(db, within, limit).scores(words.of_query(query))
+    return _Search(index, within, limit).scores(words.of_query(query))
 
 
 class _Search:
-    def __init__(self, db: sqlite3.Connection, within: Within, limit: int) -> None:
-        self._db = db
+    def __init__(self, index: WordIndex, within: Within, limit: int) -> None:
+        self._index = index
         self._within = within
         self._limit = limit
-        self._filters = [f"{_SCOPE}{within.scope}"] if within.scope else []
-        if within.kind:
-            self._filters.append(_KIND + within.kind)
         self._factors: dict[int, float] = {}  # for the length of each artifact met so far
         self._nudges: dict[int, float] = {}
         self._matched: dict[int, set[_Term]] = {}
 
     def scores(self, query: list[str]) -> dict[int, float]:
-        asked = [self._term(word) for word in query]
+        asked = list(map(self._term, query, self._index.counts(self._within, query, MOST_COUNTED)))
         found = heapq.nlargest(MOST_WORDS, (t for t in asked if t.matches), key=lambda t: t.weight)
         if not found:
             return {}
@@ -100,42 +87,26 @@ class _Search:
         whole = sum(term.weight for term in found + absent)
         return {number: self._score(number) / whole for number in best}
 
-    def _term(self, word: str) -> _Term:
-        [(matches,)] = self._db.execute(
-            "SELECT count(*) FROM (SELECT 1 FROM artifact_words(?) LIMIT ?)",
-            (_all_of([word, *self._filters]), MOST_COUNTED),
-        )
+    def _term(self, word: str, matches: int) -> _Term:
         seen = max(matches, 1)
         return _Term(word, math.log((self._within.artifacts + 1) / (seen + 0.5) + 0.1), matches)
 
     def _read(self, terms: list[_Term], most: int, any_of: Sequence[_Term] = ()) -> bool:
         """Note the newest artifacts with all `terms` and one of `any_of`; tell if there are any."""
-        wanted = _all_of([term.text for term in terms] + self._filters)
-        if any_of:
-            wanted += f" AND ({' OR '.join(_all_of([term.text]) for term in any_of)})"
-        rows = self._db.execute(
-            f"""SELECT number, words, {NUDGE}
-            FROM artifact_words(?) AS found CROSS JOIN artifacts ON number = found.rowid
-            WHERE NOT superseded ORDER BY found.rowid DESC LIMIT ?""",
-            (wanted, most),
-        ).fetchall()
+        rows = self._index.newest(
+            self._within, [term.text for term in terms], [term.text for term in any_of], most
+        )
         usual = max(self._within.words / self._within.artifacts, 1)
-        for number, length, nudge in rows:
+        for number, length, stars, raters in rows:
             self._factors[number] = (K1 + 1) / (1 + K1 * (1 - B + B * length / usual))
-            self._nudges[number] = nudge
+            self._nudges[number] = nudge(stars, raters)
             self._matched.setdefault(number, set()).update(terms)
         return bool(rows)
 
     def _look_up(self, term: _Term, numbers: list[int]) -> None:
-        for number in numbers:
-            matched = self._matched[number]
-            query = "SELECT 1 FROM artifact_words(?) WHERE rowid = ?"
-            if term not in matched and any(self._db.execute(query, (_all_of([term.text]), number))):
-                matched.add(term)
+        unsure = [number for number in numbers if term not in self._matched[number]]
+        for number in self._index.having(term.text, unsure):
+            self._matched[number].add(term)
 
     def _score(self, number: int) -> float:
         return math.fsum(term.weight for term in self._matched[number]) * self._factors[number]
-
-
-def _all_of(terms: list[str]) -> str:
-    return " AND ".join(f'"{term}"' for term in terms)  # no word holds a quote

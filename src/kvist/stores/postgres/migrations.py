@@ -30,7 +30,8 @@ _LOGS = """
         summary text NOT NULL,
         origin text NOT NULL,
         queue text,
-        due float8
+        due float8,
+        settled bigint
     ) WITH (fillfactor = 70);
     CREATE INDEX forks ON kvist.sessions (base, shared) WHERE base IS NOT NULL;
     CREATE INDEX schedule ON kvist.sessions (queue, due) WHERE due IS NOT NULL;
@@ -48,7 +49,63 @@ _LOGS = """
     );
 """
 
-MIGRATIONS: dict[int, tuple[str, ...]] = {1: (_LOGS,)}
+# A name can outgrow a B-tree's entry, so its digest is what is unique, and a hash index finds it.
+_ARTIFACTS = """
+    CREATE TABLE kvist.artifact_scopes (
+        scope bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+        name bytea NOT NULL,
+        size bigint NOT NULL DEFAULT 0,
+        length bigint NOT NULL DEFAULT 0
+    );
+    CREATE UNIQUE INDEX artifact_scopes_once ON kvist.artifact_scopes (sha256(name));
+    CREATE INDEX artifact_scopes_by_name ON kvist.artifact_scopes USING hash (name);
+    CREATE TABLE kvist.artifacts (
+        number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+        id bytea NOT NULL,
+        scope bigint NOT NULL,
+        kind bytea NOT NULL,
+        created float8 NOT NULL,
+        words integer NOT NULL,
+        superseded boolean NOT NULL DEFAULT false,
+        stars bigint NOT NULL DEFAULT 0,
+        raters bigint NOT NULL DEFAULT 0,
+        details bytea NOT NULL,
+        title bytea NOT NULL,
+        content bytea NOT NULL
+    );
+    CREATE UNIQUE INDEX artifacts_once ON kvist.artifacts (sha256(id));
+    CREATE INDEX artifacts_by_id ON kvist.artifacts USING hash (id);
+    CREATE INDEX artifacts_by_scope ON kvist.artifacts (scope, number);
+    CREATE INDEX artifacts_by_kind ON kvist.artifacts (scope, kind, number);
+    CREATE TABLE kvist.artifact_ratings (
+        artifact bigint NOT NULL,
+        rater bytea NOT NULL,
+        stars smallint NOT NULL,
+        comment bytea NOT NULL
+    );
+    CREATE UNIQUE INDEX artifact_ratings_once ON kvist.artifact_ratings (artifact, sha256(rater));
+    CREATE TABLE kvist.artifact_successions (
+        older bigint,
+        newer bigint,
+        PRIMARY KEY (older, newer)
+    );
+    CREATE INDEX artifact_successions_by_newer ON kvist.artifact_successions (newer);
+    CREATE TABLE kvist.artifact_vectors (artifact bigint PRIMARY KEY, vector bytea NOT NULL);
+    CREATE TABLE kvist.artifact_words (
+        term bytea,
+        scope bigint,
+        artifact bigint,
+        kind bytea NOT NULL,
+        PRIMARY KEY (term, scope, artifact) INCLUDE (kind)
+    );
+    CREATE TABLE kvist.artifact_terms (
+        artifact bigint PRIMARY KEY,
+        scope bigint NOT NULL,
+        terms bytea[] NOT NULL
+    );
+"""
+
+MIGRATIONS: dict[int, tuple[str, ...]] = {1: (_LOGS, _ARTIFACTS)}
 
 
 def migrate(db: psycopg.Connection[Any], name: str) -> None:
@@ -79,8 +136,9 @@ def _format(db: psycopg.Connection[Any], name: str) -> int:
     rows = db.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'kvist'").fetchall()
     if not rows:
         return 0
-    if not {("store",), ("sessions",), ("entries",)} <= set(rows):
-        raise StoreError(f"{name}: the schema 'kvist' holds tables that are not a Kvist store's")
-    [(version,)] = db.execute("SELECT format FROM kvist.store")
-    refuse_newer(version, name)
-    return int(version)
+    if {("store",), ("sessions",), ("entries",)} <= set(rows):
+        match db.execute("SELECT to_jsonb(store) -> 'format' FROM kvist.store").fetchall():
+            case [(int(version),)] if version > 0:
+                refuse_newer(version, name)
+                return version
+    raise StoreError(f"{name}: the schema 'kvist' holds tables that are not a Kvist store's")

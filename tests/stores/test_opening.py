@@ -17,7 +17,9 @@ def test_memory(folder, where):
     assert open_store(store) is store
 
 
-@pytest.mark.parametrize("name", ["new/folders/k.db", "a b?mode=ro#%41 é.db", "file:k.db", "~/k"])
+@pytest.mark.parametrize(
+    "name", ["new/folders/k.db", "a b?mode=ro#%41 é.db", "file:k.db", "./a:b@c", "~/k"]
+)
 def test_a_fresh_path_needs_no_setting_up(folder, monkeypatch, name):
     monkeypatch.setenv("HOME", str(folder))
     store = open_store(name)
@@ -30,10 +32,30 @@ def test_a_fresh_path_needs_no_setting_up(folder, monkeypatch, name):
 
 
 @pytest.mark.parametrize("kind", [str, Path])
-@pytest.mark.parametrize("scheme", ["postgresql", "POSTGRES", "mysql+driver", "redis"])
+@pytest.mark.parametrize("scheme", ["postgressql", "PSQL", "mysql+driver", "redis"])
 def test_a_url_is_refused_without_its_password(folder, scheme, kind):
     with pytest.raises(StoreError, match="not supported") as caught:
-        open_store(kind(f"{scheme}://me:hunter2@localhost/db"))
+        open_store(kind(f"{scheme}://me:hunter2@127.0.0.1:1/db"))
+    assert "hunter2" not in str(caught.value)
+    assert list(folder.iterdir()) == []
+
+
+@pytest.mark.parametrize("kind", [str, Path])
+@pytest.mark.parametrize(
+    "start",
+    [
+        "postgresql//",
+        "postgresql:",
+        "",
+        "://",
+        "'postgresql://",
+        "URL=postgres://",
+        "/a/postgres://",
+    ],
+)
+def test_a_mistyped_url_does_not_become_a_file(folder, start, kind):
+    with pytest.raises(StoreError, match="neither a plain path nor a URL") as caught:
+        open_store(kind(f"{start}me:hunter2@127.0.0.1:1/db".replace("/a/", f"{folder}/")))
     assert "hunter2" not in str(caught.value)
     assert list(folder.iterdir()) == []
 

@@ -36,8 +36,9 @@ def shared_options(command: Callable[..., Exit]) -> Callable[..., Exit]:
 
     @click.option(
         "--store",
-        metavar="PATH",
-        help=f"The store.  [default: the app's own, else KVIST_STORE, else {DEFAULT_STORE}]",
+        metavar="STORE",
+        help="A SQLite file's path, or a postgresql:// URL.  "
+        f"[default: the app's own, else KVIST_STORE, else {DEFAULT_STORE}]",
     )
     @click.option(
         "--app",

@@ -1,12 +1,20 @@
 """Which store a command uses, and the commands that lead back to it."""
 
 import os
+import re
 import shlex
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 
 from kvist.cli.invocation import DEFAULT_STORE, Invocation
 from kvist.errors import KvistError, nearest
-from kvist.stores.opening import open_store
+from kvist.stores.opening import is_path, open_store
 from kvist.stores.protocol import SessionRecord, Store
+
+_BLIND_TO_THE_APP = "ls", "log"  # of the commands that are ever suggested
 
 
 class ChosenStore:
@@ -21,13 +29,15 @@ class ChosenStore:
     ) -> None:
         settings = invocation.store, own, os.environ.get("KVIST_STORE") or DEFAULT_STORE
         where = next(setting for setting in settings if setting is not None)
-        self._invocation = invocation
+        self._invocation, self._where, self._is_own = invocation, where, where is own
         if isinstance(where, Store):
             self.store, self.name = where, "the app's store"
-            return
-        self.name = str(where)
-        self.store = open_store(None if not create and _is_missing(self.name) else where)
-        invocation.cleanup.callback(self.store.close)
+        else:
+            self.store = open_store(None if not create and _is_missing(str(where)) else where)
+            self.name = getattr(self.store, "url", str(where))
+            invocation.cleanup.callback(self.store.close)
+        if hurry := getattr(self.store, "hurry", None):
+            _call_on_interrupt(hurry, invocation.cleanup)
 
     def record(self, id: str) -> SessionRecord:
         if record := self.store.find(id):
@@ -40,21 +50,29 @@ class ChosenStore:
 
     def command(self, name: str, *words: str, **options: object) -> str:
         """A command to paste into the shell that this one was typed in."""
-        path = getattr(self.store, "path", None)
-        usual = os.path.join(self._invocation.folder, DEFAULT_STORE)
-        if path and (str(path) != usual or os.environ.get("KVIST_STORE")):
-            options["store"] = path
-        elif not path and self._invocation.app:
-            options["app"] = self._invocation.app
-        flags = [
-            word
-            for option, value in options.items()
-            for word in (f"--{option.replace('_', '-')}", str(value))
-        ]
+        way = self._way_back(name)
+        quoted = {option: shlex.quote(str(value)) for option, value in options.items()} | way
+        flags = [f"--{option.replace('_', '-')} {value}" for option, value in quoted.items()]
+        rest = list(map(shlex.quote, words))
         dashed = any(word.startswith("-") for word in words)
-        return shlex.join(
-            ["kvist", name, *([*flags, "--", *words] if dashed else [*words, *flags])]
-        )
+        return " ".join(["kvist", name, *([*flags, "--", *rest] if dashed else [*rest, *flags])])
+
+    def _way_back(self, command: str) -> dict[str, str]:
+        """The option that names this store, quoted for the shell. It never holds a password."""
+        app = {"app": shlex.quote(self._invocation.app)} if self._invocation.app else {}
+        if path := getattr(self.store, "path", None):
+            usual = os.path.join(self._invocation.folder, DEFAULT_STORE)
+            is_found = str(path) == usual and not os.environ.get("KVIST_STORE")
+            return {} if is_found else {"store": shlex.quote(str(path))}
+        if not (url := getattr(self.store, "url", None)):
+            return app
+        if getattr(self.store, "has_secret", False):
+            for variable in "KVIST_STORE", *sorted(os.environ):
+                if os.environ.get(variable) == self._where and re.fullmatch(r"\w+", variable):
+                    return {"store": f'"${variable}"'}
+            if self._is_own and command not in _BLIND_TO_THE_APP:
+                return app
+        return {"store": shlex.quote(url)}
 
 
 def store_without_app(invocation: Invocation, *, create: bool = False) -> ChosenStore:
@@ -64,8 +82,22 @@ def store_without_app(invocation: Invocation, *, create: bool = False) -> Chosen
     return ChosenStore(invocation, create=create)
 
 
+def _call_on_interrupt(hurry: Callable[[], None], cleanup: ExitStack) -> None:
+    """A driver that waits for its database holds up its loop, and so cannot be cancelled."""
+
+    def interrupt(usual: Callable[..., object], *arguments: object) -> None:
+        hurry()
+        usual(*arguments)
+
+    if threading.current_thread() is threading.main_thread():
+        for number in signal.SIGINT, signal.SIGTERM:
+            if callable(usual := signal.getsignal(number)):
+                signal.signal(number, partial(interrupt, usual))
+                cleanup.callback(signal.signal, number, usual)
+
+
 def _is_missing(where: str) -> bool:
-    if not where.strip() or "://" in where:
+    if not where.strip() or not is_path(where):
         return False  # opening it gives the right error
     try:
         os.stat(os.path.expanduser(where))

@@ -9,6 +9,12 @@ from kvist.stores.protocol import Store
 
 # Two letters at least, since C://data is a path. A Path made of a URL keeps only one slash.
 _URL = re.compile(r"\s*(?:jdbc:)?([a-z][a-z0-9+.-]+):[/\\]", re.IGNORECASE)
+# As a path, a mistyped URL or libpq's `key=value` form would put a password in a file's name.
+_ALMOST_URL = re.compile(
+    r"""\w\w:// | \w\w:/.*:.*@ | ^(?![/\\~.]|[a-z]:[/\\]).*:.*@
+    | (^|\s)(host|dbname)\s*= | (^|[\s?&;])password\s*=""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def open_store(where: str | os.PathLike[str] | Store | None) -> Store:
@@ -18,7 +24,7 @@ def open_store(where: str | os.PathLike[str] | Store | None) -> Store:
     if where is None:
         return MemoryStore()
     if not isinstance(where, str | os.PathLike):
-        raise StoreError(f"a store is a path or a Store, not {type(where).__name__}")
+        raise StoreError(f"a store is a path, a URL or a Store, not {type(where).__name__}")
     path = os.fsdecode(where)
     if path == ":memory:":
         return MemoryStore()
@@ -26,12 +32,19 @@ def open_store(where: str | os.PathLike[str] | Store | None) -> Store:
         raise StoreError("the store's path is empty; give a file's path, or ':memory:'")
     if url := _URL.match(path):
         return _open_url(url[1], path)
-    if re.search(r"(^|\s)(host|dbname|password)\s*=", path):
-        raise StoreError("give a Postgres store as a URL: postgresql://USER@HOST/DATABASE")
+    if _ALMOST_URL.search(path):
+        raise StoreError(
+            "the store is neither a plain path nor a URL like postgresql://USER@HOST/DATABASE"
+        )
 
     from kvist.stores.sqlite import SqliteStore
 
     return SqliteStore(path)
+
+
+def is_path(where: str) -> bool:
+    """Anything else may hold a password, and is never shown."""
+    return not (_URL.match(where) or _ALMOST_URL.search(where))
 
 
 def _open_url(scheme: str, url: str) -> Store:

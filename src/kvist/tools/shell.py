@@ -26,6 +26,10 @@ _GRACE_SECONDS = 0.4
 _SECRET_NAME = re.compile(
     r"API_?KEY|ACCESS_KEY|SECRET|PASSW(OR)?D|(^|_)(TOKEN(_|$)|(KEY|CREDENTIALS|HEADERS)$)", re.I
 )
+# Nor, under any name, a password in a URL or a connection string. Digits and a slash are a port.
+_SECRET_VALUE = re.compile(
+    r"(://|^\W*\w*postgres[\w+]*[:/]+)[^/:]*:(?!\d+/).*@|(^|[\s?&;])(ssl)?password\s*=", re.I
+)
 
 # A process that gets `kill -9` cleans nothing up, and its command would run on with no time-out.
 # So a watcher waits on a pipe that only this process holds, and ends the group when it closes.
@@ -87,7 +91,11 @@ def _start(command: str) -> "subprocess.Popen[bytes]":
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env={name: value for name, value in os.environ.items() if not _SECRET_NAME.search(name)},
+        env={
+            name: value
+            for name, value in os.environ.items()
+            if not (_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+        },
         cwd=working_folder.get(),
         start_new_session=True,  # a group of its own, and no terminal to prompt at
     )

@@ -1,6 +1,7 @@
 """A `postgresql://` URL, and how to speak of it without its password."""
 
 import re
+from contextlib import suppress
 from urllib.parse import quote, urlencode
 
 import psycopg
@@ -25,25 +26,31 @@ class Address:
     """`name` is a URL that leads to the same database, without its secrets."""
 
     def __init__(self, url: str) -> None:
-        rest = re.sub(r"^[^/]*//?", "", url.strip(), count=1)
-        account = rest.rpartition("@")[0]
-        # Read as libpq reads it, part of such a password would turn up in errors as a host's name.
-        if ":" in account and re.search("[@/?]", account):
-            raise StoreError(
-                f"the store's URL is not {_FORM}: in a password or an option, "
-                "write @ as %40, / as %2F and ? as %3F"
-            )
-        try:
-            given = {k: str(v) for k, v in conninfo_to_dict(f"postgresql://{rest}").items()}
-        except (psycopg.Error, ValueError):  # its message may quote the password
-            raise StoreError(
-                f"the store's URL is not {_FORM}, or has an unknown option; write % as %25"
-            ) from None
+        given = _settings_in(url)
         self.settings = _DEFAULTS | given | {"client_encoding": "UTF8"}
+        self.has_secret = any(key in given for key in _SECRETS)
         self.name = _url_of({key: value for key, value in given.items() if key not in _SECRETS})
 
     def __repr__(self) -> str:
         return f"Address({self.name!r})"
+
+
+def _settings_in(url: str) -> dict[str, str]:
+    """Refuses a URL in which libpq would take part of a password for a name, which errors show."""
+    rest = re.sub(r"^.*?:[/\\]{1,2}", "", url.strip(), count=1)
+    account = rest.rpartition("@")[0]
+    if (":" in account and re.search("[@/?]", account)) or re.match(r"[^/]*\?", account):
+        raise StoreError(
+            f"the store's URL is not {_FORM}: in a password or an option, "
+            "write @ as %40, / as %2F and ? as %3F"
+        )
+    with suppress(psycopg.Error, ValueError):  # which may quote the password, so is not chained
+        given = {key: str(value) for key, value in conninfo_to_dict(f"postgresql://{rest}").items()}
+        shown = " ".join(value for key, value in given.items() if key not in _SECRETS)
+        is_sound = re.fullmatch(r"[\d,]*", given.get("port", "")) and "\0" not in rest
+        if is_sound and not re.search(r"password\s*=", shown, re.IGNORECASE):
+            return given
+    raise StoreError(f"the store's URL is not {_FORM}, or has an unknown option; write % as %25")
 
 
 def _url_of(settings: dict[str, str]) -> str:

@@ -1,5 +1,6 @@
 """One LISTEN channel, heard on a connection and a thread of its own."""
 
+import logging
 import os
 import threading
 import time
@@ -59,4 +60,7 @@ class Channel:
 
     def _tell(self, payload: str | None) -> None:
         for listener in list(self._listeners.values()):
-            listener(payload)
+            try:
+                listener(payload)
+            except Exception:  # the others must not go deaf
+                logging.getLogger("kvist").exception("a listener to %s failed", self._name)

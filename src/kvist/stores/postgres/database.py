@@ -1,6 +1,7 @@
 """A pool of connections, and work that is done exactly once though a connection breaks."""
 
 import logging
+import math
 import os
 import threading
 import time
@@ -22,6 +23,7 @@ from kvist.stores.postgres.address import Address
 PATIENCE = 60.0  # how long work waits for a database that is away
 POOL_SIZE = 8
 _CLOCK_SECONDS = 600
+_HURRY_SECONDS, _HURRIED_PATIENCE = 3.0, 0.4
 
 # A process that freezes inside a transaction must not keep its locks.
 _SETTINGS = """
@@ -57,8 +59,9 @@ class Database:
 
     def __init__(self, url: str) -> None:
         self._address = Address(url)
-        self.name = self._address.name
+        self.name, self.has_secret = self._address.name, self._address.has_secret
         self.closed = False
+        self._hurry_ends = -math.inf
         self._local, self._lock = threading.local(), threading.Lock()
         self._pools: dict[int, ConnectionPool[_Connection]] = {}
         weakref.finalize(self, _close, self._pools)
@@ -85,12 +88,14 @@ class Database:
         """Repeat `work` until it gets through. It may hold one write transaction, as its last."""
         if self._held:
             raise KvistError(f"{self.name}: the store cannot be used inside its own transaction")
-        deadline, pause = time.monotonic() + PATIENCE, 0.001
+        began, pause = time.monotonic(), 0.001
         while True:
             try:
                 return work()
             except _Again as again:
-                if time.monotonic() > deadline:
+                patience = _HURRIED_PATIENCE if began < self._hurry_ends else PATIENCE
+                if time.monotonic() > began + patience:
+                    self.hurry()  # or each step of the caller's tidying up would wait as long
                     raise StoreError(f"{self.name}: the database is away: {again}") from None
             except psycopg.Error as error:
                 raise StoreError(f"{self.name}: cannot use the store: {_cause(error)}") from None
@@ -98,6 +103,10 @@ class Database:
                 raise KvistError(f"{self.name}: {error.object[:80]!r} is not valid text") from None
             time.sleep(pause)
             pause = min(pause * 2, 0.2)
+
+    def hurry(self) -> None:
+        """Work that is under way, or begins in the next moments, will not sit out an outage."""
+        self._hurry_ends = time.monotonic() + _HURRY_SECONDS
 
     def run(self, statement: str, *values: object) -> Sequence[Any]:
         """In this thread's transaction, or else as one of its own, which must bear repeating."""
@@ -155,7 +164,7 @@ class Database:
         try:
             db = pool.getconn(timeout=0.5)
         except PoolTimeout:
-            raise _Again(self._probe(pool)) from None
+            raise _Again(self._probe()) from None
         try:
             if time.monotonic() > self._clock_ends:
                 self._set_clock(db)
@@ -189,13 +198,12 @@ class Database:
                 )
             return pool
 
-    def _probe(self, pool: ConnectionPool[_Connection]) -> str:
+    def _probe(self) -> str:
         """Why the pool has no connection to give, which it does not tell."""
         try:
             self.connect().close()
         except psycopg.Error as error:
             return _cause(error)
-        pool.check()  # also makes it grow again
         return "all connections are busy"
 
     def _set_clock(self, db: psycopg.Connection[Any]) -> None:
@@ -219,9 +227,11 @@ def _cause(error: Exception) -> str:
     """The first line only: a detail may quote a row."""
     if isinstance(error, UnicodeError):
         return "the URL is not valid text"
+    if "no password supplied" in str(error):
+        return "the server asks for a password; give it in the URL, or in PGPASSWORD"
     return " ".join(str(error).partition("\n")[0].split()) or type(error).__name__
 
 
 def _close(pools: dict[int, ConnectionPool[_Connection]]) -> None:
     if pool := pools.pop(os.getpid(), None):
-        pool.close()
+        pool.close(timeout=0.2)  # a thread of its own may be calling a server that is away

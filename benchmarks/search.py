@@ -1,6 +1,7 @@
 """What memory search finds, and how its time grows: `python benchmarks/search.py [FOLDER]`.
 
 Needs the extra `embeddings`. docs/search.md gives the method and the figures.
+With an empty database in POSTGRES_URL, it measures recall there too.
 """
 
 import itertools
@@ -33,8 +34,7 @@ def by_substring(query):
     return sorted(filter(counts.get, counts), key=counts.get, reverse=True)[:5]
 
 
-def recall():
-    memory = MemoryStore().artifacts()
+def recall(memory):
     for id, text in SET["insights"].items():
         memory.save(Artifact(id=id, scope="s", kind="insight", content=text))
 
@@ -95,7 +95,13 @@ def growth(folder):
 
 
 if __name__ == "__main__":
-    recall()
+    recall(MemoryStore().artifacts())
+    if url := os.environ.get("POSTGRES_URL"):
+        from kvist.stores.postgres.store import PostgresStore
+
+        print("On Postgres:")
+        with closing(PostgresStore(url)) as postgres:
+            recall(postgres.artifacts())
     # Each save is synced, so a folder in memory fills the stores much sooner.
     with tempfile.TemporaryDirectory(dir=sys.argv[1] if sys.argv[1:] else None) as folder:
         growth(Path(folder))

@@ -15,8 +15,11 @@ $(VENV)/installed: pyproject.toml constraints.txt
 demo: setup
 	@$(BIN)/python examples/demo.py
 
+# The tests that run a model take all cores, so they go one at a time.
 test: setup
-	$(BIN)/pytest
+	@.ci/install-programs
+	$(BIN)/pytest -m 'not model' -n 3
+	$(BIN)/pytest -m model
 
 lint: setup
 	$(BIN)/ruff check .

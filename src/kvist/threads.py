@@ -99,6 +99,19 @@ async def on_calling_thread(function: Callable[[], T]) -> T:
     return await _run_on(caller if caller and caller.waiting else _workers, function)
 
 
+def background_loop(name: str) -> asyncio.AbstractEventLoop:
+    """One that runs on a thread of its own for as long as the process does."""
+    loop = asyncio.new_event_loop()
+
+    def serve() -> None:
+        while True:
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):  # a tool's; its task holds it
+                loop.run_forever()
+
+    threading.Thread(target=serve, name=name, daemon=True).start()
+    return loop
+
+
 def is_abandoned() -> bool:
     """Whether the loop has stopped waiting for the blocking code that asks this."""
     future = _awaited.get()

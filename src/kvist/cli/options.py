@@ -56,6 +56,16 @@ no_input = click.option(
 )
 
 
+def detaching(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add `--detach` and what goes with it."""
+    detach = click.option("--detach", is_flag=True, help="Hand the session to a fleet's workers.")
+    queue = click.option("--queue", metavar="NAME", help="With --detach: which fleet.")
+    temporal = click.option(
+        "--temporal", metavar="HOST:PORT", help="With --detach: warn if the fleet has no worker."
+    )
+    return detach(queue(temporal(command)))
+
+
 def limits(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add `--max-calls` and the rest, which reach the command as `limits`."""
 

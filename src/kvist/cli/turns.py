@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from kvist.cli import debugger, outcome, preview
+from kvist.cli import debugger, fleet, outcome, preview
 from kvist.cli.exits import BrokenRunError, Exit
 from kvist.cli.narrator import Narrator
 from kvist.cli.options import Limits
@@ -33,6 +33,7 @@ class Turns:
     """Each method runs one turn, reports it, and gives the exit status.
 
     `brief` leaves out the report of a turn that went well. `debug` starts one in the debugger.
+    With a `queue`, a turn is only begun here, and then handed to that fleet.
     """
 
     def __init__(
@@ -43,7 +44,11 @@ class Turns:
         no_input: bool = False,
         brief: bool = False,
         debug: bool = False,
+        queue: str | None = None,
     ) -> None:
+        if debug and queue:
+            raise KvistError("a session that a fleet runs cannot be stepped: fork it")
+        self._queue, self._paused = queue, debug or bool(queue)
         self._workspace, self._limits = workspace, limits
         self._no_input, self._brief, self._debug = no_input, brief, debug
         self._session, self._terminal = workspace.session, workspace.terminal
@@ -59,7 +64,7 @@ class Turns:
             return Exit.FAILED
         budget = self._budget(Budget())
         return self._drive(
-            lambda: self._session.turn(program, budget=budget, paused=self._debug), None
+            lambda: self._session.turn(program, budget=budget, paused=self._paused), None
         )
 
     def call(self, agent: str, prompt: str) -> Exit:
@@ -68,7 +73,7 @@ class Turns:
             raise KvistError("the prompt is empty")
         budget = self._budget(openings.budget_of(self._workspace.catalog, [agent]))
         return self._drive(
-            lambda: self._session.call(agent, prompt, budget=budget, paused=self._debug), agent
+            lambda: self._session.call(agent, prompt, budget=budget, paused=self._paused), agent
         )
 
     def tasks(self, words: Sequence[str], agent: str | None, values: dict[str, Json]) -> Exit:
@@ -87,13 +92,15 @@ class Turns:
         budget = self._budget(openings.budget_of(catalog, [job.agent for job in jobs]))
         speaker = jobs[0].agent if len(jobs) == 1 else None
         return self._drive(
-            lambda: run_blocking(self._session._start_jobs(jobs, budget, self._debug)), speaker
+            lambda: run_blocking(self._session._start_jobs(jobs, budget, self._paused)), speaker
         )
 
     def resume(self) -> Exit:
-        self._require_code()
         turn = self._workspace.state.open_turn
         budget = self._budget(turn.meter.budget if turn else Budget())
+        if self._queue:
+            return fleet.hand_over(self._workspace, self._queue, budget)
+        self._require_code()
         return self._drive(lambda: self._session.resume(budget), self._speaker())
 
     def step(self) -> Exit:
@@ -144,6 +151,10 @@ class Turns:
             ) from None
 
     def _drive(self, start: Callable[[], Result], speaker: str | None) -> Exit:
+        if self._queue:
+            self._workspace.remember()
+            start()
+            return fleet.hand_over(self._workspace, self._queue)
         with self._narrated(speaker) as narrator:
             result = start()
             if self._debug:

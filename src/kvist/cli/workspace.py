@@ -13,6 +13,7 @@ from kvist.cli.stores import ChosenStore
 from kvist.cli.terminal import Terminal
 from kvist.core.state import State
 from kvist.engine.catalog import RuntimeCatalog
+from kvist.engine.detaching import queue_of
 from kvist.engine.hosting import BUILTIN, HostedApp
 from kvist.engine.ids import checked_id
 from kvist.engine.reach import Reach, reach_of
@@ -45,6 +46,10 @@ class Workspace:
     @property
     def has_app(self) -> bool:
         return "app" in self.env._origin
+
+    @property
+    def queue(self) -> str | None:
+        return queue_of(self.session._keeper)
 
     @property
     def model(self) -> str:

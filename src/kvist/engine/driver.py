@@ -29,13 +29,10 @@ from kvist.engine.committer import Committer, committer_for
 from kvist.engine.effects.performer import Effects
 from kvist.engine.journal import Journal, clock
 from kvist.engine.results import summary_of
+from kvist.engine.terms import Terms
 from kvist.errors import SessionBusyError, StoreError
 from kvist.stores.protocol import Append, Store
 
-LEASE_SECONDS = 30.0
-# A timer that is further off than this is left to a later resume.
-HOLD_SECONDS = 5.0
-_GRACE_SECONDS = 0.5
 _POLL_SECONDS = 0.1
 _SUMMARY_SECONDS = 1.0
 _BATCH = 1000
@@ -53,10 +50,11 @@ class Driver:
     """
 
     def __init__(
-        self, journal: Journal, effects: Effects, opening: Opening, steps: float = math.inf
+        self, journal: Journal, effects: Effects, opening: Opening, steps: float, terms: Terms
     ) -> None:
         self.paused = self._held_back = False
         self._journal, self._effects, self._steps = journal, effects, steps
+        self._terms = terms
         self._opening: Opening | None = opening
         self._tasks: dict[_Ticket, asyncio.Task[None]] = {}
         self._arrived: dict[_Ticket, AnyEntry] = {}
@@ -78,7 +76,7 @@ class Driver:
         try:
             await asyncio.shield(driving)
         except asyncio.CancelledError as cancelled:
-            self._crash, self._grace_ends = cancelled, time.monotonic() + _GRACE_SECONDS
+            self._crash, self._grace_ends = cancelled, time.monotonic() + self._terms.grace
             self._stirred.set()
             await driving
             raise
@@ -180,7 +178,7 @@ class Driver:
             return running and time.monotonic() < self._grace_ends
         if state.in_flight:
             return True
-        soon = time.time() + HOLD_SECONDS
+        soon = time.time() + self._terms.hold
         can_go_on = self._is_live() and (
             bool(state.asked and self._effects.can_ask)
             or any(due <= soon for due in state.timers.values())
@@ -195,8 +193,8 @@ class Driver:
         now, hold, summary = time.monotonic(), None, None
         if not going_on:
             hold = 0.0
-        elif now - self._renewed > LEASE_SECONDS / 3:
-            hold, self._renewed = LEASE_SECONDS, now
+        elif now - self._renewed > self._terms.lease / 3:
+            hold, self._renewed = self._terms.lease, now
         elif not entries:
             return None
         asks = any(isinstance(entry, AskHuman | HumanResponse) for entry in entries)

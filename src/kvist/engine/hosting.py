@@ -30,6 +30,8 @@ class HostedApp:
     def refusal(self, record: SessionRecord) -> str | None:
         """Why a session is not this app's to run: another's tools may have the same names."""
         own = record.origin.get("app")
+        if record.queue:  # its workers have the code
+            return None
         if own is None:
             return None if self.chosen else "it needs its app: start the monitor with --app"
         if own == self.name or _is_same_file(str(own), self.name):

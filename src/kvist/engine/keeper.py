@@ -11,12 +11,13 @@ from kvist.core.entries import AnyEntry, ScopeChange
 from kvist.core.state import State
 from kvist.engine import tracing
 from kvist.engine.catalog import RuntimeCatalog
-from kvist.engine.driver import LEASE_SECONDS, Driver
+from kvist.engine.driver import Driver
 from kvist.engine.effects.performer import Effects, Watcher
 from kvist.engine.journal import Journal
 from kvist.engine.results import Result, result_of
 from kvist.engine.runtime import Runtime
 from kvist.engine.scope import ScopeMirror
+from kvist.engine.terms import Terms
 from kvist.errors import SessionBusyError
 from kvist.stores.protocol import SessionRecord, Store
 from kvist.values import Json
@@ -29,11 +30,17 @@ class Keeper:
 
     def __init__(self, store: Store, id: str, origin: dict[str, Json]) -> None:
         self.store, self.id, self.origin = store, id, origin
+        self.terms = Terms()
         self.watchers: list[Watcher] = []
         self._journal = Journal(store, id)
         self._spares: list[Journal] = []
         self._lock = threading.RLock()
         self._mirror = ScopeMirror()
+
+    @property
+    def last_seen(self) -> State:
+        """Without a look at the store."""
+        return self._journal.state
 
     @contextmanager
     def state(self, runtime: Runtime) -> Iterator[State]:
@@ -47,6 +54,16 @@ class Keeper:
             if state.length or change(state):
                 self._create()
                 self._journal.steer(change)
+
+    def steer_with_scope(
+        self, runtime: Runtime, change: Callable[[State], Sequence[AnyEntry]]
+    ) -> None:
+        """Also log the user's changes to the scope, as a driver would, and create the session."""
+        with self.state(runtime) as state:
+            self._create()
+            if (changes := self._mirror.changes(runtime.scope)) or change(state):
+                self._journal.steer(lambda state: [*change(state), *changes])
+                self._mirror.note_logged(changes)
 
     async def drive(
         self,
@@ -65,7 +82,7 @@ class Keeper:
             journal = self._journal
             self._journal = self._spares.pop() if self._spares else Journal(self.store, self.id)
         effects = Effects(catalog, runtime.io, self.store, self.id, self.watchers)
-        driver = Driver(journal, effects, lambda state: opening(state, changes), steps)
+        driver = Driver(journal, effects, lambda state: opening(state, changes), steps, self.terms)
         operation = "invoke_agent" if agent else "invoke_workflow"
         with tracing.span(operation, agent, self.id, agent_name=agent) as span:
             try:
@@ -92,10 +109,10 @@ class Keeper:
         self._create()
         for _ in range(_LETTING_GO_TRIES):
             try:
-                return self.store.acquire(self.id, LEASE_SECONDS)
+                return self.store.acquire(self.id, self.terms.lease)
             except SessionBusyError:
                 with self.state(runtime) as state:
                     if state.open_turn:
                         raise
             await asyncio.sleep(0.05)  # its turn has just been cancelled, so it is letting go
-        return self.store.acquire(self.id, LEASE_SECONDS)
+        return self.store.acquire(self.id, self.terms.lease)

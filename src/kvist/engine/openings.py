@@ -54,10 +54,14 @@ def take_over(
     if not turn:  # only messages wait
         agents = [stack.agent for stack in state.active.values() if isinstance(stack, AgentStack)]
         return [TurnStart(budget=budget or budget_of(catalog, agents))] if agents else []
-    entries = list(_loose_ends(state, catalog, inherited, stepping))
-    if budget or (turn.halt and turn.halt.status == "failed"):
-        entries.append(Resume(budget=budget))
-    return entries
+    return [*_loose_ends(state, catalog, inherited, stepping), *resuming(state, budget)]
+
+
+def resuming(state: State, budget: Budget | None) -> list[AnyEntry]:
+    """A failure is tried again. A limit holds until there is a new budget."""
+    turn = state.open_turn
+    is_lifted = turn and (budget or (turn.halt and turn.halt.status == "failed"))
+    return [Resume(budget=budget)] if is_lifted else []
 
 
 def budget_of(catalog: RuntimeCatalog, agents: list[str]) -> Budget:

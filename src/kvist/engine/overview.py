@@ -14,6 +14,8 @@ def overview_of(store: Store, record: SessionRecord) -> dict[str, Json]:
         | _summary(store, record)
         | {"parent": record.parent, "inherited": record.inherited}
         | {"entries": record.length, "created": record.created, "updated": record.updated}
+        | {"queue": record.queue}
+        | ({"status": "queued"} if record.queued else {})
         | ({"status": "running"} if record.driven else {})
     )
 

@@ -7,7 +7,7 @@ from kvist.core.budget import Budget
 from kvist.core.directives import Job
 from kvist.core.entries import AnyEntry, ProgramBranch, ScopeChange, TurnStart
 from kvist.core.state import State
-from kvist.engine import openings
+from kvist.engine import detaching, openings
 from kvist.engine.branches import place_at
 from kvist.engine.catalog import RuntimeCatalog
 from kvist.engine.compiling.protocol import Compiler, StubCompiler
@@ -103,9 +103,28 @@ class Runs:
             if not state.open_turn and not state.active:
                 return result_of(state, state.turns[-1], catalog.typed)
             agent = _only_agent(state.open_turn.start) if state.open_turn else ""
+        if queue := detaching.queue_of(keeper):
+            if steps != math.inf:
+                raise KvistError(f"session {keeper.id!r} is run by a fleet: to step it, fork it")
+            return await self._on_fleet(queue, budget)
         await catalog.connect()
         record = keeper.store.find(keeper.id)
         return await keeper.drive(self._runtime, catalog, opening, agent, steps)
+
+    def detach(self, queue: str | None, budget: Budget | None) -> None:
+        detaching.hand_over(self._keeper, self._runtime, queue, _checked(budget))
+
+    async def result(self, timeout: float | None) -> Result:
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout >= 0):
+            raise KvistError(f"timeout= takes a number of seconds, not {timeout!r}")
+        try:
+            await detaching.until_at_rest(self._keeper, timeout)
+        except TimeoutError:
+            raise TimeoutError(f"session {self._keeper.id!r} is still queued or running") from None
+        with self._keeper.state(self._runtime) as state:
+            if not state.turns:
+                raise KvistError(f"session {self._keeper.id!r} has had no turn")
+            return result_of(state, state.turns[-1], self._catalog.typed)
 
     async def _prepare(self) -> None:
         """Before a compile, which may take long."""
@@ -124,8 +143,14 @@ class Runs:
 
         with self._keeper.state(self._runtime) as state:
             openings.require_start(state, start, self._catalog, self._runtime.scope)
-        agent, steps = _only_agent(start), 0 if paused else math.inf
-        return await self._keeper.drive(self._runtime, self._catalog, opening, agent, steps)
+        queue = None if paused else detaching.queue_of(self._keeper)
+        agent, steps = _only_agent(start), 0 if paused or queue else math.inf
+        result = await self._keeper.drive(self._runtime, self._catalog, opening, agent, steps)
+        return await self._on_fleet(queue, None) if queue else result
+
+    async def _on_fleet(self, queue: str, budget: Budget | None) -> Result:
+        self.detach(queue, budget)
+        return await self.result(None)
 
 
 def checked_text(text: object, what: str) -> str:

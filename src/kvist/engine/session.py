@@ -159,6 +159,22 @@ class Session:
     async def astep(self) -> Result:
         return await self._runs.carry_on(None, 1)
 
+    # Leaving the running to others
+
+    def detach(self, queue: str | None = None, *, budget: Budget | None = None) -> None:
+        """Give the session to a fleet's workers, for good, and return at once.
+
+        They carry on as `resume` would, and again whenever it is answered or a timer runs out.
+        """
+        self._runs.detach(queue, budget)
+
+    def result(self, timeout: float | None = None) -> Result:
+        """Wait until no one is running the session or about to, and give where its turn stands."""
+        return run_blocking(self.aresult(timeout))
+
+    async def aresult(self, timeout: float | None = None) -> Result:
+        return await self._runs.result(timeout)
+
     # Going back
 
     def fork(self, at: int, *, replace: Any = forks.Keep.ENTRY, id: str | None = None) -> "Session":

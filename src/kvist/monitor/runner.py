@@ -1,18 +1,19 @@
 """Runs sessions for the page, on a loop of their own, so that no tool can hold the server up."""
 
 import asyncio
-import threading
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import TypeAlias
 
+from kvist.engine.detaching import queue_of
 from kvist.engine.hosting import HostedApp
 from kvist.engine.results import Result
 from kvist.engine.session import Session
 from kvist.errors import KvistError, SessionBusyError, describe
 from kvist.stores.protocol import SessionRecord
+from kvist.threads import background_loop
 from kvist.values import storable_text
 
 Work: TypeAlias = Callable[[Session], Awaitable[Result]]
@@ -26,8 +27,7 @@ class Runner:
         self._problems: dict[str, tuple[int, str]] = {}
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._tasks: dict[asyncio.Task[None], str] = {}
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._serve, name="kvist-runner", daemon=True).start()
+        self._loop = background_loop("kvist-runner")
 
     def start(self, id: str, work: Work, *, timers: bool = True) -> "Future[None]":
         """The future settles with the run's first entry, or else with its end or its error.
@@ -49,11 +49,6 @@ class Runner:
     def close(self) -> None:
         """As Ctrl-C does in a terminal: running tools get a moment, and leases end."""
         asyncio.run_coroutine_threadsafe(self._stop_all(), self._loop).result()
-
-    def _serve(self) -> None:
-        while True:
-            with suppress(SystemExit, KeyboardInterrupt):  # a tool's; its task holds it
-                self._loop.run_forever()
 
     def _launch(self, id: str, work: Work, timers: bool, begun: "Future[None]") -> None:
         if timer := self._timers.pop(id, None):
@@ -80,7 +75,12 @@ class Runner:
                 begun.set_exception(failure)
             return
         note_begun()
-        if timers and result.status == "waiting" and result.wake_at is not None:
+        if (
+            timers
+            and result.status == "waiting"
+            and result.wake_at
+            and not queue_of(session._keeper)
+        ):
             self._timers[id] = self._loop.call_later(
                 result.wake_at - time.time(), self._launch, id, Session.aresume, True, Future()
             )

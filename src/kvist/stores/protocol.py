@@ -15,8 +15,8 @@ class SessionRecord:
 
     `summary` is the engine's digest for listings, and `origin` the app and model that ran the
     session. A fork shares its first `inherited` entries with `parent`, which is None again once
-    that is removed. `driven` says that a live driver holds the lease, and `queue` whose
-    workers run the session, if it belongs to a fleet.
+    that is removed. `driven` says that a live driver holds the lease. A fleet's session
+    has a `queue`, and is `queued` until a worker has dealt with all of its entries.
     """
 
     id: str
@@ -29,6 +29,7 @@ class SessionRecord:
     origin: dict[str, Json] = field(default_factory=dict)
     driven: bool = False
     queue: str | None = None
+    queued: bool = False
 
 
 class Append(NamedTuple):

@@ -28,6 +28,7 @@ _FAREWELLS = ("exit", "quit")
 @options.variables
 @options.yes
 @options.no_input
+@options.detaching
 @shared_options
 @options.limits
 def run(
@@ -41,6 +42,9 @@ def run(
     variables: dict[str, Any],
     yes: bool,
     no_input: bool,
+    detach: bool,
+    queue: str | None,
+    temporal: str | None,
     limits: options.Limits,
 ) -> Exit:
     """Compile a request, show the program, and run it.
@@ -48,6 +52,7 @@ def run(
     REQUEST is plain language, line syntax that starts with a sign (? ! @ : =), a .kv file of line
     syntax, a .md or .txt file of plain language, or the name of one of the app's programs.
     """
+    from kvist.cli import fleet
     from kvist.cli.sources import source_of
     from kvist.cli.turns import Turns
     from kvist.cli.workspace import Opener
@@ -55,9 +60,10 @@ def run(
     if (request is None) != bool(tasks):
         raise KvistError("give either a request or --task; `kvist run --help` says more")
     workspace = Opener(invocation, create=True).open(id)
+    queue = fleet.chosen_queue(workspace, detach, queue, temporal)
     if memory is not None:
         workspace.session._confine(memory)
-    turns = Turns(workspace, limits, no_input=no_input, debug=step)
+    turns = Turns(workspace, limits, no_input=no_input, debug=step, queue=queue)
     if request is None:
         return turns.tasks(tasks, agent, variables)
     workspace.session.scope.update(variables)
@@ -95,6 +101,8 @@ def chat(
     if memory is not None:
         workspace.session._confine(memory)
     terminal, session = workspace.terminal, workspace.session
+    if workspace.queue:
+        raise KvistError(f"session {id!r} is run by a fleet: add turns to it with `kvist run`")
     if agent is not None:
         workspace.catalog.setup_of(workspace.state, agent)
     session.scope.update(variables)

@@ -44,6 +44,8 @@ def answer(
         emit(bare, bare.session.history[-1].result)
         return status
 
+    if bare.queue:
+        return recorded(". The fleet carries on with it.", Exit.DONE)
     elsewhere = ". Another process is running the session, and carries on with it."
     if opener.stored.record(id).driven:
         return recorded(elsewhere, Exit.DONE if no_resume else Exit.WAITING)
@@ -64,18 +66,31 @@ def answer(
 @click.command()
 @click.argument("id")
 @options.no_input
+@options.detaching
 @shared_options
 @options.limits
-def resume(invocation: Invocation, id: str, no_input: bool, limits: options.Limits) -> Exit:
+def resume(
+    invocation: Invocation,
+    id: str,
+    no_input: bool,
+    detach: bool,
+    queue: str | None,
+    temporal: str | None,
+    limits: options.Limits,
+) -> Exit:
     """Carry on with a session's unfinished turn.
 
     A limit is for the whole turn, so it counts what is already spent.
     """
+    from kvist.cli import fleet
     from kvist.cli.turns import Turns
     from kvist.cli.workspace import Opener
 
     opener = Opener(invocation, create=False)
-    return Turns(opener.open(opener.stored.record(id).id), limits, no_input=no_input).resume()
+    bare = opener.open_bare(id)
+    if queue := fleet.chosen_queue(bare, detach, queue, temporal):
+        return Turns(bare, limits, queue=queue).resume()
+    return Turns(opener.open(id), limits, no_input=no_input).resume()
 
 
 @click.command()

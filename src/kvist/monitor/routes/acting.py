@@ -46,7 +46,8 @@ def answer(call: Call) -> object:
             raise KvistError(f"{body.question} is another question now: the session was replaced")
         journal.steer(lambda state: steering.answering(state, body.question, body.text))
     record = call.session()
-    if body.resume and not record.driven:  # a live driver sees the answer before it lets go
+    # A live driver sees the answer before it lets go, and a fleet is woken by it.
+    if body.resume and not record.driven and not record.queue:
         with suppress(KvistError):  # the answer stands, and the reply says what is in the way
             _carry_on(call, record, Session.aresume)
     return outcome(call, record.id, wait)
@@ -62,7 +63,10 @@ def step(call: Call) -> object:
 def resume(call: Call) -> object:
     record, body, wait = call.session(), call.body(_Resume), patience(call)
     budget = None if body.budget is None else Budget(**{str(k): v for k, v in body.budget.items()})
-    _carry_on(call, record, lambda session: session.aresume(budget))
+    if record.queue:
+        call.backend.app.open(record.id).detach(budget=budget)
+    else:
+        _carry_on(call, record, lambda session: session.aresume(budget))
     return outcome(call, record.id, wait)
 
 
@@ -113,7 +117,8 @@ def _carry_on(call: Call, record: SessionRecord, work: Work, *, timers: bool = T
 
 def _await_stop(call: Call, id: str, seconds: float) -> bool:
     deadline = time.monotonic() + seconds
-    while call.backend.runner.is_running(id) or ((now := call.store.find(id)) and now.driven):
+    runner, store = call.backend.runner, call.store
+    while runner.is_running(id) or ((now := store.find(id)) and (now.driven or now.queued)):
         if time.monotonic() > deadline or call.backend.closing.wait(_NAP_SECONDS):
             return False
     return True

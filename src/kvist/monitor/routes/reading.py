@@ -13,7 +13,7 @@ from kvist.monitor.listing import Listing, Row
 from kvist.monitor.moments import next_moment
 
 _MOST_ROWS = 1000
-_STATUSES = *get_args(Status), "running", "damaged"
+_STATUSES = *get_args(Status), "queued", "running", "damaged"
 
 
 def sessions(call: Call) -> object:

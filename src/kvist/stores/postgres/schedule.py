@@ -1,4 +1,4 @@
-"""The schedule, as two columns of a session's row. The protocol `Schedule` describes it."""
+"""The schedule, as three columns of a session's row. The protocol `Schedule` describes it."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -49,9 +49,16 @@ class PostgresSchedule:
         # A timer is by this machine's clock, and the schedule by the server's.
         due = wake_at and wake_at + self._database.skew
         self._run(
-            f"""UPDATE kvist.sessions SET due = %s WHERE id = %s AND length = %s
-            RETURNING CASE WHEN due IS NOT NULL THEN {NOTIFY_DUE} IS NULL END""",
+            f"""UPDATE kvist.sessions SET due = %s, settled = length WHERE id = %s AND length = %s
+            RETURNING pg_notify('{WRITTEN}', encode(id, 'hex')) IS NULL,
+                CASE WHEN due IS NOT NULL THEN {NOTIFY_DUE} IS NULL END""",
             *(due, session.encode(), length),
+        )
+
+    def defer(self, session: str, seconds: float) -> None:
+        self._run(
+            f"UPDATE kvist.sessions SET due = %s WHERE id = %s RETURNING {NOTIFY_DUE} IS NULL",
+            *(self._database.now() + seconds, session.encode()),
         )
 
     def seconds_to_next(self, queue: str) -> float | None:

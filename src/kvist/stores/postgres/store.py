@@ -18,7 +18,8 @@ from kvist.stores.tables import Details, Head
 from kvist.values import Json
 
 _RECORDS = f"""SELECT {", ".join(f"s.{name}" for name in Head._fields + Details._fields)},
-    p.id, s.queue FROM kvist.sessions s LEFT JOIN kvist.sessions p ON p.number = s.parent"""
+    p.id, s.queue, s.settled IS DISTINCT FROM s.length
+    FROM kvist.sessions s LEFT JOIN kvist.sessions p ON p.number = s.parent"""
 _OWN_ENTRIES = """SELECT number, shared, length, seq, crc, body FROM kvist.sessions
     LEFT JOIN kvist.entries ON session = number AND seq > %s AND seq <= %s
     WHERE id = %s ORDER BY seq"""
@@ -29,11 +30,15 @@ _LONGEST_LOG = 2**31 - 1
 
 
 class PostgresStore(TableStore):
-    """Opens the store at `url`, and creates its tables if need be."""
+    """Opens the store at `url`, and creates its tables if need be.
+
+    The attribute `url` leaves out the password, and `has_secret` says whether there was one.
+    """
 
     def __init__(self, url: str) -> None:
         self._database = database = Database(url)
         self.url, self.schedule = database.name, PostgresSchedule(database)
+        self.has_secret, self.hurry = database.has_secret, database.hurry
         self._patiently = database.patiently
         self._written, self._steered = Channel(database, WRITTEN), Channel(database, STEERED)
         self._quiet: set[str] = set()  # driven from here, and not steered since the last look
@@ -132,8 +137,10 @@ class PostgresStore(TableStore):
     def _records(self, condition: str, *values: object) -> list[SessionRecord]:
         query, split = f"{_RECORDS} WHERE {condition}", len(Head._fields)
         records = []
-        for *row, parent, queue in self._patiently(lambda: self._database.run(query, *values)):
+        for *row, parent, queue, queued in self._patiently(
+            lambda: self._database.run(query, *values)
+        ):
             head, details = head_of(row[:split]), Details._make(row[split:])
             record = self._record_of(head, details, None if parent is None else parent.decode())
-            records.append(replace(record, queue=queue) if queue else record)
+            records.append(replace(record, queue=queue, queued=queued) if queue else record)
         return records

@@ -11,7 +11,7 @@ import { openDraft } from "./request/draft.js";
 import { programPane } from "./request/program.js";
 import { reference } from "./request/reference.js";
 
-const UNFINISHED = ["waiting", "running", "paused", "limit"];
+const UNFINISHED = ["waiting", "queued", "running", "paused", "limit"];
 const LABELS = { program: "Program", agent: "Agent", task: "Task" };
 
 export default async function request({ main, query, signal }) {

@@ -8,7 +8,7 @@ import { bindRowKeys, chips, keepFresh, pageNumber, pager, searchField } from ".
 import { sessionColumns, sessionRows } from "../parts/session-rows.js";
 
 const PAGE_SIZE = 50;
-const STATUSES = ["waiting", "running", "paused", "limit", "failed", "damaged", "done", "cancelled"];
+const STATUSES = ["waiting", "running", "queued", "paused", "limit", "failed", "damaged", "done", "cancelled"];
 
 export default async function sessions({ main, query, signal }) {
   document.title = "Sessions · Kvist";

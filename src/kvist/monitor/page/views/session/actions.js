@@ -36,9 +36,9 @@ export function sessionActions(id, signal) {
     const { status, wake_at, cannot_run, problem } = session;
     const isHalted = status === "failed" && ending?.kind === "Halt";
     const canMove = status === "paused" || isHalted || (status === "waiting" && wake_at != null);
-    step.hidden = !canMove;
+    step.hidden = !canMove || Boolean(session.queue);
     resume.hidden = !canMove && status !== "limit";
-    cancel.hidden = resume.hidden && !["running", "waiting"].includes(status);
+    cancel.hidden = resume.hidden && !["queued", "running", "waiting"].includes(status);
     step.disabled = resume.disabled = Boolean(cannot_run);
     const wouldRun = !resume.hidden || status === "waiting";
     const why = ending?.reason ?? ending?.error;

@@ -56,6 +56,11 @@ def read_text(path: str | Path, max_bytes: int = MAX_FILE_BYTES) -> str:
     return re.sub(r"\r\n?", "\n", decode(data, str(path)))
 
 
+def without_passwords(text: str) -> str:
+    """For an error that may quote a URL which was typed in the wrong place."""
+    return re.sub(r"(://[^\s:/@]*:)\S*@", r"\1***@", text)
+
+
 def printable(text: str) -> str:
     """`text` with whatever a terminal would obey or hide written out, as in `\\x1b`."""
     return HIDDEN.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))

@@ -120,3 +120,9 @@ def test_bash_is_given_no_variable_that_holds_a_password(monkeypatch):
         monkeypatch.setenv(f"PLACE_{number}", value)
     shown = asyncio.run(bash("env | grep ^PLACE_ | cut -d= -f2-"))["output"]
     assert sorted(shown.splitlines()) == sorted(kept)
+
+
+@pytest.mark.parametrize("command", ["ls", "log"])
+def test_a_url_in_the_wrong_place_is_not_echoed_with_its_password(folder, command):
+    ran = kvist_here(command, f"postgresql://kvist:{PASSWORD}@127.0.0.1:1/kvist")
+    assert (ran.status, PASSWORD in ran.err, "kvist:***@" in ran.err) == (2, False, True)

@@ -16,7 +16,7 @@ from kvist.cli.commands import (
     travelling,
 )
 from kvist.cli.exits import Exit
-from kvist.text import printable
+from kvist.text import printable, without_passwords
 
 
 @click.group(
@@ -50,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except click.Abort:
         return Exit.INTERRUPTED
     except click.ClickException as error:
-        error.message = printable(error.message)  # type: ignore[misc]
+        error.message = printable(without_passwords(error.message))  # type: ignore[misc]
         error.show()
         if isinstance(error, click.NoSuchOption) and not error.option_name.startswith("--"):
             click.echo("Text that starts with a dash goes last, after --.", err=True)

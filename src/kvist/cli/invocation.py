@@ -15,6 +15,7 @@ import click
 from kvist.cli.exits import BrokenRunError, Exit, Terminated
 from kvist.cli.terminal import Terminal
 from kvist.errors import KvistError, describe
+from kvist.text import without_passwords
 
 DEFAULT_STORE = os.path.join(".kvist", "kvist.db")
 
@@ -73,10 +74,11 @@ def shared_options(command: Callable[..., Exit]) -> Callable[..., Exit]:
 
 
 def show_error(terminal: Terminal, error: KvistError) -> None:
-    terminal.note(("error: ", "bad"), str(error))
+    message = without_passwords(str(error))
+    terminal.note(("error: ", "bad"), message)
     _show_notes(terminal, error)
     problems = [vars(problem) for problem in getattr(error, "problems", ())]
-    terminal.data({"error": str(error)} | ({"problems": problems} if problems else {}))
+    terminal.data({"error": message} | ({"problems": problems} if problems else {}))
 
 
 def _reported(terminal: Terminal, run: Callable[[], Exit]) -> Exit:

@@ -32,6 +32,10 @@ def nap(seconds: float) -> Wait:
     return Wait(seconds)
 
 
+async def block(name: str) -> str:
+    return hold(name)
+
+
 def leave() -> None:
     raise SystemExit(3)
 
@@ -43,7 +47,7 @@ def paying(request):
 
 def app(store=None):
     clerk = Agent("clerk", model=FunctionOracle(paying), tools=[pay])
-    return Environment([clerk], [mark, hold, pay, nap, leave], store=store)
+    return Environment([clerk], [mark, hold, pay, nap, block, leave], store=store)
 
 
 env = app()

@@ -3,6 +3,8 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import fleet_app
@@ -208,6 +210,45 @@ def test_a_session_that_cannot_run_holds_no_other_up(env, hire, postgres_url):
     assert "needs the tool 'gone'" in said
     assert "SystemExit: 3" in said
     assert (worker.poll(), runners("other")) == (None, [])
+
+
+def test_a_session_that_has_left_the_queue_is_not_run(env, hire):
+    sessions = [detached(env, "tool hold name=first", "busy")]
+    holder(hire(1, "--concurrency", 1))
+    sessions += [detached(env, f"tool mark name={id}", id) for id in ("moved", "cancelled", "kept")]
+    wait_until(lambda: env.store.schedule.seconds_to_next("default") > 0)  # Temporal has them
+    sessions[1].detach("no-workers")
+    sessions[2].cancel()
+    assert sessions[2].result(60).status == "cancelled"
+    Path("first.go").touch()
+    assert sessions[3].result(60).status == "done"
+    assert runners("moved") == runners("cancelled") == []
+
+
+def test_a_tool_that_blocks_the_loop_costs_no_one_a_lease(env, hire):
+    workers = hire()
+    session = detached(env, TWO_TOOLS)
+    holder(workers)
+    detached(env, "tool block name=blocking", "blocking")
+    wait_until(lambda: runners("blocking"))
+    time.sleep(3)  # longer than a lease
+    assert env.store.find("s").driven
+    for name in "first", "blocking":
+        Path(f"{name}.go").touch()
+    assert session.result(60).status == "done"
+
+
+def test_a_session_that_is_detached_in_mid_run_goes_on_where_its_driver_left_off(env, hire):
+    workers = hire()
+    with ThreadPoolExecutor() as pool:
+        program = "tool hold name=first\ntool nap seconds=5.5\ntool mark name=second"
+        local = pool.submit(env.session("s").turn, program)
+        wait_until(lambda: runners("first"))
+        env.session("s").detach()
+        time.sleep(1)  # so that a worker finds it taken
+        Path("first.go").touch()
+        assert local.result().status == "waiting"
+    wait_until(lambda: runners("second") == list(workers))
 
 
 def test_the_fleet_outlives_restarts_of_both_services(hire, folder):

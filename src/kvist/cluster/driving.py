@@ -6,10 +6,11 @@ They run on a loop of their own, so that a tool or a database that blocks it sto
 import asyncio
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 
 from kvist.engine.session import Session
 from kvist.engine.terms import Terms
-from kvist.errors import KvistError, SessionBusyError, describe
+from kvist.errors import KvistError, SessionBusyError, StoreError, describe
 from kvist.stores.protocol import SessionRecord, Store
 from kvist.stores.schedule import schedule_of
 from kvist.threads import background_loop, in_thread
@@ -25,12 +26,13 @@ class Driving:
         self,
         store: Store,
         open: Callable[[str], Session],
+        queue: str,
         terms: Terms,
         concurrency: int,
         warn: Callable[[str], None],
     ) -> None:
         self._store, self._open, self._terms, self._warn = store, open, terms, warn
-        self._schedule = schedule_of(store)
+        self._schedule, self._queue = schedule_of(store), queue
         self._loop = background_loop("kvist-sessions")
         self._places = asyncio.Semaphore(concurrency)
         self._drives: set[asyncio.Task[None]] = set()
@@ -42,6 +44,16 @@ class Driving:
 
     def start(self, sessions: Sequence[str], *, taking_over: bool) -> "Future[None]":
         return asyncio.run_coroutine_threadsafe(self._serve_all(sessions, taking_over), self._loop)
+
+    async def keep_leases(self, sessions: Sequence[str]) -> None:
+        """From another loop. Drivers renew their own, unless something blocks theirs."""
+        probe = asyncio.run_coroutine_threadsafe(asyncio.sleep(0), self._loop)
+        answered, _ = await asyncio.wait(
+            [asyncio.wrap_future(probe)], timeout=self._terms.lease / 8
+        )
+        if not answered:
+            with suppress(StoreError):
+                await in_thread(self._schedule.prolong, sessions, self._terms.lease)
 
     def stop(self) -> "Future[None]":
         """Start no further effect, let running tools finish, and make the sessions due again."""
@@ -64,21 +76,27 @@ class Driving:
             await in_thread(self._schedule.defer, id, _RETRY_SECONDS)
 
     async def _drive(self, id: str, taking_over: bool) -> None:
-        while record := self._store.find(id):
+        while not await self._has_dealt_with(id):
+            if not taking_over:  # its driver sees all steering, but may be no worker
+                await in_thread(self._schedule.defer, id, self._terms.lease)
+                return
+            await asyncio.sleep(_BUSY_SECONDS)  # the dead worker's lease is about to end
+
+    async def _has_dealt_with(self, id: str) -> bool:
+        """False if someone else is driving it."""
+        async with self._places:
+            record = self._store.find(id)
+            if not record or record.queue != self._queue:  # removed or moved since it was due
+                return True
+            if record.driven:
+                return False
             try:
-                if not record.driven:
-                    async with self._places:
-                        return await self._resume(record)
+                await self._resume(record)
             except SessionBusyError:
-                pass
+                return False
             except (SystemExit, KeyboardInterrupt) as error:
                 raise KvistError(f"a tool raised {describe(error)}") from None
-            # A live driver sees all steering, and has a workflow of its own to watch over it.
-            # After a take-over, this workflow is that one.
-            if not taking_over:
-                return None
-            await asyncio.sleep(_BUSY_SECONDS)
-        return None
+            return True
 
     async def _resume(self, record: SessionRecord) -> None:
         session = await in_thread(self._open, record.id)

@@ -47,7 +47,7 @@ class Worker:
     ) -> None:
         self._schedule, self._settings, self._warn = schedule_of(store), settings, warn
         terms = Terms(settings.heartbeat, hold=0, grace=settings.grace, worker=True)
-        self._driving = Driving(store, open, terms, settings.concurrency, warn)
+        self._driving = Driving(store, open, settings.queue, terms, settings.concurrency, warn)
         logging.getLogger("temporalio").addHandler(logging.NullHandler())
 
     async def run(self, on_ready: Callable[[], None], on_stopping: Callable[[], None]) -> None:
@@ -103,8 +103,11 @@ class Worker:
         """If Temporal gives up on this, the drives go on: their leases decide who may write."""
         taking_over = activity.info().attempt > 1
         driving = asyncio.wrap_future(self._driving.start(sessions, taking_over=taking_over))
+        keeping = asyncio.create_task(asyncio.sleep(0))
         while not (await asyncio.wait([driving], timeout=self._settings.heartbeat / _BEATS))[0]:
             activity.heartbeat()
+            if keeping.done():  # not awaited, since the database may be away
+                keeping = asyncio.create_task(self._driving.keep_leases(sessions))
         if error := driving.exception():
             self._warn(str(error))
             # The error's text stays here, since only ids pass through Temporal.

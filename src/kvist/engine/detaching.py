@@ -8,6 +8,7 @@ from contextlib import suppress
 from kvist.core.budget import Budget
 from kvist.engine import openings
 from kvist.engine.keeper import Keeper
+from kvist.engine.overview import is_queued
 from kvist.engine.runtime import Runtime
 from kvist.errors import KvistError
 from kvist.stores.schedule import schedule_of
@@ -63,4 +64,4 @@ def _is_at_rest(keeper: Keeper) -> bool:
         return not (record and record.driven)
     wake_at, is_waiting = record.summary.get("wake_at"), record.summary.get("status") == "waiting"
     wakes_soon = is_waiting and wake_at is not None and wake_at < time.time() + keeper.terms.hold
-    return not (record.driven or record.queued or wakes_soon)
+    return not (record.driven or is_queued(record) or wakes_soon)

@@ -11,13 +11,18 @@ from kvist.values import Json
 def overview_of(store: Store, record: SessionRecord) -> dict[str, Json]:
     return (
         {"id": record.id}
-        | _summary(store, record)
+        | {name: part for name, part in _summary(store, record).items() if name != "idle"}
         | {"parent": record.parent, "inherited": record.inherited}
         | {"entries": record.length, "created": record.created, "updated": record.updated}
         | {"queue": record.queue}
-        | ({"status": "queued"} if record.queued else {})
+        | ({"status": "queued"} if is_queued(record) else {})
         | ({"status": "running"} if record.driven else {})
     )
+
+
+def is_queued(record: SessionRecord) -> bool:
+    """One that has been cancelled waits for no worker."""
+    return record.queued and not record.summary.get("idle")
 
 
 def _summary(store: Store, record: SessionRecord) -> dict[str, Json]:

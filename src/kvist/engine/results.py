@@ -107,6 +107,7 @@ def summary_of(state: State) -> dict[str, Json]:
     return {
         "status": state.status,
         "title": title if len(title) <= _TITLE_LENGTH else f"{title[: _TITLE_LENGTH - 1]}…",
+        "idle": not (state.open_turn or state.active),
         "turns": len(state.turns),
         "asked": [[entry.seq, state.question(id).agent] for id, entry in state.asked.items()],
         "wake_at": min(state.timers.values(), default=None),

@@ -41,6 +41,10 @@ class Schedule(Protocol):
         """Its work is not done, and it is due again in that time."""
         ...
 
+    def prolong(self, sessions: Sequence[str], seconds: float) -> None:
+        """Renew those of their leases that this process holds."""
+        ...
+
     def seconds_to_next(self, queue: str) -> float | None: ...
 
     def listen(self, queue: str, on_due: Callable[[], object]) -> AbstractContextManager[object]:

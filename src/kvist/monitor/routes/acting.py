@@ -9,6 +9,7 @@ import msgspec
 from kvist.core.budget import Budget
 from kvist.engine import forks, steering
 from kvist.engine.ids import checked_id, new_id
+from kvist.engine.overview import is_queued
 from kvist.engine.results import result_of
 from kvist.engine.session import Session
 from kvist.errors import KvistError, SessionBusyError
@@ -118,7 +119,7 @@ def _carry_on(call: Call, record: SessionRecord, work: Work, *, timers: bool = T
 def _await_stop(call: Call, id: str, seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     runner, store = call.backend.runner, call.store
-    while runner.is_running(id) or ((now := store.find(id)) and (now.driven or now.queued)):
+    while runner.is_running(id) or ((now := store.find(id)) and (now.driven or is_queued(now))):
         if time.monotonic() > deadline or call.backend.closing.wait(_NAP_SECONDS):
             return False
     return True

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+from kvist.stores.holder import this_process
 from kvist.stores.postgres.channel import DUE, WRITTEN, Channel
 from kvist.stores.postgres.database import Database
 from kvist.stores.schedule import Claim
@@ -59,6 +60,14 @@ class PostgresSchedule:
         self._run(
             f"UPDATE kvist.sessions SET due = %s WHERE id = %s RETURNING {NOTIFY_DUE} IS NULL",
             *(self._database.now() + seconds, session.encode()),
+        )
+
+    def prolong(self, sessions: Sequence[str], seconds: float) -> None:
+        self._run(
+            "UPDATE kvist.sessions SET expires = %s WHERE id = ANY (%s) AND holder = %s",
+            self._database.now() + seconds,
+            [id.encode() for id in sessions],
+            this_process().dump(),
         )
 
     def seconds_to_next(self, queue: str) -> float | None:

@@ -18,7 +18,7 @@ from kvist.stores.tables import Details, Head
 from kvist.values import Json
 
 _RECORDS = f"""SELECT {", ".join(f"s.{name}" for name in Head._fields + Details._fields)},
-    p.id, s.queue, s.settled IS DISTINCT FROM s.length
+    p.id, s.queue, s.settled IS DISTINCT FROM s.length AND s.due IS NOT NULL
     FROM kvist.sessions s LEFT JOIN kvist.sessions p ON p.number = s.parent"""
 _OWN_ENTRIES = """SELECT number, shared, length, seq, crc, body FROM kvist.sessions
     LEFT JOIN kvist.entries ON session = number AND seq > %s AND seq <= %s

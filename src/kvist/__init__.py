@@ -19,11 +19,17 @@ _EXPORTS = {
     "engine.task": ["Task"],
     "engine.templates": ["Template"],
     "environment": ["Environment"],
-    "errors": ["KvistError", "OracleError", "OutcomeUnknownError", "SessionBusyError"],
+    "errors": [
+        "KvistError",
+        "OracleError",
+        "OutcomeUnknownError",
+        "SessionBusyError",
+        "StoreError",
+    ],
     "language.program": ["Instruction", "Program"],
     "oracles.model": ["Model"],
     "oracles.protocol": ["Oracle"],
-    "stores.protocol": ["Store"],
+    "stores.protocol": ["SessionRecord", "Store"],
     "tools.context": ["Context"],
     "tools.definition": ["Tool", "tool"],
     "tools.mcp.toolset": ["MCPServer"],
@@ -58,10 +64,12 @@ if TYPE_CHECKING:
     from kvist.errors import OracleError as OracleError
     from kvist.errors import OutcomeUnknownError as OutcomeUnknownError
     from kvist.errors import SessionBusyError as SessionBusyError
+    from kvist.errors import StoreError as StoreError
     from kvist.language.program import Instruction as Instruction
     from kvist.language.program import Program as Program
     from kvist.oracles.model import Model as Model
     from kvist.oracles.protocol import Oracle as Oracle
+    from kvist.stores.protocol import SessionRecord as SessionRecord
     from kvist.stores.protocol import Store as Store
     from kvist.tools.context import Context as Context
     from kvist.tools.definition import Tool as Tool

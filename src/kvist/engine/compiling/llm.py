@@ -12,6 +12,7 @@ from kvist.errors import KvistError, OracleError
 from kvist.language.lowering.functions import functions_of
 from kvist.language.parser import parse, starts_with_sign
 from kvist.language.program import Program
+from kvist.oracles.local.repeatable import RepeatableRequest
 from kvist.oracles.names import default_model, oracle_named
 from kvist.oracles.protocol import Oracle
 from kvist.text import printable
@@ -68,8 +69,13 @@ class LLMCompiler:
             if number % 2 and (last := attempts[-1]).code:
                 messages, temperature = opening + prompt.repair(last.code, last.findings), 0.0
             reply = await self._reply(
-                Request(
-                    prompt.INSTRUCTIONS, messages, max_tokens=max_tokens, temperature=temperature
+                RepeatableRequest(
+                    prompt.INSTRUCTIONS,
+                    messages,
+                    max_tokens=max_tokens,
+                    temperature=temperature,
+                    fixed_messages=len(opening) - 1,
+                    seed=number,
                 )
             )
             attempts.append(attempt := judged(reply, request, context))

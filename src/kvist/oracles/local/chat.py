@@ -11,6 +11,7 @@ from kvist.oracles.hosted.chat_reply import ChatReader
 from kvist.oracles.hosted.chat_request import chat_body, encode_message
 from kvist.oracles.hosted.tool_names import with_own_names
 from kvist.oracles.local.model import Chunk
+from kvist.oracles.local.repeatable import RepeatableRequest
 
 DEFAULT_MAX_TOKENS = 2048
 
@@ -18,7 +19,7 @@ DEFAULT_MAX_TOKENS = 2048
 def request_body(request: Request) -> dict[str, Any]:
     messages = list(map(encode_message, request.messages))
     common = msgspec.json.encode(chat_body("local", request, messages, "max_tokens"))
-    return msgspec.json.decode(common, type=dict[str, Any]) | {
+    body = msgspec.json.decode(common, type=dict[str, Any]) | {
         "max_tokens": DEFAULT_MAX_TOKENS if request.max_tokens is None else request.max_tokens,
         "temperature": request.temperature or 0,
         "parallel_tool_calls": True,
@@ -26,6 +27,11 @@ def request_body(request: Request) -> dict[str, Any]:
         "stream_options": {"include_usage": True},
         "return_progress": True,  # chunks while the prompt is read, each a chance to stop
     }
+    if isinstance(request, RepeatableRequest):
+        varying = len(messages) - request.fixed_messages
+        body["fixed"] = body["messages"][: len(body["messages"]) - varying]
+        body["seed"] = request.seed
+    return body
 
 
 async def read_reply(chunks: AsyncIterable[Chunk], request: Request, model: str) -> Reply:

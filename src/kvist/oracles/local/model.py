@@ -13,10 +13,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from kvist.cache import user_cache
 from kvist.errors import OracleError
 from kvist.oracles.local import worker
 from kvist.oracles.local.control_tokens import ControlTokens
 from kvist.oracles.local.header import read_header
+from kvist.oracles.local.prefixes import Prefixes, private_folder
 from kvist.oracles.local.prompted_tools import TAGS
 
 MAX_CONTEXT_TOKENS = 8192  # memory grows with it: 1.6 GB for SmolLM2-1.7B
@@ -40,7 +42,10 @@ class Model:
     def complete(
         self, body: dict[str, Any], on_chunk: Callable[[Chunk], None], stop: threading.Event
     ) -> None:
-        """Block until the whole reply has gone to `on_chunk`, or until `stop` is set."""
+        """Block until the whole reply has gone to `on_chunk`, or until `stop` is set.
+
+        Besides llama.cpp's fields, `body` may have `fixed`: those of its messages to keep on disk.
+        """
         with self._turn:
             if stop.is_set():
                 return
@@ -63,9 +68,10 @@ class Worker:
     """This end of the pipes to `worker.py`."""
 
     def __init__(self, file: Path, context_tokens: int) -> None:
+        states = private_folder(user_cache() / "prompts")
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
         self.process = subprocess.Popen(
-            [sys.executable, "-P", worker.__file__, str(file), str(context_tokens)],
+            [sys.executable, "-P", worker.__file__, str(file), str(context_tokens), states or ""],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -74,18 +80,23 @@ class Worker:
         )
         atexit.register(self._kill)
         try:
-            self.address: str = self._receive()
+            self.address, api_key = self._receive()
         except EOFError:
             cause = self._cause_of_death()
             self.close()
             raise OracleError(f"cannot load {file}: {cause}") from None
+        self._prefixes = states and Prefixes(file, states, self.address, api_key)
 
     def complete(
         self, body: dict[str, Any], on_chunk: Callable[[Chunk], None], stop: threading.Event
     ) -> None:
+        fixed = body.pop("fixed", None)
+        just_read = self._prefixes.load(fixed, stop) if fixed and self._prefixes else 0
         try:
             self._send(body)
             while (chunk := self._receive()) is not None:
+                if details := (chunk.get("usage") or {}).get("prompt_tokens_details"):
+                    details["cached_tokens"] = max(details["cached_tokens"] - just_read, 0)
                 if stop.is_set():
                     self._send(None)
                 else:

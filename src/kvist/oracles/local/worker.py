@@ -1,9 +1,11 @@
-"""The script that holds a model, in a process of its own: `worker.py FILE CONTEXT_TOKENS`.
+"""The script that holds a model, in a process of its own: `worker.py FILE CONTEXT_TOKENS STATES`.
+
+STATES is the folder in which the server may save its state, or is empty.
 
 llama.cpp holds the interpreter's lock while it loads, writes to the terminal and aborts on some
 files. Here none of that touches the application, and the model can be stopped at any moment.
 
-Both pipes carry one JSON value a line. The first line out is the address of the server. Each Chat
+Both pipes carry one JSON value a line. The first line out is the server's address and key. Each Chat
 Completions request in gets its chunks and then null. A null in stops the reply under way, and the
 end of input ends the process.
 """
@@ -31,7 +33,7 @@ def available_cpus(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
     return min(cpus, math.ceil(quota / period))
 
 
-def _load(file: str, context_tokens: int) -> Any:
+def _load(file: str, context_tokens: int, states: str, api_key: str) -> Any:
     import xllamacpp
 
     params = xllamacpp.CommonParams()
@@ -40,16 +42,17 @@ def _load(file: str, context_tokens: int) -> Any:
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = available_cpus()
     params.n_batch = params.n_ubatch = 128  # a reply can be stopped only between batches
     params.cache_ram_mib = 1024  # for earlier prompts, so that agents can take turns cheaply
+    params.slot_save_path = states and os.path.join(states, "")
     params.prefill_assistant = False
     params.warmup = False
     params.verbosity = 1  # errors
     # The server always listens on a loopback port, which any web page could reach.
-    params.api_keys = [secrets.token_urlsafe()]
+    params.api_keys = [api_key]
     params.ui = False
     return xllamacpp.Server(params)
 
 
-def main(file: str, context_tokens: int) -> None:
+def main(file: str, context_tokens: int, states: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # what Ctrl-C means is for the application to say
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
@@ -67,12 +70,13 @@ def main(file: str, context_tokens: int) -> None:
         return not inbox.empty()  # true stops the reply
 
     threading.Thread(target=listen, daemon=True).start()
+    api_key = secrets.token_urlsafe()
     try:
-        server = _load(file, context_tokens)
+        server = _load(file, context_tokens, states, api_key)
     except RuntimeError:
         time.sleep(0.1)  # the reason is still on its way to the log, from another thread
         os._exit(1)
-    send(server.listening_address)
+    send([server.listening_address, api_key])
     while True:
         if request := inbox.get():
             try:
@@ -83,4 +87,4 @@ def main(file: str, context_tokens: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    main(sys.argv[1], int(sys.argv[2]), sys.argv[3])

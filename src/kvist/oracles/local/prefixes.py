@@ -1,0 +1,122 @@
+"""llama.cpp's state after the fixed start of a prompt, kept on disk for later processes.
+
+A file is named `KEY.CHECKSUM`, since llama.cpp would restore damaged numbers without a word.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import threading
+from collections.abc import Iterator
+from http.client import HTTPConnection, HTTPException, HTTPResponse
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+MAX_BYTES = 2**30  # the compiler's prefix takes about 150 MB with SmolLM2-1.7B
+
+
+class Prefixes:
+    """The saved states of the server at `address`, which was started with `folder` for them."""
+
+    def __init__(self, model: Path, folder: Path, address: str, api_key: str) -> None:
+        stat = model.stat()
+        self._model = str(model.resolve()), stat.st_size, stat.st_mtime_ns
+        self._folder, self._address, self._api_key = folder, address, api_key
+        self._loaded: set[str] = set()
+
+    def load(self, messages: list[Any], stop: threading.Event) -> int:
+        """Have the server know `messages`, and give the number of tokens that it read for that.
+
+        Once is enough, as it keeps earlier prompts in memory. Any failure here only costs time.
+        """
+        tokens_read = 0
+        with contextlib.suppress(OSError, HTTPException):
+            tokens = self._tokens(messages)
+            identity = json.dumps([self._model, version("xllamacpp"), tokens])
+            key = hashlib.sha256(identity.encode()).hexdigest()[:32]
+            if key not in self._loaded:
+                self._loaded.add(key)
+                if not self._restore(key) and self._read(tokens, stop):
+                    tokens_read = len(tokens)
+                    self._save(key)
+        return tokens_read
+
+    def _tokens(self, messages: list[Any]) -> list[int]:
+        """What any prompt that goes on from `messages` starts with, in this model's template."""
+
+        def followed_by(text: str) -> Any:
+            chat = [*messages, {"role": "user", "content": text}]
+            prompt = self._call("/apply-template", messages=chat)["prompt"]
+            return self._call("/tokenize", content=prompt, add_special=True)["tokens"]
+
+        return list(os.path.commonprefix([followed_by("a"), followed_by("b")]))
+
+    def _restore(self, key: str) -> bool:
+        for file in self._folder.glob(f"{key}.*"):
+            with contextlib.suppress(OSError, HTTPException):
+                if file.name == f"{key}.{_checksum(file)}":
+                    self._call("/slots/0?action=restore", filename=file.name)
+                    with contextlib.suppress(OSError):
+                        os.utime(file)
+                    return True
+            file.unlink(missing_ok=True)
+        return False
+
+    def _read(self, tokens: list[int], stop: threading.Event) -> bool:
+        """Start from nothing, so that no earlier request is left in the state."""
+        self._call("/slots/0?action=erase")
+        options = {"n_predict": 0, "cache_prompt": False, "stream": True, "return_progress": True}
+        with self._post("/completion", prompt=tokens, **options) as progress:
+            return not any(stop.is_set() or b'"error"' in line for line in progress)
+
+    def _save(self, key: str) -> None:
+        draft = self._folder / f"draft-{os.urandom(8).hex()}"
+        try:
+            draft.touch(mode=0o600)
+            self._call("/slots/0?action=save", filename=draft.name)
+            draft.replace(self._folder / f"{key}.{_checksum(draft)}")
+        finally:
+            draft.unlink(missing_ok=True)
+        _trim(self._folder)
+
+    def _call(self, path: str, **body: Any) -> Any:
+        with self._post(path, **body) as response:
+            return json.load(response)
+
+    @contextlib.contextmanager
+    def _post(self, path: str, **body: Any) -> Iterator[HTTPResponse]:
+        """The binding has no calls for slots. Unlike urllib, this never goes through a proxy."""
+        with contextlib.closing(HTTPConnection(self._address.removeprefix("http://"))) as server:
+            headers = {"Authorization": f"Bearer {self._api_key}"}
+            server.request("POST", path, json.dumps(body), headers)
+            with server.getresponse() as response:
+                if response.status != 200:
+                    raise HTTPException(response.reason)
+                yield response
+
+
+def private_folder(folder: Path) -> Path | None:
+    """`folder`, which only this user can open, or None if it cannot be made so."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.chmod(0o700)
+    except OSError:
+        return None
+    return folder
+
+
+def _checksum(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
+
+
+def _trim(folder: Path) -> None:
+    """Keep the files last used, as far as they fit. The draft of a killed run ages out too."""
+    room = MAX_BYTES
+    for file in sorted(folder.iterdir(), key=os.path.getmtime, reverse=True):
+        if (size := file.stat().st_size) <= room:
+            room -= size
+        else:
+            file.unlink()

@@ -9,9 +9,7 @@ from contextlib import closing
 import pytest
 
 from kvist.errors import KvistError, StoreError
-from kvist.stores import migrations
 from kvist.stores.artifacts.protocol import Artifact
-from kvist.stores.protocol import SessionRecord
 from kvist.stores.sqlite import SqliteStore
 
 NOTE = Artifact(id="x", scope="a", kind="insight", content="Refunds take five days in zanzibar")
@@ -38,19 +36,6 @@ def search_twice(first="", **variables):
     command = [sys.executable, "-c", first + SEARCH_TWICE]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
     return done.stdout.split(), done.stderr.splitlines()
-
-
-def test_a_file_of_format_1_is_migrated(tmp_path, monkeypatch):
-    path = tmp_path / "k.db"
-    with monkeypatch.context() as patch:
-        patch.setattr(migrations, "MIGRATIONS", {1: migrations.MIGRATIONS[1]})
-        with closing(SqliteStore(path)) as old:
-            old.create(SessionRecord("s"), [b"1"])
-    with closing(SqliteStore(path)) as store:
-        saved = store.artifacts().save(NOTE)
-    with closing(SqliteStore(path)) as store:
-        assert store.read("s") == [b"1"]
-        assert [hit.artifact for hit in store.artifacts().search("a", "refund")] == [saved]
 
 
 def test_removal_leaves_no_trace_in_the_file(store):

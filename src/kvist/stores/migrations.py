@@ -29,8 +29,6 @@ MIGRATIONS: dict[int, tuple[str, ...]] = {
         )""",
         "CREATE INDEX forks ON sessions (base, shared) WHERE base IS NOT NULL",
         "CREATE TABLE entries (key INTEGER PRIMARY KEY, crc INTEGER NOT NULL, body TEXT NOT NULL)",
-    ),
-    2: (
         """CREATE TABLE artifact_scopes (
             scope INTEGER PRIMARY KEY AUTOINCREMENT,
             name TEXT NOT NULL UNIQUE,

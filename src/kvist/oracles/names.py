@@ -5,7 +5,6 @@ from importlib import import_module
 
 from kvist.errors import KvistError, nearest
 from kvist.oracles.hosted.settings import Settings
-from kvist.oracles.local.oracle import LocalOracle
 from kvist.oracles.protocol import Oracle
 
 _LOCAL_FORMS = "local, local:OWNER/REPO, local:OWNER/REPO/FILE.gguf, local:PATH"
@@ -29,6 +28,8 @@ def oracle_named(name: str, settings: Settings | None = None) -> Oracle:
     if prefix == "local" and (model or not colon):
         if settings and settings != Settings():
             raise KvistError(f"{name!r} takes no settings: they are for hosted models")
+        from kvist.oracles.local.oracle import LocalOracle
+
         return LocalOracle(model or None)
     if prefix in _HOSTED and model:
         module, oracle = _HOSTED[prefix]

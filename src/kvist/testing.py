@@ -43,10 +43,10 @@ class FunctionOracle:
     name = "scripted"
 
     def __init__(self, function: Callable[[Request], Any]) -> None:
-        self.function = function
+        self._function = function
 
     async def reply(self, request: Request) -> Reply:
-        return _delivered(await call(self.function, request), request)
+        return _delivered(await call(self._function, request), request)
 
 
 def assert_replays(path: str | os.PathLike[str], env: Environment) -> None:

@@ -131,3 +131,114 @@ def test_an_approval_holds_for_tasks_and_programs_too(load):
     )
     for result in (env.session().task("t"), env.session().turn("! pay")):
         assert [question.kind for question in result.questions] == ["approve"]
+
+
+MOVING = """
+    instructions: before
+    tools: [plan]
+    state_machine:
+      initial_state: a
+      transitions:
+        - {from_state: a, to_state: b, trigger: {type: tool_call, tool_name: plan}}
+        - {from_state: a, to_state: c, priority: 1,
+           trigger: {type: state_pattern, pattern: {half: done}}}
+"""
+STATES = {"configs__b": "instructions: after", "configs__c": "instructions: wrong"}
+
+
+def test_a_state_machine_moves_after_a_tool_that_raises_and_keeps_none_of_its_changes(load):
+    source = """
+        from kvist import Context, SharedState
+        def plan(state: SharedState, context: Context):
+            state["common"]["half"] = "done"
+            context.configure("b", instructions="changed")
+            raise OSError("no")
+    """
+    env, requests = load([ToolUse("plan"), "ok"], configs__a=MOVING, tools__t=source, **STATES)
+    session = env.session()
+    assert session.call("a", "go").output == "ok"
+    assert [request.instructions for request in requests] == ["before", "after"]
+    assert "OSError: no" in requests[1].messages[-1].text and requests[1].messages[-1].is_error
+    assert not session.state.get("common")
+    assert session.replay() is None
+
+
+def test_a_state_machine_leaves_a_tool_its_retries(load):
+    source = """
+        from kvist import tool
+        tries = []
+        @tool(idempotent=True, retries=1)
+        def plan() -> float:
+            tries.append(1)
+            return 1 / (len(tries) - 1)
+    """
+    env, requests = load([ToolUse("plan"), "ok"], configs__a=MOVING, tools__t=source, **STATES)
+    env.session().call("a", "go")
+    assert (requests[1].instructions, requests[1].messages[-1].is_error) == ("after", False)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"configs__a": "approve: [send]", "tasks__t": "{prompt: Go., tools: ['pay:send']}"},
+        {
+            "configs__a": """
+                approve: [send]
+                state_machine: {initial: s, states: {s: {tools: ['pay:send']}}}
+            """
+        },
+    ],
+)
+def test_a_program_needs_the_approval_of_a_tool_that_a_task_or_a_state_renames(load, files):
+    env, _ = load([], tools__t="def pay() -> str: return 'paid'", **files)
+    assert [question.kind for question in env.session().turn("! pay").questions] == ["approve"]
+
+
+def test_an_object_parameter_keeps_its_own_description(load):
+    task = "{prompt: '{{ x.id }} {{ x.description }}', parameters: {x: {type: object}}, agent: a}"
+    env, requests = load(["ok"], configs__a="name: a", tasks__t=task)
+    env.session().task("t", {"x": {"id": 7, "description": "Rope"}})
+    assert requests[0].messages[0].text == "7 Rope"
+
+
+def test_only_a_categorical_parameter_is_picked_by_position(load):
+    task = "{prompt: '{{ n }}', parameters: {n: {type: integer, choices: [10, 20]}}, agent: a}"
+    env, _ = load(["ok"], configs__a="name: a", tasks__t=task)
+    with pytest.raises(KvistError, match="10"):
+        env.session().task("t", {"n": 2})
+
+
+def test_the_bash_backend_and_time_out_are_read_as_people_write_them(load):
+    config = "{tools: [builtins.bash], options: {bash: {backend: Local, policy: {timeout_s: '9'}}}}"
+    env, requests = load([ToolUse("bash", {"command": "echo $((6*7))"}), "ok"], configs__a=config)
+    session = env.session()
+    session.answer(session.call("a", "go").questions[0].id, "yes")
+    session.resume()
+    assert '"42' in requests[1].messages[-1].text
+
+
+@pytest.mark.parametrize(("result", "told"), [(None, "gave up"), ({"why": None}, '{"why": null}')])
+def test_a_failure_is_told_in_words_or_json_and_never_as_python(load, result, told):
+    fail = ToolUse("finish", {"result": result, "success": False})
+    env, _ = load([fail], configs__a="tools: [finish]")
+    assert told in env.session().call("a", "go").error
+
+
+def test_a_state_machine_moves_on_a_tool_of_a_server(load, folder):
+    (folder / "server.py").write_text(
+        "from mcp.server import MCPServer\nserver = MCPServer('s')\n"
+        "@server.tool()\ndef plan() -> str: return 'planned'\nserver.run()"
+    )
+    config = MOVING.replace("tools: [plan]", "mcp: [{command: python ../server.py}]")
+    env, requests = load([ToolUse("plan"), "ok"], configs__a=config, **STATES)
+    with env:
+        env.session().call("a", "go")
+    assert (requests[1].instructions, requests[1].messages[-1].text) == ("after", "planned")
+
+
+def test_a_state_machine_asks_no_approval_for_a_call_that_cannot_run(load):
+    config = MOVING.replace("tools: [plan]", "tools: [plan]\n    approve: [plan]")
+    source = "def plan(n: int): ..."
+    env, requests = load([ToolUse("plan"), "ok"], configs__a=config, tools__t=source, **STATES)
+    assert env.session().call("a", "go").status == "done"
+    assert (requests[1].instructions, requests[1].messages[-1].is_error) == ("before", True)

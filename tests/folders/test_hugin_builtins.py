@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from kvist import Agent, Environment, KvistError, Task, Template, ToolUse
+from kvist import Agent, Environment, Task, Template, ToolUse
 from kvist.folders.contents import ConfigFile, Folder, ToolName
 from kvist.folders.hugin.builtins import HELPERS, INTERACTIVE, NAMES, builtin
 from kvist.testing import ScriptedOracle
@@ -29,7 +29,7 @@ def use(name, **arguments):
 
 
 def agent(name, *replies, **options):
-    config = ConfigFile(name, options=options)
+    config = ConfigFile(name, **options)
     tools = [builtin(each, each.partition(".")[2], FOLDER, config) for each in sorted(NAMES)]
     return Agent(name, model=ScriptedOracle(replies), tools=[*tools, *HELPERS])
 
@@ -57,8 +57,6 @@ def test_only_bash_needs_approval_or_is_unsafe_to_repeat():
     assert all(tool.name == "shown" and tool.description for tool in tools.values())
     assert not any({"folder", "longest"} & set(t.parameters["properties"]) for t in tools.values())
     assert INTERACTIVE <= NAMES
-    with pytest.raises(KvistError, match=r"did you mean 'builtins\.finish'"):
-        builtin("builtins.finnish", "finish", FOLDER, ConfigFile("lead"))
 
 
 @pytest.mark.parametrize("sent", [{}, {"result": "42", "reason": "done"}, {"result": {"a": [1]}}])
@@ -243,10 +241,8 @@ def test_bash_runs_only_once_approved():
 
 def test_the_policys_timeout_is_the_default_and_the_limit():
     calls = use("bash", command="sleep 30"), use("bash", command="sleep 30", timeout_s=60)
-    ran = called(*calls, bash={"policy": {"timeout_s": 0.05}})
+    ran = called(*calls, bash_seconds=0.05)
     assert [each["timed_out"] for each in ran] == [True, True]
-    with pytest.raises(KvistError, match=r"config 'lead': options\.bash\.policy\.timeout_s"):
-        agent("lead", bash={"policy": {"timeout_s": "soon"}})
 
 
 def test_what_is_not_supported_tells_the_model_so():
@@ -255,9 +251,7 @@ def test_what_is_not_supported_tells_the_model_so():
         use("bash_output", job_id="1"),
         use("open_file", file_path="a.html"),
     )
-    [docker] = called(use("bash", command="touch made", timeout_s=5), bash={"backend": "docker"})
     assert "no background jobs" in background
     assert "no background jobs" in output
     assert "no viewer" in viewer
-    assert "no backend 'docker'" in docker
     assert not Path("made").exists()

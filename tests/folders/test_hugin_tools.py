@@ -9,7 +9,7 @@ import kvist
 from kvist import Agent, Environment, ToolUse, hugin
 from kvist.folders.contents import ConfigFile, Folder, HuginTool, Parameter, TaskFile
 from kvist.folders.hugin.adapter import adapted, helper_tools
-from kvist.folders.hugin.names import SUPPORTED_NAMES, UNSUPPORTED_NAMES
+from kvist.folders.reading.porting import UNSUPPORTED_NAMES
 from kvist.folders.templating import FolderTemplate
 from kvist.hugin import (
     AgentCall,
@@ -78,9 +78,8 @@ def contents_of(tools, *uses, **contents):
     return [json.loads(message.text) for message in messages]
 
 
-def test_the_names_are_those_of_the_module():
-    assert set(hugin.__all__) == SUPPORTED_NAMES
-    assert not SUPPORTED_NAMES & UNSUPPORTED_NAMES.keys()
+def test_no_name_is_both_offered_and_refused():
+    assert UNSUPPORTED_NAMES.keys().isdisjoint(hugin.__all__)
 
 
 def test_register_marks_the_function_itself():

@@ -9,9 +9,8 @@ import pytest
 
 from kvist import Budget, KvistError
 from kvist.folders.contents import ToolName, Transition
-from kvist.folders.hugin import builtins
 from kvist.folders.reading import read_folder
-from kvist.folders.reading.shapes import FILES, published
+from kvist.folders.reading.shapes import FILES
 
 ROOT = Path(__file__).parents[2]
 SEARCH = 'def search(query: str) -> str:\n    """Look it up."""\n    return query\n'
@@ -179,10 +178,37 @@ def test_all_faults_come_at_once_and_a_broken_file_is_blamed_once(read):
     assert folder.configs["x"].description == "second"
 
 
-def test_unsupported_builtins_are_refused_with_another_way(read, monkeypatch):
-    monkeypatch.setitem(builtins.UNSUPPORTED, "builtins.fax", "write a tool")
-    _, (fault,) = read({"configs/a.yaml": "tools: [builtins.fax:fax]"})
-    assert "write a tool" in fault.message and not fault.tolerated
+@pytest.mark.parametrize("name", ["bash_output", "open_file"])
+def test_an_unsupported_builtin_loads_with_a_warning(read, name):
+    folder, (fault,) = read({"configs/a.yaml": f"tools: [builtins.{name}:{name}]"})
+    assert f"{name} is not supported" in fault.message and fault.tolerated
+    assert folder.configs["a"].tools == (ToolName(f"builtins.{name}", name),)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("options: {bash: {policy: {timeout_s: soon}}}", "'timeout_s' must be a number"),
+        ("options: {bash: {policy: {timeout_s: 0}}}", "'timeout_s' must be above 0"),
+        ("options: {bash: {backend: docker}}", "backend 'docker' is not supported"),
+        ("mcp: [{url: notes.test/mcp}]", "starts with http"),
+    ],
+)
+def test_a_setting_that_cannot_work_is_refused_at_its_line(read, text, words):
+    _, (fault,) = read({"configs/a.yaml": f"name: a\n{text}"})
+    assert (words in fault.message, fault.line, fault.tolerated) == (True, 2, False)
+
+
+def test_a_transition_on_a_call_of_an_agent_is_a_warning(read):
+    machine = "{initial: s, states: {s: {transitions: [{on_tool: b, to: s}]}}}"
+    config = f"tools: [b]\nstate_machine: {machine}"
+    _, (fault,) = read({"configs/a.yaml": config, "configs/b.yaml": "name: b"})
+    assert "'b' is an agent" in fault.message and fault.tolerated
+
+
+def published(kind):
+    draft = "http://json-schema.org/draft-07/schema#"
+    return {"$schema": draft, "title": f"A {kind} in a Kvist agent folder", **FILES[kind]}
 
 
 def test_what_is_no_agent_folder(tmp_path):

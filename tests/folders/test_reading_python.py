@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from kvist.folders.hugin.names import UNSUPPORTED_NAMES
 from kvist.folders.reading import read_folder
+from kvist.folders.reading.porting import UNSUPPORTED_NAMES
 
 
 def read(root, files):
@@ -85,6 +85,7 @@ def f():
     ("source", "file", "line", "words"),
     [
         ("def ff(): ...", "t.yaml", 1, "did you mean 'ff'"),
+        ("async def f(): ...", "t.yaml", 1, "is async"),
         ("\ndef f(:", "impl.py", 2, "SyntaxError"),
         ("\nimport no_such_library", "impl.py", 2, "no_such_library"),
         ("import json\njson.loads('')", "impl.py", 2, "JSONDecodeError"),
@@ -139,3 +140,11 @@ def _private(x: int): ...
     _, faults = read(tmp_path, {"configs/a.yaml": "tools:\n- untyped\n- opaque\n- stacked"})
     assert [fault.line for fault in faults if not fault.tolerated] == [2, 3, 4]
     assert "'x' needs a type hint (shop.py, line 9)" in faults[0].message
+
+
+@pytest.mark.parametrize("path", ["session.state", "session.storage", "environment.storage"])
+def test_what_the_stack_lacks_is_a_warning_at_its_line(tmp_path, path):
+    source = f"def f(stack, mine):\n    mine.agent.{path}\n    return stack.agent.{path}.get(1)"
+    folder, (fault,) = read(tmp_path, hugin(source))
+    assert (fault.line, fault.tolerated, list(folder.hugin_tools)) == (3, True, ["t"])
+    assert f"stack.agent.{path} is not supported" in fault.message

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from kvist.engine.session import Session
 from kvist.language.program import Program
 from kvist.stores.protocol import SessionRecord, Store
-from kvist.tools.folder import working_folder
+from kvist.tools.working_folder import working_folder
 from kvist.values import Json
 
 BUILTIN = "builtin"

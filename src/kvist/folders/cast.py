@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from kvist.engine.agent import Agent
@@ -23,6 +24,8 @@ class _Role(NamedTuple):
 
 
 class Cast:
+    """One agent for each config, and one more for each further state of its machine."""
+
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         self._roles = dict(role for config in folder.configs.values() for role in self._of(config))
@@ -49,12 +52,18 @@ class Cast:
         offered = [name for name in names if config.interactive or not self._asks(name)]
         found = {name.shown: self._tool(name, config) for name in offered}
         tools = [*found.values(), *self._helpers(offered, config)]
-        for index, tool in enumerate(tools):
-            if isinstance(tool, Tool) and tool.name in owner.approve | config.approve:
-                tool = tools[index] = replace(tool, approve=True)
-            if isinstance(tool, Tool) and owner.machine and state:
-                tools[index] = machines.watched(tool, owner.name, owner.machine, state)
-        return [*tools, *config.servers]
+        guarded = owner.approve | config.approve
+        tools = [
+            replace(tool, approve=True) if isinstance(tool, Tool) and tool.name in guarded else tool
+            for tool in tools
+        ]
+        if not (owner.machine and state):
+            return [*tools, *config.servers]
+        watch = partial(machines.watched, owner=owner.name, machine=owner.machine, state=state)
+        return [
+            *(watch(tool) if isinstance(tool, Tool) else tool for tool in tools),
+            *(machines.WatchedToolset(server, watch) for server in config.servers),
+        ]
 
     def program_tools(self) -> dict[str, Any]:
         """The folder's own tools, and the built-ins that its programs name."""
@@ -70,10 +79,11 @@ class Cast:
         }
         tools |= folder.functions | {tool.name: tool for tool in adapted}
         # A program must not be a way round an approval that some config asks for.
+        of_tasks = {name for task in folder.tasks.values() for name in task.tools}
         guarded = {
             name.registered
             for config in folder.configs.values()
-            for name in (*config.tools, *(ToolName(name, name) for name in config.approve))
+            for name in config.listed_tools | of_tasks
             if name.shown in config.approve
         }
         return tools | {

@@ -92,8 +92,9 @@ def _schema(parameter: Parameter) -> dict[str, Json]:
 
 def _as_meant(value: Json, parameter: Parameter) -> Json:
     choices = parameter.schema.get("enum", ())
-    if parameter.type == "boolean" and isinstance(value, str):
+    if parameter.schema.get("type") == "boolean" and isinstance(value, str):
         return value.strip().lower() in _TRUE
-    if type(value) is int and value not in choices and 1 <= value <= len(choices):
+    is_position = parameter.type.lower() == "categorical" and type(value) is int
+    if is_position and value not in choices and 1 <= value <= len(choices):
         return choices[value - 1]
     return value

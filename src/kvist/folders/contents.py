@@ -1,5 +1,6 @@
 """What a folder holds, once it has been read and checked: one spelling of each thing."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,14 @@ from kvist.core.budget import Budget
 from kvist.language.program import Program
 from kvist.tools.toolset import Toolset
 from kvist.values import Json
+
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "$gt": operator.gt,
+    "$gte": operator.ge,
+    "$lt": operator.lt,
+    "$lte": operator.le,
+    "$ne": operator.ne,
+}
 
 
 @dataclass(frozen=True)
@@ -67,6 +76,12 @@ class ConfigFile:
     budget: Budget | None = None
     approve: frozenset[str] = frozenset()  # by the names that are shown
     memory: str | None = None
+    bash_seconds: float | None = None  # the default time-out of Hugin's `bash`, and the longest
+
+    @property
+    def listed_tools(self) -> set[ToolName]:
+        """Its own, and those that its state machine lists."""
+        return set(self.tools).union(*(self.machine.own_tools.values() if self.machine else ()))
 
 
 @dataclass(frozen=True)
@@ -111,3 +126,8 @@ class Folder:
     hugin_tools: dict[str, HuginTool] = field(default_factory=dict)
     programs: dict[str, Program] = field(default_factory=dict)
     env_vars: dict[str, Any] = field(default_factory=dict)
+
+    def config_in_force(self, agent: str) -> ConfigFile | None:
+        """The state of a machine is an agent named `config:state`."""
+        owner, _, state = agent.partition(":")
+        return self.configs.get(agent) or self.configs.get(state) or self.configs.get(owner)

@@ -10,6 +10,7 @@ from kvist.engine.templates import Template
 from kvist.errors import KvistError
 from kvist.folders.cast import Cast
 from kvist.folders.chains import Chains
+from kvist.folders.contents import Folder
 from kvist.folders.reading import read_folder
 
 
@@ -19,11 +20,16 @@ def registries_in(path: str | os.PathLike[str], env_vars: Mapping[str, Any]) -> 
         raise KvistError("\n".join(map(str, fatal)))
     for fault in faults:
         warnings.warn(str(fault), stacklevel=3)
-    cast = Cast(folder := replace(folder, env_vars=dict(env_vars)))
+    return registries_of(replace(folder, env_vars=dict(env_vars)))
+
+
+def registries_of(folder: Folder) -> dict[str, Any]:
+    cast = Cast(folder)
+    chains = Chains(folder, cast)
     return {
         "agents": cast.agents(),
         "tools": cast.program_tools(),
-        "tasks": [Chains(folder, cast).task(file) for file in folder.tasks.values()],
+        "tasks": [chains.task(file) for file in folder.tasks.values()],
         "templates": [Template(source, name=name) for name, source in folder.templates.items()],
         "programs": folder.programs,
     }

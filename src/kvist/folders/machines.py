@@ -1,26 +1,20 @@
 """A state machine, as agents that hand a conversation over to each other after a tool has run."""
 
-import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from functools import partial
+from functools import cache, partial
 from types import MappingProxyType
 from typing import Any
 
-from kvist.folders.contents import StateMachine, Transition
+from kvist.core.directives import Fail
+from kvist.errors import OutcomeUnknownError, describe
+from kvist.folders.contents import COMPARISONS, StateMachine, Transition
 from kvist.threads import call
 from kvist.tools.context import Context, SharedState
 from kvist.tools.definition import Tool
 from kvist.tools.shared_state import COMMON
+from kvist.tools.toolset import Toolset
 from kvist.values import Json
-
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "$gt": operator.gt,
-    "$gte": operator.ge,
-    "$lt": operator.lt,
-    "$lte": operator.le,
-    "$ne": operator.ne,
-}
 
 
 def states_of(machine: StateMachine) -> list[str]:
@@ -43,6 +37,19 @@ def watched(tool: Tool, owner: str, machine: StateMachine, state: str) -> Tool:
     return _Watched(**same, inner=tool, moves=moves, targets=targets)
 
 
+class WatchedToolset(Toolset):
+    """A server's tools can be watched only once it has listed them."""
+
+    def __init__(self, inner: Toolset, watch: Callable[[Tool], Tool]) -> None:
+        self.name, self._inner, self._watch = inner.name, inner, cache(watch)
+
+    def tools(self) -> list[Tool]:
+        return [self._watch(tool) for tool in self._inner.tools()]
+
+    def close(self) -> None:
+        self._inner.close()
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Watched(Tool):
     inner: Tool
@@ -60,12 +67,21 @@ class _Watched(Tool):
         self, arguments: dict[str, Json], injected: Mapping[str, Any] = MappingProxyType({})
     ) -> Callable[[], Any]:
         ready = self.inner._bind(arguments, {name: injected[name] for name in self.inner._injected})
-        return partial(self._run, ready, injected["the context"], injected.get("the state"))
+        return partial(self._run, ready, injected)
 
-    async def _run(
-        self, ready: Callable[[], Any], context: Context, state: SharedState | None
-    ) -> Any:
-        result = await call(ready)
+    async def _run(self, ready: Callable[[], Any], injected: Mapping[str, Any]) -> Any:
+        context, state = injected["the context"], injected.get("the state")
+        try:
+            result = await call(ready)
+        except Exception as error:
+            if self.retries or isinstance(error, OutcomeUnknownError):
+                raise  # the call may not be over
+            # An error moves the machine too. `Fail` commits the move, and must commit nothing else.
+            context._changes.clear()
+            for given in injected.values():
+                if isinstance(given, SharedState):
+                    given._discard()
+            result = Fail(describe(error))
         common = state[COMMON] if state else {}
         move = next((move for move in self.moves if _fires(move, self.name, context, common)), None)
         if move and self.targets[move.target] != context.agent:
@@ -83,9 +99,9 @@ def _fires(move: Transition, tool: str, context: Context, common: Mapping[str, A
 
 
 def _meets(value: Json, wanted: Json) -> bool:
-    if not (isinstance(wanted, dict) and wanted and wanted.keys() <= _OPERATORS.keys()):
+    if not (isinstance(wanted, dict) and wanted and wanted.keys() <= COMPARISONS.keys()):
         return bool(value == wanted)
     try:
-        return all(_OPERATORS[name](value, bound) for name, bound in wanted.items())
+        return all(COMPARISONS[name](value, bound) for name, bound in wanted.items())
     except TypeError:  # such as a key that is not set yet
         return False

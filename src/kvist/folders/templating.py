@@ -12,10 +12,11 @@ from kvist.engine.templates import Scene, Template, render
 from kvist.errors import BadValueError, KvistError
 from kvist.folders.contents import Folder, Parameter
 from kvist.folders.hugin.configs import config_of
+from kvist.tools.shared_state import COMMON
 from kvist.values import Json, as_text
 
 _MAX_EMBEDDING = 20
-_AS_SPEC = re.compile(r"""(\w+)\s*(?:\.|\[\s*["'])(?:value|description|default|required)\b""")
+_AS_SPEC = re.compile(r"""(\w+)\s*(?:\.|\[\s*["'])(value|description|default|required)\b""")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,11 +31,12 @@ class FolderTemplate(Template):
         declared = task.parameters if task else {}
         # `{{ x }}` is the value. Only a template that asks for `x.value` is given the whole spec.
         sources = _sources(self.source, self.folder)
-        asked = {name for source in sources for name in _AS_SPEC.findall(source)}
+        values = scene.job.parameters
         specs = {
-            name: _Spec(value, declared.get(name))
-            for name, value in scene.job.parameters.items()
-            if name in asked
+            name: _Spec(values[name], declared.get(name))
+            for source in sources
+            for name, key in _AS_SPEC.findall(source)
+            if name in values and not _is_own_key(key, values[name])
         }
         own = {"agent": _agent(scene, self.folder)}
         return rendered(self.source, own | scene.variables | specs, self.folder)
@@ -59,6 +61,11 @@ def _sources(source: str, folder: Folder) -> list[str]:
     for text in sources:
         sources += [unseen.pop(name) for name in list(unseen) if name in text]
     return sources
+
+
+def _is_own_key(key: str, value: Json) -> bool:
+    """`order.description` is the order's, if it has one. `.value` is always the spec's."""
+    return key != "value" and isinstance(value, dict) and key in value
 
 
 class _Embedded:
@@ -102,19 +109,18 @@ def _agent(scene: Scene, folder: Folder) -> SimpleNamespace:
     def last_result(tool_name: str | None = None) -> SimpleNamespace | None:
         return _last_result(scene.messages(), tool_name)
 
-    def shared(key: str, namespace: str = "common", default: Json = None) -> Json:
+    def shared(key: str, namespace: str = COMMON, default: Json = None) -> Json:
         return scene.state.get(namespace, {}).get(key, default)
 
-    owner, _, state = scene.job.agent.partition(":")
-    config = folder.configs.get(state) or folder.configs.get(owner)
+    config = folder.config_in_force(scene.job.agent)
     return SimpleNamespace(
-        id=owner,
+        id=scene.job.agent.partition(":")[0],
         config=config_of(config) if config else None,
         environment=SimpleNamespace(env_vars=folder.env_vars),
         stack=SimpleNamespace(
             get_last_tool_result_interaction=last_result,
             get_shared_state=shared,
-            get_all_shared_state=lambda namespace="common": scene.state.get(namespace, {}),
+            get_all_shared_state=lambda namespace=COMMON: scene.state.get(namespace, {}),
         ),
     )
 

@@ -12,6 +12,7 @@ from kvist.tools.files import FILE_TOOLS
 from kvist.tools.memory.builtin import MEMORY_TOOLS
 from kvist.tools.shell import bash
 from kvist.tools.team import TEAM_TOOLS
+from kvist.values import as_text
 
 MAX_BRANCHES = 32
 
@@ -25,7 +26,9 @@ def ask_user(question: str, choices: list[str] | None = None) -> Ask:
 @tool(idempotent=True)
 def finish(result: Any = "", success: bool = True) -> Finish:
     """End the task with its result, or with success=false and the reason why it failed."""
-    return Finish(result) if success else Finish(error=str(result) or "the agent gave up")
+    if success:
+        return Finish(result)
+    return Finish(error="the agent gave up" if result in (None, "") else as_text(result))
 
 
 @tool(idempotent=True)

@@ -13,7 +13,7 @@ from kvist.saving import replace_file
 from kvist.text import decode
 from kvist.tools.context import Context
 from kvist.tools.definition import tool
-from kvist.tools.folder import MAX_ENTRIES, TooManyEntriesError, WorkingFolder
+from kvist.tools.working_folder import MAX_ENTRIES, TooManyEntriesError, WorkingFolder
 
 MAX_READ_BYTES = 10_000_000
 MAX_WRITE_BYTES = 100_000_000
@@ -39,7 +39,7 @@ def list_files(path: str = ".", pattern: str = "*", *, context: Context) -> list
         folder = WorkingFolder(context._store_path)
         top = folder.find(path or ".", "folder")
         os.scandir(top).close()  # a walk passes over what it cannot list
-        files = filter(_is_text, folder.walk(top, pattern, MAX_ENTRIES))
+        files = filter(is_text, folder.walk(top, pattern, MAX_ENTRIES))
         return _capped(map(folder.name, files), MAX_FILES, "files")
 
 
@@ -122,7 +122,7 @@ def _whole_characters(data: bytes) -> bytes:
     return data
 
 
-def _is_text(file: Path) -> bool:
+def is_text(file: Path) -> bool:
     try:
         _read(file, file.name, _SNIFF_BYTES)
     except (OSError, KvistError):
@@ -131,7 +131,7 @@ def _is_text(file: Path) -> bool:
 
 
 def _search_folder(folder: WorkingFolder, top: Path, pattern: str) -> Iterator[str]:
-    for file in filter(_is_text, folder.walk(top, "**", MAX_ENTRIES)):
+    for file in filter(is_text, folder.walk(top, "**", MAX_ENTRIES)):
         with contextlib.suppress(OSError, KvistError):
             yield from _search_file(file, folder.name(file), pattern)
 

@@ -53,6 +53,10 @@ class SharedState(Mapping[str, MutableMapping[str, Any]]):
         writes = (namespace.write() for namespace in self._namespaces.values())
         return [write for write in writes if write.values or write.removed]
 
+    def _discard(self) -> None:
+        for namespace in self._namespaces.values():
+            namespace.discard()
+
 
 class _Namespace(MutableMapping[str, Any]):
     def __init__(self, name: str, committed: dict[str, Json], writable: bool) -> None:
@@ -103,6 +107,9 @@ class _Namespace(MutableMapping[str, Any]):
             raise BadValueError(f"it changed a value in the read-only namespace {self._name!r}")
         removed = tuple(sorted(self._removed & self._committed.keys()))
         return StateWrite(namespace=self._name, values=values, removed=removed)
+
+    def discard(self) -> None:
+        self._own, self._written, self._removed = {}, set(), set()
 
     def _require_writable(self) -> None:
         if not self._writable:

@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 from kvist.errors import BadValueError, KvistError
 from kvist.threads import in_thread
 from kvist.tools.definition import tool
-from kvist.tools.folder import working_folder
+from kvist.tools.working_folder import working_folder
 
 DEFAULT_SECONDS = 120
 MAX_SECONDS = 600

@@ -1,6 +1,5 @@
 """Hugin's built-in tools by their registered names, and those that steer a session."""
 
-import json
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,11 +9,12 @@ from typing import Any, Literal
 from kvist.core.conversation import ToolUse
 from kvist.core.directives import Ask, Delegate, Finish, Job
 from kvist.core.entries import TaskDefinition
-from kvist.errors import BadValueError, KvistError, unknown
+from kvist.errors import BadValueError
 from kvist.folders.contents import ConfigFile, Folder
 from kvist.folders.hugin import builtins_files, builtins_memory, builtins_shell
 from kvist.tools.context import Context
 from kvist.tools.definition import Tool, as_tool
+from kvist.values import as_text
 
 
 def finish(
@@ -32,7 +32,7 @@ def finish(
     """
     if finish_type == "success" or context._around.has_sequel(context):
         return Finish({"finish_type": finish_type, "result": result})
-    return Finish(error=_as_text(reason if result in (None, "") else result) or "the agent gave up")
+    return Finish(error=as_text(reason if result in (None, "") else result) or "the agent gave up")
 
 
 def ask_user(question: str, context: str = "") -> Ask:
@@ -70,7 +70,7 @@ def launch_agent(
         available = ", ".join(folder.configs)
         raise BadValueError(f"unknown config {config_name!r}; available_agents: {available}")
     parameters = task_parameters or {}
-    values = "\n".join(f"{name}: {_as_text(value)}" for name, value in parameters.items())
+    values = "\n".join(f"{name}: {as_text(value)}" for name, value in parameters.items())
     prompt = f"{task_description}\n\n{values}" if values else task_description
     return Delegate((Job(config_name, prompt, parameters=parameters),))
 
@@ -126,10 +126,6 @@ async def list_running_agents(*, folder: Folder, context: Context) -> dict[str, 
     }
 
 
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
 def _template_name(config: ConfigFile, folder: Folder) -> str:
     named = (name for name, source in folder.templates.items() if source == config.instructions)
     return next(named, config.instructions)
@@ -150,17 +146,18 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 NAMES = frozenset({*_FUNCTIONS, "builtins.bash"})
 INTERACTIVE = frozenset({"builtins.ask_user"})
-# None is refused at load: a folder may list what Kvist lacks, and a call of it is an error.
-UNSUPPORTED: dict[str, str] = {}
+# They load with a warning and refuse each call, so that the rest of the folder still runs.
+UNSUPPORTED = {
+    "builtins.bash_output": "no command runs in the background",
+    "builtins.open_file": "Kvist starts no viewer",
+}
 HELPERS = [replace(as_tool(user_answered), idempotent=True, hidden=True)]
 
 
 def builtin(registered: str, shown: str, folder: Folder, config: ConfigFile) -> Tool:
     """The built-in that is `registered` under one of `NAMES`, as `config` shows it to a model."""
-    if registered not in NAMES:
-        raise KvistError(unknown("built-in", registered, NAMES))
     if registered == "builtins.bash":
-        return as_tool(builtins_shell.bash_for(config), shown)
+        return as_tool(partial(builtins_shell.bash, longest=config.bash_seconds), shown)
     function = _FUNCTIONS[registered]
     if function in _NEED_THE_FOLDER or function is builtins_memory.save_learning:
         function = partial(function, folder=folder)

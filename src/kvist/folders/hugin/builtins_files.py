@@ -13,7 +13,7 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 from kvist.errors import BadValueError, KvistError
 from kvist.tools import files as native
 from kvist.tools.context import Context
-from kvist.tools.folder import MAX_ENTRIES, TooManyEntriesError, WorkingFolder
+from kvist.tools.working_folder import MAX_ENTRIES, TooManyEntriesError, WorkingFolder
 
 MAX_CONTEXT_LINES = 20
 
@@ -152,7 +152,7 @@ def _texts(path: str, pattern: str, context: Context) -> Iterator[tuple[str, lis
     if not top.is_dir():
         yield path, _lines(path, context)
         return
-    for file in filter(native._is_text, folder.walk(top, f"**/{pattern}", MAX_ENTRIES)):
+    for file in filter(native.is_text, folder.walk(top, f"**/{pattern}", MAX_ENTRIES)):
         with contextlib.suppress(KvistError):
             yield folder.name(file), _lines(str(file), context)
 

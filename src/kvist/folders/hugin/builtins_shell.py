@@ -3,17 +3,13 @@
 import re
 import shlex
 import time
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
-from kvist.errors import BadValueError, KvistError
-from kvist.folders.contents import ConfigFile
+from kvist.errors import BadValueError
 from kvist.tools import shell as native
 from kvist.tools.context import Context
 from kvist.tools.definition import tool
-from kvist.tools.folder import WorkingFolder
-from kvist.values import Json
+from kvist.tools.working_folder import WorkingFolder
 
 _NO_BACKGROUND = "Kvist runs no background jobs: run the command in the foreground"
 _CUT = re.compile(r"\n\[cut: [\d,]+ bytes are left out here\]\n")
@@ -62,28 +58,3 @@ async def bash(
 def bash_output(job_id: str = "") -> None:
     """Not available here: no command runs in the background."""
     raise BadValueError(_NO_BACKGROUND)
-
-
-def bash_for(config: ConfigFile) -> Callable[..., Any]:
-    """`bash` under a config's `options.bash`, whose `timeout_s` is the default and the limit."""
-    options = _section(config.options, "bash")
-    if (backend := options.get("backend") or "local") != "local":
-        return partial(_elsewhere, backend=backend)
-    longest = _section(options, "policy").get("timeout_s")
-    if longest is not None and not (isinstance(longest, int | float) and longest > 0):
-        raise KvistError(
-            f"config {config.name!r}: options.bash.policy.timeout_s must be a number of seconds "
-            f"above 0, not {longest!r}"
-        )
-    return partial(bash, longest=longest)
-
-
-@tool(idempotent=True)
-def _elsewhere(*, backend: Json, **arguments: Any) -> None:
-    """Not available here: no command can be run."""
-    # A command that was meant for a container or another host must not run on this machine.
-    raise BadValueError(f"Kvist's bash has no backend {backend!r}, only 'local': nothing was run")
-
-
-def _section(options: dict[str, Json], name: str) -> dict[str, Json]:
-    return found if isinstance(found := options.get(name), dict) else {}

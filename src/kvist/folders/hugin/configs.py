@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kvist.folders.contents import ConfigFile, ToolName
+from kvist.tools.shared_state import COMMON
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ def config_of(file: ConfigFile) -> Config:
         spelled(file.tools),
         file.interactive,
         copy.deepcopy(file.options),
-        list(dict.fromkeys(["common", *file.namespaces])),
+        list(dict.fromkeys([COMMON, *file.namespaces])),
     )
 
 

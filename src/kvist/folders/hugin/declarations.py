@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+TOOL_MARK = "__hugin_tool__"
 CONDITION_MARK = "__hugin_condition__"
 
 
@@ -39,7 +40,7 @@ class Tool:
             "is_interactive": is_interactive,
             "options": options,
         }
-        return _marking("__hugin_tool__", declared)
+        return _marking(TOOL_MARK, declared)
 
 
 @dataclass

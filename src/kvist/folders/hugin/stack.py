@@ -76,9 +76,8 @@ class Session(_Partial):
     def get_agent(self, id: str) -> "Agent | None":
         if id == self._caller.id:
             return self._caller
-        name, configs = self._history.names.get(id, ""), self._folder.configs
-        owner, _, state = name.partition(":")
-        file = configs.get(name) or configs.get(state) or configs.get(owner) or ConfigFile(name)
+        name = self._history.names.get(id, "")
+        file = self._folder.config_in_force(name) or ConfigFile(name)
         return Agent(self, id, config_of(file)) if name else None
 
     def get_interaction(self, id: str) -> Interaction | None:

@@ -9,10 +9,12 @@ from kvist.core.budget import Budget
 from kvist.engine.ids import checked_scope
 from kvist.errors import KvistError, nearest, unknown
 from kvist.folders.contents import ConfigFile, ToolName
+from kvist.folders.reading.conforming import conformed
 from kvist.folders.reading.machines import machine_of
 from kvist.folders.reading.nodes import Node
 from kvist.folders.reading.prompts import Prompts
 from kvist.folders.reading.references import References
+from kvist.folders.reading.shapes import NUMBER
 from kvist.oracles.names import oracle_named
 from kvist.tools.mcp.toolset import MCPServer
 
@@ -27,12 +29,6 @@ def config_of(
     """`of_tasks` are the tools that a task may bring, which `approve` can name too."""
     if "#" in name:
         node["name"].place.fault(f"a config's name cannot hold '#', as {name!r} does")
-    backend = node["options"]["bash"]["backend"]
-    if backend.is_set and backend.written.lower() != "local":
-        backend.place.fault(
-            f"the bash backend {backend.written!r} is not supported: use 'local' and run Kvist "
-            "itself in the container or on the host, or give the agent an MCP server that is there"
-        )
     tools = names.tools(node["tools"])
     machine = machine_of(node["state_machine"], tools, names)
     of_states = [tool for own in machine.own_tools.values() for tool in own] if machine else []
@@ -52,7 +48,22 @@ def config_of(
         _budget(node["budget"]),
         _approved(node["approve"], {*tools, *of_states, *of_tasks}, names, node["mcp"].is_set),
         _memory(node["memory"]),
+        _bash_seconds(node["options"]["bash"]),
     )
+
+
+def _bash_seconds(bash: Node) -> float | None:
+    # Never tolerated: a command that was meant for a container must not run on this machine.
+    if (backend := bash["backend"]).is_set and backend.written.strip().lower() != "local":
+        backend.place.fault(
+            f"the bash backend {backend.written!r} is not supported: use 'local' and run Kvist "
+            "itself in the container or on the host, or give the agent an MCP server that is there"
+        )
+    timeout = conformed(bash["policy"]["timeout_s"], NUMBER, "'timeout_s'")
+    seconds: float | None = timeout.value
+    if seconds is not None and seconds <= 0:
+        timeout.place.fault(f"'timeout_s' must be above 0, not {timeout.written}")
+    return seconds
 
 
 def _memory(node: Node) -> str | None:
@@ -128,6 +139,8 @@ def _server(name: str | None, node: Node, root: Path) -> MCPServer:
     if bool(command) == bool(url):
         raise KvistError("an MCP server needs either a 'command' or a 'url'")
     if url:
+        if "://" not in url:  # `MCPServer` would take it for a command
+            raise KvistError("an MCP server's 'url' starts with http:// or https://")
         return MCPServer(url, *arguments, **options)
     program, *rest = command
     options["cwd"] = root / Path(options.get("cwd", "")).expanduser()

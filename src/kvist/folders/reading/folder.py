@@ -7,9 +7,9 @@ from kvist.folders.contents import Folder, TaskFile
 from kvist.folders.reading.configs import config_of
 from kvist.folders.reading.conforming import conformed
 from kvist.folders.reading.faults import Fault, Place
-from kvist.folders.reading.functions import OwnTools
 from kvist.folders.reading.machines import with_known_triggers
 from kvist.folders.reading.nodes import Node, read_yaml
+from kvist.folders.reading.own_tools import OwnTools
 from kvist.folders.reading.prompts import Prompts
 from kvist.folders.reading.references import References
 from kvist.folders.reading.shapes import FILES
@@ -50,12 +50,10 @@ def read_folder(path: str | Path) -> tuple[Folder, list[Fault]]:
         name: config_of(name, node, root, names, prompts, of_tasks)
         for name, node in _readable(nodes["config"]).items()
     }
-    in_use = of_tasks.union(
-        *(config.tools for config in configs.values()),
-        *(own for c in configs.values() if c.machine for own in c.machine.own_tools.values()),
-    )
+    in_use = of_tasks.union(*(config.listed_tools for config in configs.values()))
     for name, config in configs.items():
-        configs[name] = with_known_triggers(config, nodes["config"][name]["state_machine"], in_use)
+        machine = nodes["config"][name]["state_machine"]
+        configs[name] = with_known_triggers(config, machine, in_use, names)
     _check_variables(nodes, tasks, prompts)
 
     templates = {name: node["template"].value or "" for name, node in nodes["template"].items()}

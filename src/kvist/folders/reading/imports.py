@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 
-from kvist.errors import KvistError, unknown
-from kvist.folders.hugin.names import SUPPORTED_NAMES, UNSUPPORTED_NAMES
+from kvist.errors import KvistError
 from kvist.folders.reading.faults import Fault, Place
-from kvist.folders.reading.modules import Modules, Parts, is_old
+from kvist.folders.reading.modules import Modules, Parts
+from kvist.folders.reading.porting import attribute_faults, import_faults
 from kvist.text import read_text
 
 
@@ -48,10 +48,13 @@ class Imports:
         package = parts if file.name == "__init__.py" else parts[:-1]
         for node in ast.walk(tree):
             if isinstance(node, ast.Import | ast.ImportFrom):
-                for message in _complaints(node):
+                for message in import_faults(node):
                     place.at(node.lineno).fault(message, tolerated=tolerated or node in for_typing)
                 if node not in for_typing:
                     yield from self._targets(node, package)
+            elif isinstance(node, ast.Attribute):
+                for message in attribute_faults(node):
+                    place.at(node.lineno).fault(message, tolerated=True)
 
     def _targets(self, node: ast.Import | ast.ImportFrom, package: Parts) -> list[Parts]:
         if isinstance(node, ast.Import):
@@ -67,23 +70,3 @@ class Imports:
 
 def _is_type_checking(test: ast.expr) -> bool:
     return getattr(test, "id", getattr(test, "attr", None)) == "TYPE_CHECKING"
-
-
-def _complaints(node: ast.Import | ast.ImportFrom) -> Iterator[str]:
-    if isinstance(node, ast.Import):
-        for alias in node.names:
-            if is_old(alias.name):
-                yield f"{alias.name} is Hugin's; import the names you need from kvist.hugin"
-        return
-    module = node.module or ""
-    if not is_old(module) and module != "kvist.hugin":
-        return
-    supported = [alias for alias in node.names if alias.name in {*SUPPORTED_NAMES, "*"}]
-    if is_old(module) and supported:
-        line = f"from kvist.hugin import {', '.join(map(ast.unparse, supported))}"
-        yield f"{module} is Hugin's; write: {line}"
-    for alias in node.names:
-        if alias.name in UNSUPPORTED_NAMES:
-            yield f"{alias.name} is not supported: {UNSUPPORTED_NAMES[alias.name]}"
-        elif alias not in supported:
-            yield f"kvist.hugin: {unknown('name', alias.name, SUPPORTED_NAMES)}"

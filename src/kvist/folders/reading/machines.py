@@ -4,12 +4,11 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from kvist.errors import unknown
-from kvist.folders.contents import ConfigFile, StateMachine, ToolName, Transition
+from kvist.folders.contents import COMPARISONS, ConfigFile, StateMachine, ToolName, Transition
 from kvist.folders.reading.nodes import Node
 from kvist.folders.reading.references import References, named
 
 _TRIGGER_KEYS = {"tool_call": "tool_name", "step_count": "min_steps", "state_pattern": "pattern"}
-_OPERATORS = ("$gt", "$gte", "$lt", "$lte", "$ne")
 
 
 def machine_of(node: Node, tools: tuple[ToolName, ...], names: References) -> StateMachine | None:
@@ -35,7 +34,9 @@ def machine_of(node: Node, tools: tuple[ToolName, ...], names: References) -> St
     return None
 
 
-def with_known_triggers(config: ConfigFile, node: Node, tools: set[ToolName]) -> ConfigFile:
+def with_known_triggers(
+    config: ConfigFile, node: Node, tools: set[ToolName], names: References
+) -> ConfigFile:
     """`config`, its triggers naming tools as they are shown. `tools` are all that are in use."""
     if config.machine is None:
         return config
@@ -43,8 +44,13 @@ def with_known_triggers(config: ConfigFile, node: Node, tools: set[ToolName]) ->
     triggers = [item["trigger"]["tool_name"] for item in node["transitions"]]
     for state in node["states"].entries.values():
         triggers += [move["on_tool"] for move in state["transitions"]]
-    for trigger in () if config.servers else triggers:  # a server's tools are not known yet
-        named(trigger, "tool", shown, tolerated=True)
+    agents = {tool.shown for tool in tools if tool.registered not in names.functions}
+    for trigger in triggers:
+        if trigger.value in agents:
+            message = f"{trigger.value!r} is an agent, and only a tool sets off a transition"
+            trigger.place.fault(message, tolerated=True)
+        elif not config.servers:  # whose tools are not known yet
+            named(trigger, "tool", shown, tolerated=True)
     transitions = tuple(
         replace(one, trigger=shown.get(one.trigger, one.trigger))
         if isinstance(one.trigger, str)
@@ -64,8 +70,8 @@ def _transition(node: Node, states: Collection[str]) -> Transition | None:
         trigger.place.fault(f"a {kind} trigger needs the key {_TRIGGER_KEYS[kind]!r}")
     for wanted in trigger.entries.values():
         for key, bound in wanted.entries.items():
-            if key.startswith("$") and key not in _OPERATORS:
-                bound.place.fault(unknown("comparison", key, _OPERATORS), tolerated=True)
+            if key.startswith("$") and key not in COMPARISONS:
+                bound.place.fault(unknown("comparison", key, COMPARISONS), tolerated=True)
     if source not in {*states, "*"} or not source or not target:
         return None
     return Transition(source, target, kind, trigger.plain, node["priority"].value or 0)

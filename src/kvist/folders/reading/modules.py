@@ -23,7 +23,7 @@ Parts: TypeAlias = tuple[str, ...]  # a module's path from the folder
 _loads = itertools.count(1)
 
 
-def is_old(module: str) -> bool:
+def is_hugins(module: str) -> bool:
     return f"{module}.".startswith("gimle.hugin.")
 
 
@@ -108,7 +108,7 @@ class Modules:
             if level > len(package):
                 raise ImportError("a relative import cannot leave the folder")
             parts: Parts | None = (*package[1 : len(package) - level + 1], *steps)
-        elif is_old(name):  # a fault already; carrying on finds the file's other faults
+        elif is_hugins(name):  # a fault already; carrying on finds the file's other faults
             name, parts = "kvist.hugin", None
         else:
             parts = self.locate(name)

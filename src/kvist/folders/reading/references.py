@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from kvist.errors import nearest, unknown
 from kvist.folders.contents import ToolName
 from kvist.folders.hugin import builtins
-from kvist.folders.reading.functions import OwnTools
 from kvist.folders.reading.nodes import Node
+from kvist.folders.reading.own_tools import OwnTools
 from kvist.tools.builtin import BUILTIN_TOOLS
 
 
@@ -54,8 +54,8 @@ class References:
             if name in self.own.broken:
                 return None
             if name in builtins.UNSUPPORTED:
-                item.place.fault(f"{name} is not supported: {builtins.UNSUPPORTED[name]}")
-                return None
+                message = f"{name} is not supported, and each call of it fails"
+                item.place.fault(f"{message}: {builtins.UNSUPPORTED[name]}", tolerated=True)
             if name in self.own.unfit and name not in known:
                 item.place.fault(f"the function {name!r} is no tool: {self.own.unfit[name]}")
                 return None

@@ -152,9 +152,3 @@ TOOL = _record(
 )
 
 FILES = {"config": CONFIG, "task": TASK, "template": TEMPLATE, "tool": TOOL}
-
-
-def published(kind: str) -> Shape:
-    """What `schemas/<kind>.json` holds."""
-    draft = "http://json-schema.org/draft-07/schema#"
-    return {"$schema": draft, "title": f"A {kind} in a Kvist agent folder", **FILES[kind]}

@@ -9,6 +9,7 @@ from typing import Any
 
 from kvist.errors import KvistError, describe, unknown
 from kvist.folders.contents import HuginTool
+from kvist.folders.hugin.declarations import TOOL_MARK
 from kvist.folders.reading.conforming import conformed
 from kvist.folders.reading.faults import Fault, Place
 from kvist.folders.reading.imports import Imports
@@ -16,9 +17,9 @@ from kvist.folders.reading.modules import Modules, Parts
 from kvist.folders.reading.nodes import Node, node_of
 from kvist.folders.reading.parameters import tool_parameters_of
 from kvist.folders.reading.shapes import TOOL
-from kvist.tools.definition import Tool, as_tool
+from kvist.tools.definition import Tool, as_tool, options_of
 
-_REGISTERED, _DECORATED = "__hugin_tool__", "__kvist_tool__"
+_DECORATED = "__kvist_tool__"  # `@tool` leaves it, even with no options
 
 
 class OwnTools:
@@ -114,7 +115,7 @@ class OwnTools:
     def _take_registered(self, parts: Parts) -> None:
         module = self._modules.loaded(parts)
         for function in _defined_in(module).values() if module else ():
-            if given := getattr(function, _REGISTERED, None):
+            if given := getattr(function, TOOL_MARK, None):
                 self._used_by_hugin |= self._imports.follow(parts)
                 node = conformed(node_of(given, self._place_of(function)), TOOL, "Tool.register")
                 name = node["name"].value or function.__name__
@@ -146,7 +147,7 @@ class OwnTools:
                     _require_plain_hints(function)
                 name = as_tool(function).name
             except KvistError as error:
-                name = getattr(function, _DECORATED, {}).get("name", name)
+                name = options_of(function).get("name", name)
                 self.unfit[name] = f"{error} ({place.file.name}, line {place.line})"
                 continue
             if self.native.get(name, function) is not function:
@@ -182,6 +183,8 @@ def _require_plain_hints(function: Callable[..., Any]) -> None:
 
 
 def _hugin_tool(name: str, node: Node, function: Callable[..., Any]) -> HuginTool:
+    if inspect.iscoroutinefunction(function):
+        node.place.fault(f"the tool {name!r} is async, which only a typed function can be")
     return HuginTool(
         name,
         function,

@@ -1,6 +1,7 @@
 """Text as people really save it, and text made safe to show."""
 
 import codecs
+import json
 import re
 from pathlib import Path
 
@@ -58,12 +59,20 @@ def read_text(path: str | Path, max_bytes: int = MAX_FILE_BYTES) -> str:
 
 def without_passwords(text: str) -> str:
     """For an error that may quote a URL which was typed in the wrong place."""
-    return re.sub(r"(://[^\s:/@]*:)\S*@", r"\1***@", text)
+    # The second alternative takes the rest of a word without `@`, so that it is searched only once.
+    return re.sub(
+        r"(://[^\s:/@]*:)(?:(\S*@)|\S*)", lambda url: f"{url[1]}***@" if url[2] else url[0], text
+    )
 
 
 def printable(text: str) -> str:
     """`text` with whatever a terminal would obey or hide written out, as in `\\x1b`."""
     return HIDDEN.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def printable_json(text: str) -> str:
+    """As `printable`, with JSON's own escapes, so that it reads back the same."""
+    return HIDDEN.sub(lambda found: json.dumps(found[0])[1:-1], text)
 
 
 def _likely_encodings(data: bytes) -> list[str]:

@@ -6,6 +6,7 @@ line that was changed, moved or lost.
 
 import json
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +24,7 @@ from kvist.engine.results import summary_of
 from kvist.errors import KvistError, describe, unknown
 from kvist.saving import replace_file
 from kvist.stores.protocol import SessionRecord, Store
-from kvist.text import HIDDEN
+from kvist.text import printable_json
 from kvist.values import MAX_DEPTH, Json
 
 FORMAT = 1
@@ -103,7 +104,7 @@ def import_bytes(store: Store, data: bytes, name: str, id: str | None = None) ->
 
 def _line(fields: dict[str, Json]) -> bytes:
     text = msgspec.json.format(encode(fields | {"crc": _checksum(fields)}), indent=0).decode()
-    return HIDDEN.sub(lambda found: json.dumps(found[0])[1:-1], text).encode() + b"\n"
+    return printable_json(text).encode() + b"\n"
 
 
 def _checksum(fields: dict[str, Json]) -> str:
@@ -123,9 +124,11 @@ def _lines(data: bytes, name: str) -> Iterator[tuple[int, str]]:
             f"{name}, line {number}: it is not {error.encoding.upper()} text: "
             "it is cut short, damaged or saved in another encoding"
         ) from None
-    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
-        if line := line.strip():
-            yield number, line
+    text, number, end = text.replace("\r\n", "\n").replace("\r", "\n"), 1, 0
+    for line in re.finditer(r"\S.*", text):  # a list of short lines takes many times their size
+        number += text.count("\n", end, line.start())
+        end = line.end()
+        yield number, line[0].rstrip()
 
 
 def _header(line: str) -> _Header:

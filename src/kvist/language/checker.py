@@ -1,7 +1,9 @@
 """Finds what would go wrong in a program, before its first instruction runs."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TypeAlias
 
@@ -31,7 +33,10 @@ from kvist.language.schema import TYPE_NAMES, UNKNOWN, Fault, properties, try_ar
 from kvist.language.shapes import Shape
 from kvist.values import Json
 
-_Bound: TypeAlias = dict[str, Shape]  # the variables that every path to here has bound
+# The variables that every path to here has bound. A block adds a layer, so none is copied.
+_Bound: TypeAlias = ChainMap[str, Shape]
+
+_MAX_SEARCHED = 100_000  # characters of names, in all, among which the nearest is looked for
 
 
 def check(program: Program, context: Mapping[str, Json] | None = None) -> list[Problem]:
@@ -46,9 +51,15 @@ def check(program: Program, context: Mapping[str, Json] | None = None) -> list[P
             program = parse(listing(program))
         except ProgramError as error:
             return error.problems
-    checker = _Checker(program, context.get("tools") or {}, context.get("agents") or {})
-    checker.block(program.instructions, dict.fromkeys(context.get("scope") or (), Shape()))
+    scope = dict.fromkeys(context.get("scope") or (), Shape())
+    checker = _Checker(program, context.get("tools") or {}, context.get("agents") or {}, scope)
+    with suppress(_EnoughProblemsError):
+        checker.block(program.instructions, ChainMap(scope))
     return in_order(checker.problems)
+
+
+class _EnoughProblemsError(Exception):
+    """No more would be shown."""
 
 
 class _Place:
@@ -65,14 +76,17 @@ class _Place:
         return self._columns[1].get(name, self.subject())
 
     def placeholder(self, wanted: Placeholder) -> int:
-        offsets = (found.offset + 1 for found in placeholders(self._source) if found == wanted)
-        return next(offsets, self.subject())
+        return self._placeholders.get(wanted) or self.subject()
 
     def word(self, word: str) -> int:
-        found = re.search(
-            rf"(?<![\w{{]){re.escape(word)}(?!\w)", self._source[self.subject() - 1 :]
-        )
-        return self.subject() + (found.start() if found else 0)
+        start = re.escape(word[:100])
+        pattern = re.compile(rf"{start}(?<![\w{{]{start})" + ("" if word[100:] else r"(?!\w)"))
+        found = pattern.search(self._source, self.subject() - 1)
+        return found.start() + 1 if found else self.subject()
+
+    @cached_property
+    def _placeholders(self) -> dict[Placeholder, int]:
+        return {found: found.offset + 1 for found in reversed(placeholders(self._source))}
 
     @cached_property
     def _columns(self) -> tuple[int, dict[str, int]]:
@@ -81,7 +95,11 @@ class _Place:
 
 class _Checker:
     def __init__(
-        self, program: Program, tools: Mapping[str, Json], agents: Mapping[str, Json]
+        self,
+        program: Program,
+        tools: Mapping[str, Json],
+        agents: Mapping[str, Json],
+        scope: Iterable[str],
     ) -> None:
         self.problems: list[Problem] = []
         self._program = program
@@ -91,17 +109,17 @@ class _Checker:
         for instruction in walk(program.instructions):
             for name in _targets(instruction):
                 self._first_bound.setdefault(name, instruction.line)
+        self._bound_anywhere = dict.fromkeys(self._first_bound, Shape())
+        self._searches = _MAX_SEARCHED // max(sum(map(len, {*scope, *self._first_bound})), 1)
 
     def block(self, instructions: Sequence[Instruction], bound: _Bound) -> bool:
         """Checks a block and adds what it binds to `bound`. False if every path meets `done`."""
         goes_on = True
         for instruction in instructions:
-            if len(self.problems) > MAX_PROBLEMS:
-                break
             if not self._instruction(instruction, bound) and goes_on:
                 goes_on = False
                 # No path reads what follows, but a name that nothing binds is still a slip.
-                bound.update(dict.fromkeys(self._first_bound, Shape()))
+                bound.maps[:0] = [{}, self._bound_anywhere]
         return goes_on
 
     def _instruction(self, instruction: Instruction, bound: _Bound) -> bool:
@@ -137,7 +155,7 @@ class _Checker:
         self._condition(block.condition, _Place(block), bound)
         paths = []
         for body in (block.body, block.otherwise):
-            if self.block(body, after := dict(bound)):
+            if self.block(body, after := bound.new_child()):
                 paths.append(after)
         if paths:
             bound.update(_common(paths[0], paths[-1]))
@@ -147,12 +165,12 @@ class _Checker:
         self._read(block.count, _Place(block), bound)
         for instruction in walk(block.body):  # a later pass may find another value there
             bound.update({name: Shape() for name in _targets(instruction) if name in bound})
-        goes_on = self.block(block.body, after := dict(bound))
+        goes_on = self.block(block.body, after := bound.new_child())
         if block.until:
             self._condition(block.until, _Place(block.until, block.line), after)
         if block.count == 0 or isinstance(block.count, str):
             return True
-        bound.update(after)
+        bound.update(after.maps[0])
         return goes_on
 
     def _each(self, block: EachBlock, bound: _Bound) -> None:
@@ -164,7 +182,7 @@ class _Checker:
                 items_of(block.items, {})
             except BadValueError as error:
                 self._report(place, place.subject(), str(error))
-        self.block(block.body, {**bound, block.item: shape.item()})
+        self.block(block.body, bound.new_child({block.item: shape.item()}))
         if block.target:
             bound[block.target] = Shape({"type": "array"})
 
@@ -203,8 +221,6 @@ class _Checker:
         """Checks the placeholders in `value`, and gives its shape."""
         shape = Shape()
         for placeholder in dict.fromkeys(_placeholders_in(value)):
-            if len(self.problems) > MAX_PROBLEMS:
-                break
             try:
                 shape = self._shape(placeholder, bound)
             except BadValueError as error:
@@ -235,7 +251,9 @@ class _Checker:
                 f"unknown variable {name!r}; line {line} binds it only if it ends with "
                 f"' -> {name}', with a space before the arrow"
             )
-        return unknown("variable", name, bound)
+        if len(self.problems) < self._searches:
+            return unknown("variable", name, bound)
+        return f"unknown variable {name!r}"
 
     @cached_property
     def _near_bindings(self) -> dict[str, int]:
@@ -267,6 +285,8 @@ class _Checker:
 
     def _report(self, place: _Place, column: int, message: str) -> None:
         self.problems.append(Problem(place.line, column, message))
+        if len(self.problems) > MAX_PROBLEMS:
+            raise _EnoughProblemsError
 
 
 def _targets(instruction: Instruction) -> list[str]:
@@ -274,11 +294,12 @@ def _targets(instruction: Instruction) -> list[str]:
     return [name for name in names if name]
 
 
-def _common(one: _Bound, other: _Bound) -> _Bound:
+def _common(one: _Bound, other: _Bound) -> dict[str, Shape]:
+    """Of what either path has bound, that which both can read."""
     return {
-        name: shape if shape == other[name] else Shape()
-        for name, shape in one.items()
-        if name in other
+        name: one[name] if one[name] == other[name] else Shape()
+        for name in one.maps[0] | other.maps[0]
+        if name in one and name in other
     }
 
 

@@ -10,6 +10,14 @@ from kvist.values import Json, as_text, to_json
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _MAX_DIGITS = 1200
 _BOOLEANS = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n": False}
+_TYPES = {
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    list: "array",
+    dict: "object",
+    type(None): "null",
+}
 _FENCED = re.compile(r"```[a-zA-Z]*+(.*)```", re.DOTALL)
 
 
@@ -21,6 +29,11 @@ def read_json(text: str) -> Json:
     except (RecursionError, BadValueError) as error:
         raise ValueError(error) from None
     return value
+
+
+def type_of(value: Json) -> str:
+    """As JSON Schema names it."""
+    return _TYPES.get(type(value), "string")
 
 
 def is_number(value: Json) -> bool:

@@ -17,6 +17,7 @@ from kvist.language.program import (
 )
 
 MAX_SOURCE = 10_000_000
+MAX_LINES = 100_000
 MAX_PROBLEMS = 200
 
 _BLOCKS = ("if", "each", "repeat")
@@ -29,7 +30,9 @@ def parse(source: str) -> Program:
         raise ProgramError([Problem(1, 1, message)])
     parser = _Parser()
     problems: list[Problem] = []
-    for line in _lines(source):
+    for count, line in enumerate(_lines(source), 1):
+        if count > MAX_LINES:
+            raise line.fault(f"the program is too long: the limit is {MAX_LINES:,} lines")
         try:
             parser.read(line)
         except ProgramError as error:

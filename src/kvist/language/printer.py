@@ -23,7 +23,7 @@ from kvist.language.program import (
     SetStep,
     ToolStep,
 )
-from kvist.text import HIDDEN
+from kvist.text import HIDDEN, printable_json
 from kvist.values import Json, to_json
 
 # What makes a value need quotes: when it ends the line, and when other words may follow it.
@@ -133,5 +133,4 @@ def _is_visible_line(text: str) -> bool:
 
 
 def _json(value: Json) -> str:
-    written = json.dumps(value, ensure_ascii=False, default=to_json)
-    return HIDDEN.sub(lambda found: f"\\u{ord(found[0]):04x}", written)
+    return printable_json(json.dumps(value, ensure_ascii=False, default=to_json))

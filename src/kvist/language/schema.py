@@ -18,6 +18,7 @@ from kvist.language.conversions import (
     as_structure,
     is_number,
     preview,
+    type_of,
 )
 from kvist.values import Json, as_text, to_json
 
@@ -224,13 +225,8 @@ class _Fitter:
         ]
 
 
-def _type_of(value: Json) -> str:
-    kinds = {bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
-    return "null" if value is None else kinds.get(type(value), "string")
-
-
 def _typed(value: Json, schema: dict[str, Json], convert: bool) -> _Fitted:
-    wanted, actual = types(schema), _type_of(value)
+    wanted, actual = types(schema), type_of(value)
     if not wanted or actual in wanted or (actual == "integer" and "number" in wanted):
         return value, []
     if actual == "number" and "integer" in wanted and value.is_integer():
@@ -238,7 +234,7 @@ def _typed(value: Json, schema: dict[str, Json], convert: bool) -> _Fitted:
     if convert and value is not None:
         for name, conversion in _CONVERSIONS.items():
             converted = conversion(value) if name in wanted else None
-            if converted is not None and (name == "number" or _type_of(converted) == name):
+            if converted is not None and (name == "number" or type_of(converted) == name):
                 return converted, []
     expected = " or ".join(TYPE_NAMES[name] for name in wanted)
     return value, [Fault((), f"must be {expected}, not {_shown(value)}")]
@@ -250,7 +246,7 @@ def _chosen(value: Json, schema: dict[str, Json], convert: bool) -> _Fitted:
         return value, []
     for converting in (False, True) if convert else (False,):
         for choice in choices:
-            kind = "number" if is_number(choice) else _type_of(choice)
+            kind = "number" if is_number(choice) else type_of(choice)
             converted, faults = _typed(value, {"type": kind}, converting)
             if not faults and converted == choice:
                 return choice, []
@@ -270,7 +266,7 @@ def _bounded(value: Json, schema: dict[str, Json], _convert: bool) -> _Fitted:
         ]
     if not isinstance(value, str | list | dict):
         return value, []
-    suffix, unit = _LENGTHS[_type_of(value)]
+    suffix, unit = _LENGTHS[type_of(value)]
     return value, [
         Fault((), f"must have {words} {limit} {unit}, not {len(value)}")
         for keyword, within, words in _BOUNDS[:2]
@@ -286,7 +282,7 @@ def _has_unknown(value: Json) -> bool:
 
 
 def _shown(value: Json) -> str:
-    return TYPE_NAMES[_type_of(value)] if isinstance(value, list | dict) else preview(value)
+    return TYPE_NAMES[type_of(value)] if isinstance(value, list | dict) else preview(value)
 
 
 _CONVERSIONS: dict[str, Callable[[Json], Json]] = {

@@ -108,7 +108,9 @@ class _Test:
         self, left: Term, comparator: Comparator, right: Term, negated: bool
     ) -> _Alternatives:
         comparator = _OPPOSITES[comparator] if negated else comparator
-        return [(Comparison(written(left), comparator, written(right)),)]
+        comparison = Comparison(written(left), comparator, written(right))
+        self.draft.spend(len(str([comparison.left, comparison.right])))
+        return [(comparison,)]
 
     def _combined(self, parts: list[_Alternatives], every: bool) -> _Alternatives:
         combinations = itertools.product(*parts) if every else zip(itertools.chain(*parts))

@@ -15,6 +15,7 @@ from kvist.values import Json
 
 MAX_INSTRUCTIONS = 1000
 MAX_BLOCK_DEPTH = 20
+MAX_WORK = 500_000
 
 
 class Draft:
@@ -32,10 +33,16 @@ class Draft:
         # Variables that were set to `[]` and have not been touched since.
         self.empty_lists: set[str] = set()
         self._taken = {*scope, *names_read(*script), *names_bound(*script)}
-        self._count = self._depth = 0
+        self._count = self._depth = self._work = 0
 
     def error(self, message: str) -> ProgramError:
         return unsupported(self.statement, message)
+
+    def spend(self, work: int) -> None:
+        """Count nodes and characters, since jumps, tests and `format` copy what they are given."""
+        self._work += work
+        if self._work > MAX_WORK:
+            raise self.error("the program grows too big when it is written out")
 
     def emit(self, instruction: Instruction) -> None:
         self._count += 1
@@ -82,9 +89,9 @@ class Draft:
 
     def text(self, terms: Iterable[Term]) -> str | Text:
         """Terms one after the other, as text."""
-        return joined(
-            [
-                self.assign(self.fresh("data"), term) if isinstance(term, list | dict) else term
-                for term in terms
-            ]
-        )
+        parts = []
+        for term in terms:
+            self.spend(len(str(written(term))) + 1)
+            is_structure = isinstance(term, list | dict)
+            parts.append(self.assign(self.fresh("data"), term) if is_structure else term)
+        return joined(parts)

@@ -9,18 +9,17 @@ from kvist.language.lowering.calls import called_name, lower_call, result_name
 from kvist.language.lowering.conditions import lower_condition
 from kvist.language.lowering.draft import Draft
 from kvist.language.lowering.each import each_block
-from kvist.language.lowering.syntax import quoted, unsupported
+from kvist.language.lowering.syntax import NORMALISERS, quoted, unsupported
 from kvist.language.lowering.terms import Term, Variable, kind_of, part_of
 from kvist.language.placeholders import is_word
 from kvist.language.program import Condition, IfBlock
 from kvist.values import to_json
 
-_NORMALISERS = {"strip", "lower", "upper", "casefold"}
-
 
 def value(draft: Draft, node: ast.expr, target: str | None = None) -> Term:
     """The term for `node`. If an instruction has to hold it, that binds `target`."""
     inner = partial(value, draft)
+    draft.spend(1)
     match node:
         case ast.Constant(str() | int() | float() | None as constant):
             try:
@@ -79,7 +78,7 @@ def condition(draft: Draft, test: ast.expr, negated: bool = False) -> Condition:
 def comparable(draft: Draft, node: ast.expr, target: str | None = None) -> tuple[Term, bool]:
     """The term for `node` but for case and outer spaces, and whether those may differ."""
     match node:
-        case ast.Call(ast.Attribute(text, method), [], []) if method in _NORMALISERS:
+        case ast.Call(ast.Attribute(text, method), [], []) if method in NORMALISERS:
             return comparable(draft, text, target)[0], True
         case ast.Name(name):
             return _variable(draft, node), name in draft.only_comparable

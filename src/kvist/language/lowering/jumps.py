@@ -2,8 +2,8 @@
 
 import ast
 
-from kvist.language.lowering.draft import MAX_INSTRUCTIONS, Draft
-from kvist.language.lowering.syntax import names_bound, names_read, nodes
+from kvist.language.lowering.draft import Draft
+from kvist.language.lowering.syntax import NORMALISERS, names_bound, names_read, nodes
 
 
 def jumps_in(statements: list[ast.stmt], kinds: tuple[type, ...] = (ast.Break,)) -> bool:
@@ -44,14 +44,14 @@ def _closing_test(statement: ast.stmt, rest: list[ast.stmt]) -> ast.expr | None:
         return None
     if jumps_in(taken, (ast.Continue,)) or names_read(test) & names_bound(statement, *rest):
         return None
-    return test if is_pure(test) else None
+    return test if _is_pure(test) else None
 
 
-def is_pure(test: ast.expr) -> bool:
+def _is_pure(test: ast.expr) -> bool:
     """Whether a test calls no tool, agent or person."""
     for node in ast.walk(test):
         match node:
-            case ast.Call(ast.Attribute(_, "strip" | "lower" | "upper" | "casefold")):
+            case ast.Call(ast.Attribute(_, method)) if method in NORMALISERS:
                 pass
             case ast.Call(function) if not (
                 isinstance(function, ast.Name) and function.id in ("len", "int", "float", "str")
@@ -62,20 +62,17 @@ def is_pure(test: ast.expr) -> bool:
 
 class _Rewriter:
     def __init__(self, draft: Draft, on_break: list[ast.stmt]) -> None:
-        self._draft, self._on_break, self._branchings = draft, on_break, 0
+        self._draft, self._on_break = draft, on_break
 
     def rewrite(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         """Move what follows a jump into the branches that do not take it."""
         for index, statement in enumerate(statements):
+            if not jumps_in([statement], (ast.Break, ast.Continue)):
+                continue
             before, rest = statements[:index], statements[index + 1 :]
-            if isinstance(statement, ast.Break):
-                return before + self._on_break
-            if isinstance(statement, ast.Continue):
-                return before
-            if isinstance(statement, ast.If) and jumps_in([statement], (ast.Break, ast.Continue)):
-                self._branchings += 1
-                if self._branchings > MAX_INSTRUCTIONS:
-                    raise self._draft.error("this loop has too many ways to break or continue")
-                yes, no = self.rewrite(statement.body + rest), self.rewrite(statement.orelse + rest)
-                return [*before, ast.copy_location(ast.If(statement.test, yes, no), statement)]
+            if not isinstance(statement, ast.If):
+                return before + self._on_break if isinstance(statement, ast.Break) else before
+            self._draft.spend(sum(1 for _ in nodes(statements)))
+            yes, no = self.rewrite(statement.body + rest), self.rewrite(statement.orelse + rest)
+            return [*before, ast.copy_location(ast.If(statement.test, yes, no), statement)]
         return statements

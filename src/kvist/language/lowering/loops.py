@@ -105,6 +105,7 @@ def _range(draft: Draft, call: ast.expr, bounds: list[ast.expr]) -> Term:
         raise unsupported(call, f"{quoted(call)} is not supported; loop over a list") from None
     if len(numbers) > MAX_RANGE:
         raise unsupported(call, f"this range has more than {MAX_RANGE} numbers")
+    draft.spend(len(str(numbers)))
     return numbers
 
 

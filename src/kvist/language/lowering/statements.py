@@ -42,6 +42,7 @@ def lower_script(draft: Draft, script: list[ast.stmt]) -> None:
 def _lower_body(draft: Draft, statements: list[ast.stmt]) -> None:
     for statement in statements:
         draft.statement = statement
+        draft.spend(1)
         _lower(draft, statement)
 
 

@@ -9,6 +9,8 @@ from kvist.errors import Problem, ProgramError
 MAX_CHARACTERS = 50_000
 MAX_DEPTH = 60
 
+NORMALISERS = {"strip", "lower", "upper", "casefold"}
+
 
 def unsupported(node: ast.AST | None, message: str) -> ProgramError:
     line, column = getattr(node, "lineno", 1), getattr(node, "col_offset", 0) + 1

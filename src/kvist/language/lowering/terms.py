@@ -3,21 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from kvist.language.conversions import type_of
 from kvist.language.placeholders import Placeholder, compose, escape
 from kvist.language.schema import properties
 from kvist.values import Json, as_text
 
 Term: TypeAlias = Any
-
-_KINDS = {
-    str: "string",
-    bool: "boolean",
-    int: "integer",
-    float: "number",
-    list: "array",
-    dict: "object",
-    type(None): "null",
-}
 
 
 @dataclass(frozen=True)
@@ -75,7 +66,7 @@ def schema_of(term: Term) -> Json:
         return term.schema if isinstance(term.schema, dict) else {}
     if isinstance(term, list) and term and all(kind_of(item) == "string" for item in term):
         return {"type": "array", "items": {"type": "string"}}
-    return {"type": _KINDS.get(type(term), "string")}
+    return {"type": type_of(term)}
 
 
 def kind_of(term: Term) -> str | None:

@@ -206,6 +206,19 @@ def test_a_transition_on_a_call_of_an_agent_is_a_warning(read):
     assert "'b' is an agent" in fault.message and fault.tolerated
 
 
+def test_a_tab_among_spaces_is_named(read):
+    task = "prompt: Go.\nparameters:\n  n:\n\ttype: integer\n    required: true"
+    _, (fault,) = read({"tasks/t.yaml": task})
+    assert "line 4 is indented with a tab" in fault.message
+
+
+def test_only_a_type_that_looks_misspelt_is_a_warning(read):
+    types = ["interger", "text", "file", "any", "date", "artifact", "dataframe", "'list[string]'"]
+    parameters = "".join(f"\n  p{n}: {{type: {type}}}" for n, type in enumerate(types))
+    _, (fault,) = read({"tasks/t.yaml": f"prompt: Go.\nparameters:{parameters}"})
+    assert "did you mean 'integer'" in fault.message and fault.tolerated
+
+
 def published(kind):
     draft = "http://json-schema.org/draft-07/schema#"
     return {"$schema": draft, "title": f"A {kind} in a Kvist agent folder", **FILES[kind]}

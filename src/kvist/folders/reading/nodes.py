@@ -94,6 +94,9 @@ def read_yaml(place: Place) -> Node | None:
         except _Unreadable as error:
             del place.faults[before:]
             line, message = error.args
+    if (tab := re.search(r"(?m)^ *\t", text)) and re.search(r"(?m)^ ", text):
+        at = text.count("\n", 0, tab.start()) + 1
+        message += f"; line {at} is indented with a tab, and others with spaces"
     place.at(line).fault(message)
     return None
 

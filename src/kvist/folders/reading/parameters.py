@@ -3,13 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
+from kvist.errors import nearest, unknown
 from kvist.folders.contents import Parameter
 from kvist.folders.reading.conforming import TRUTH, conformed
 from kvist.folders.reading.nodes import Node
 from kvist.folders.reading.shapes import NAMES, PARAMETERS, SCHEMA_KEYS
 
+_JSON_TYPES = ("string", "integer", "number", "boolean", "array", "object")
 _TYPES = {
-    **{kind: kind for kind in ("string", "integer", "number", "boolean", "array", "object")},
+    **{kind: kind for kind in _JSON_TYPES},
     "str": "string",
     "int": "integer",
     "float": "number",
@@ -41,6 +43,9 @@ def _parameter(spec: Node) -> Parameter:
     schema: dict[str, Any] = {key: spec[key].plain for key in SCHEMA_KEYS if spec[key].is_set}
     if several or kind:
         schema["type"] = kind or written
+    elif written.rstrip(".").isalpha() and nearest(written, _JSON_TYPES):
+        # Hugin allows any word as a type, so only one that looks like a slip is a fault.
+        spec["type"].place.fault(unknown("type", written, _JSON_TYPES), tolerated=True)
     if spec["description"].value:
         schema["description"] = spec["description"].value
     if choices := spec.either("choices", "categories", "values", "enum").value:

@@ -15,6 +15,7 @@ T = TypeVar("T")
 _Job = Callable[[], None]
 
 _IDLE_SECONDS = 60
+_QUICK_SECONDS = 0.0005
 
 
 class _Pool:
@@ -89,8 +90,13 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
     """Call a user's function, sync or async, without blocking the loop."""
     if inspect.iscoroutinefunction(function):
         return await function(*args, **kwargs)
-    result = await in_thread(function, *args, **kwargs)
-    return await result if inspect.isawaitable(result) else result
+    return await call_sync(lambda: function(*args, **kwargs))
+
+
+async def call_sync(function: Callable[[], Any]) -> Any:
+    """It may still turn out to be a wrapper that returns something to await."""
+    result = await _run_on(_workers, function, _QUICK_SECONDS)
+    return await result if hasattr(type(result), "__await__") else result
 
 
 async def on_calling_thread(function: Callable[[], T]) -> T:
@@ -118,20 +124,18 @@ def is_abandoned() -> bool:
     return future is not None and future.cancelled()
 
 
-async def _run_on(place: _Pool | _Caller, function: Callable[[], T]) -> T:
+async def _run_on(place: _Pool | _Caller, function: Callable[[], T], patience: float = 0) -> T:
+    """The loop stands still for up to `patience` seconds, to see if it need not wait at all."""
     loop = asyncio.get_running_loop()
-    future: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
-    context = contextvars.copy_context()
-    context.run(_awaited.set, future)
-
-    def settle(value: object, error: BaseException | None) -> None:
-        if not future.done():
-            future.set_result((value, error))
+    finished: asyncio.Future[None] = loop.create_future()
+    outcomes: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
+    context, is_awaited = contextvars.copy_context(), not patience
+    context.run(_awaited.set, finished)
 
     def work() -> _Job:
         value, error = None, None
         try:
-            if not future.cancelled():
+            if not finished.cancelled():
                 value = context.run(function)
         except BaseException as caught:
             if isinstance(place, _Caller) and not isinstance(caught, Exception):
@@ -139,16 +143,31 @@ async def _run_on(place: _Pool | _Caller, function: Callable[[], T]) -> T:
             error = caught
 
         def report() -> None:
-            with contextlib.suppress(RuntimeError):  # the loop has closed, and no one waits
-                loop.call_soon_threadsafe(settle, value, error)
+            outcomes.put((value, error))
+            if is_awaited:
+                with contextlib.suppress(RuntimeError):  # the loop has closed, and no one waits
+                    loop.call_soon_threadsafe(_finish, finished)
 
         return report
 
     place.submit(work)
-    value, error = await future
+    if patience:
+        try:
+            value, error = outcomes.get(timeout=patience)
+        except queue.Empty:
+            is_awaited = True
+    if is_awaited:
+        if not patience or outcomes.empty():  # a report may have come just too early to see that
+            await finished
+        value, error = outcomes.get()
     if error:
         raise error
     return value  # type: ignore[no-any-return]
+
+
+def _finish(future: "asyncio.Future[None]") -> None:
+    if not future.done():
+        future.set_result(None)
 
 
 def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:

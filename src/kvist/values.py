@@ -57,11 +57,13 @@ class _UnstorableError(Exception):
 
 def _convert(value: Any, depth: int) -> Json:
     if type(value) is str:
-        return storable_text(value)
+        return value if value.isascii() else storable_text(value)
     if value is None or isinstance(value, bool):
         return value
     if depth > MAX_DEPTH:
         raise _UnstorableError(f"it is nested more than {MAX_DEPTH} deep, or contains itself")
+    if type(value) is dict:  # the commonest, and the slowest to reach below
+        return _convert_mapping(value, depth)
     match value:
         case enum.Enum():
             return _convert(value.value, depth + 1)
@@ -87,10 +89,10 @@ def _convert(value: Any, depth: int) -> Json:
 
 
 def _convert_mapping(mapping: Mapping[Any, Any], depth: int) -> Json:
-    converted = {
-        as_text(_convert(key, depth + 1)): _convert_part(key, item, depth)
-        for key, item in mapping.items()
-    }
+    converted = {}
+    for key, item in mapping.items():
+        name = key if type(key) is str and key.isascii() else as_text(_convert(key, depth + 1))
+        converted[name] = _convert_part(key, item, depth)
     if len(converted) != len(mapping):
         raise _UnstorableError("two of its keys are the same as text")
     return converted

@@ -46,7 +46,7 @@ class Meter:
 
     def charge(self, usage: Usage) -> None:
         self.usage += usage
-        if usage.dollars is None and usage.tokens:
+        if usage.dollars is None and (usage.input_tokens or usage.output_tokens):
             self.unpriced = True
 
     def out_of_time(self) -> str | None:

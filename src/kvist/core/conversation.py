@@ -9,8 +9,11 @@ import msgspec
 from kvist.values import Json
 
 
-class Record(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
-    """Frozen data that is stored, and shown, without its defaults."""
+class Record(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, gc=False):
+    """Frozen data that is stored, and shown, without its defaults.
+
+    It holds only JSON, so it is in no cycle, and the collector need not look at a long log.
+    """
 
 
 class Usage(Record, frozen=True):

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
+import msgspec
+
 from kvist.core.budget import Budget, Meter
 from kvist.core.code import Code, Node
 from kvist.core.context import Conversation, Setup
@@ -71,7 +73,7 @@ class Call:
     outcome: Outcome = Outcome()  # noqa: RUF009 - immutable
 
 
-class Mark(NamedTuple):
+class Mark(msgspec.Struct):
     """An agent's stack just after entry `seq`, for a branch to start from."""
 
     seq: int
@@ -249,7 +251,7 @@ class State:
 
     def spend_time(self, stack: Stack, until: float, seconds: float) -> None:
         """Effects overlap, so one counts only for the time since the entry before its result."""
-        for meter in stack.meters:
+        for meter in stack.meters if seconds else ():
             meter.seconds += max(min(seconds, until - self.time), 0)
 
 

@@ -49,7 +49,7 @@ class RuntimeCatalog:
         if not isinstance(stack, AgentStack):
             with suppress(BadValueError):  # binding has the last word, and the better message
                 arguments = fit_arguments(arguments, found.parameters)
-        found._bind(arguments, dict.fromkeys(found._injected))
+        found._check(arguments)
         return Plan(arguments, found.approve, found.idempotent, found.hidden)
 
     def takes_state(self, state: State, stack: Stack, tool: str) -> bool:
@@ -60,7 +60,9 @@ class RuntimeCatalog:
         return self.readable_state(state, None)
 
     def wants_learnings(self, state: State, job: Job) -> bool:
-        return self.prompts.mention_learnings(job, self.instructions(state, job.agent, job.setting))
+        instructions = self.instructions(state, job.agent, job.setting)
+        has_no_template = isinstance(instructions, str) and not job.task
+        return not has_no_template and self.prompts.mention_learnings(job, instructions)
 
     def setup(self, state: State, job: Job) -> Setup:
         setup = self.setup_of(state, job.agent, job.setting)

@@ -6,7 +6,7 @@ A result and the intents that follow from it share a commit, so a round of an ag
 import asyncio
 import contextlib
 import math
-import secrets
+import os
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeAlias
@@ -35,7 +35,11 @@ from kvist.stores.protocol import Append, Store
 
 _POLL_SECONDS = 0.1
 _SUMMARY_SECONDS = 1.0
+# To look for steering this soon after a commit costs more than the rare second decision it saves.
+_JUST_NOW_SECONDS = 0.002
 _BATCH = 1000
+_EFFECTS = AskOracle, ToolCall, Say
+_ABOUT_QUESTIONS = {AskHuman, HumanResponse}
 
 Opening: TypeAlias = Callable[[State], Sequence[AnyEntry]]
 # An effect in flight goes by its intent's number, and a question by its id.
@@ -61,7 +65,7 @@ class Driver:
         self._crash: BaseException | None = None
         self._stirred = asyncio.Event()
         self._announced = journal.state.length
-        self._summarised = self._renewed = self._grace_ends = -math.inf
+        self._summarised = self._renewed = self._committed = self._grace_ends = -math.inf
 
     @property
     def opened(self) -> bool:
@@ -85,7 +89,8 @@ class Driver:
 
     async def _drive(self, epoch: int) -> None:
         self._renewed = time.monotonic()
-        poller, going_on = asyncio.create_task(self._poll()), True
+        self._look_again_soon()
+        going_on = True
         try:
             with committer_for(self._journal.store) as committer:
                 while going_on := await self._advance(committer, epoch):
@@ -94,16 +99,17 @@ class Driver:
         finally:
             if going_on:
                 _release(self._journal.store, self._journal.session, epoch)
-            tasks = [poller, *self._tasks.values()]
-            for task in tasks:
+            self._next_look.cancel()
+            for task in self._tasks.values():
                 task.cancel()
-            await asyncio.wait(tasks, timeout=1)  # an async tool gets a moment to clean up
+            if self._tasks:  # an async tool gets a moment to clean up
+                await asyncio.wait(self._tasks.values(), timeout=1)
 
     async def _advance(self, committer: Committer, epoch: int) -> bool:
         """Commit what has arrived and all that follows, then act. False once the lease is gone."""
         journal, is_behind = self._journal, False
         while True:
-            if is_behind or journal.store.has_news(journal.session, journal.state.length):
+            if is_behind or self._has_news():
                 while news := journal.catch_up():
                     self._announce(news)
             after, arrived = journal.state.length, list(self._arrived)
@@ -120,6 +126,8 @@ class Driver:
                 journal.forget()
 
         self._opening, self._steps = None, steps
+        if append:
+            self._committed = time.monotonic()
         for ticket in arrived:
             del self._arrived[ticket]
             self._tasks.pop(ticket, None)
@@ -131,6 +139,11 @@ class Driver:
         if more:
             asyncio.get_running_loop().call_soon(self._stirred.set)
         return going_on
+
+    def _has_news(self) -> bool:
+        if time.monotonic() - self._committed < _JUST_NOW_SECONDS:
+            return False
+        return self._journal.store.has_news(self._journal.session, self._journal.state.length)
 
     def _stage(self) -> tuple[list[AnyEntry], float, bool]:
         """Fold in the next entries. Also gives the steps left, and whether more follow at once."""
@@ -146,19 +159,19 @@ class Driver:
         self._held_back = False
         if self._crash:
             return entries, steps, False
-        for due, wake in state.timers_by_due():
+        for due, wake in state.timers_by_due() if state.timers else ():
             if due <= now and steps > 0 and self._is_live():
                 entries.append(stage(wake, now))
                 steps -= 1
 
         while entry := decide(state, self._effects.catalog):
-            if isinstance(entry, AskOracle | ToolCall | Say):
+            if isinstance(entry, _EFFECTS):
                 if steps <= 0:
                     self._held_back = True
                     break
                 steps -= 1
             if isinstance(entry, ToolCall) and not entry.key:
-                entry = replace(entry, key=secrets.token_hex(16))
+                entry = replace(entry, key=os.urandom(16).hex())
             elif isinstance(entry, Recall):
                 entry = self._effects.surroundings(state).recalled(entry)
             entries.append(stage(entry, now))
@@ -197,10 +210,10 @@ class Driver:
             hold, self._renewed = self._terms.lease, now
         elif not entries:
             return None
-        asks = any(isinstance(entry, AskHuman | HumanResponse) for entry in entries)
+        asks = not _ABOUT_QUESTIONS.isdisjoint(map(type, entries))
         if asks or hold is not None or now - self._summarised > _SUMMARY_SECONDS:
             summary, self._summarised = summary_of(self._journal.state), now
-        lines = [encode(entry) for entry in entries]
+        lines = list(map(encode, entries))
         return Append(self._journal.session, epoch, after, lines, summary, hold)
 
     def _act(self) -> None:
@@ -231,16 +244,18 @@ class Driver:
         self._tasks[ticket] = asyncio.create_task(perform())
 
     def _announce(self, entries: list[AnyEntry]) -> None:
-        for entry in entries:
-            if entry.seq > self._announced:
-                self._announced = entry.seq
-                self._effects.announce(entry)
+        if entries and (unheard := entries[-1].seq - self._announced) > 0:
+            self._announced += unheard
+            self._effects.announce(entries[-unheard:])
 
-    async def _poll(self) -> None:
+    def _look_again_soon(self) -> None:
         """Steering, timers and the lease need a look even while nothing arrives."""
-        while True:
-            await asyncio.sleep(_POLL_SECONDS)
+
+        def look() -> None:
             self._stirred.set()
+            self._look_again_soon()
+
+        self._next_look = asyncio.get_running_loop().call_later(_POLL_SECONDS, look)
 
 
 def _release(store: Store, session: str, epoch: int) -> None:

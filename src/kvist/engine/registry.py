@@ -5,7 +5,6 @@ from typing import Any, TypeAlias, TypeVar
 
 from kvist.engine.agent import Agent
 from kvist.errors import KvistError, unknown
-from kvist.tools.builtin import BUILTIN_TOOLS
 from kvist.tools.definition import options_of
 
 T = TypeVar("T")
@@ -53,9 +52,15 @@ def instances_by_name(kind: type[T], given: Named[T]) -> dict[str, T]:
     return by_name(kind.__name__.lower(), given, checked)
 
 
+def builtin_tools() -> Mapping[str, Callable[..., Any]]:
+    from kvist.tools.builtin import BUILTIN_TOOLS  # only an app that names one pays for them
+
+    return BUILTIN_TOOLS
+
+
 def _tool(item: object) -> object:
     if not isinstance(item, str):
         return item
-    if item not in BUILTIN_TOOLS:
-        raise KvistError(unknown("built-in tool", item, BUILTIN_TOOLS))
-    return BUILTIN_TOOLS[item]
+    if item not in (builtin := builtin_tools()):
+        raise KvistError(unknown("built-in tool", item, builtin))
+    return builtin[item]

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from kvist.core.budget import Budget
 from kvist.core.directives import Job
@@ -16,13 +16,10 @@ from kvist.core.state import State
 from kvist.engine import forks, steering
 from kvist.engine.catalog import RuntimeCatalog
 from kvist.engine.compiling.protocol import Compiler, StubCompiler
-from kvist.engine.diff import Comparison, compare
 from kvist.engine.effects.performer import Watcher
-from kvist.engine.exports import write_export
 from kvist.engine.ids import checked_id, checked_scope, new_id
 from kvist.engine.journal import read_log
 from kvist.engine.keeper import Keeper
-from kvist.engine.replay import Difference, ReplayCatalog, replay
 from kvist.engine.results import PastTurn, Result, questions_of, result_of, source_of
 from kvist.engine.runs import Runs, checked_text
 from kvist.engine.runtime import Runtime
@@ -35,6 +32,10 @@ from kvist.stores.memory import MemoryStore
 from kvist.stores.protocol import Store
 from kvist.threads import run_blocking
 from kvist.values import Json
+
+if TYPE_CHECKING:  # imported on first use, since most programs need none of them
+    from kvist.engine.diff import Comparison
+    from kvist.engine.replay import Difference
 
 
 class Session:
@@ -185,17 +186,23 @@ class Session:
         forked._keeper = Keeper(store, id, self._keeper.origin)
         return forked
 
-    def replay(self) -> Difference | None:
+    def replay(self) -> "Difference | None":
         """Where today's code first parts from the log. It runs and writes nothing."""
+        from kvist.engine.replay import ReplayCatalog, replay
+
         with self._state():  # so that a log which makes no sense is reported as that
             return replay(self.log, ReplayCatalog(self.runtime))
 
-    def diff(self, other: "Session") -> Comparison:
+    def diff(self, other: "Session") -> "Comparison":
         """Where this session and another part, and how. Print it."""
+        from kvist.engine.diff import compare
+
         return compare(self.id, self.log, other.id, other.log)
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Save the log as JSON Lines."""
+        from kvist.engine.exports import write_export
+
         write_export(self._keeper.store, self.id, path)
 
     # Steering, which works from any process, also while a driver is live

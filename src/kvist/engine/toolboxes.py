@@ -7,11 +7,10 @@ from typing import Any, TypeAlias
 
 from kvist.core.conversation import ToolSpec
 from kvist.engine.agent import Agent
-from kvist.engine.registry import name_of
+from kvist.engine.registry import builtin_tools, name_of
 from kvist.engine.runtime import Runtime
 from kvist.engine.task import Task
 from kvist.errors import KvistError, unknown
-from kvist.tools.builtin import BUILTIN_TOOLS
 from kvist.tools.definition import Tool, as_tool
 from kvist.tools.toolset import Toolset
 
@@ -74,7 +73,7 @@ class Toolboxes:
 
     def _known(self, agent: Agent) -> dict[str, Any]:
         own = {name_of(item): item for item in agent.tools if not isinstance(item, str)}
-        return {**BUILTIN_TOOLS, **self._agents, **self._runtime.tools, **own}
+        return {**builtin_tools(), **self._agents, **self._runtime.tools, **own}
 
     def _given(self, agent: Agent, name: str) -> object:
         """A tool that `configure` gave, perhaps in another process, and from another agent."""

@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING
 
 from kvist.core.entries import (
     AnyEntry,
+    AskOracle,
     Interrupted,
     OracleFailure,
     OracleResponse,
+    ToolCall,
     ToolResult,
 )
+from kvist.core.state import AgentStack, Stack
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
@@ -42,11 +45,6 @@ def span(operation: str, subject: str, session: str, **more: str) -> Iterator["S
         yield current
 
 
-def provider_of(model: str) -> str:
-    prefix = model.partition(":")[0]
-    return _PROVIDERS.get(prefix, prefix)
-
-
 def mark_failed(current: "Span", kind: str) -> None:
     from opentelemetry.trace import StatusCode
 
@@ -55,20 +53,33 @@ def mark_failed(current: "Span", kind: str) -> None:
 
 
 def traced(
-    effect: Callable[[], Awaitable[AnyEntry]],
-    operation: str,
-    subject: str,
+    effect: Callable[[], Awaitable[AnyEntry | None]],
     session: str,
-    **more: str,
-) -> Callable[[], Awaitable[AnyEntry]]:
-    async def run() -> AnyEntry:
+    stack: Stack,
+    intent: AskOracle | ToolCall,
+) -> Callable[[], Awaitable[AnyEntry | None]]:
+    operation, subject, more = _described(stack, intent)
+
+    async def run() -> AnyEntry | None:
         with span(operation, subject, session, **more) as current:
             result = await effect()
-            if current:
+            if current and result:
                 _record(current, result)
             return result
 
-    return run if is_set_up() else effect
+    return run
+
+
+def _described(stack: Stack, intent: AskOracle | ToolCall) -> tuple[str, str, dict[str, str]]:
+    if isinstance(intent, ToolCall):
+        return "execute_tool", intent.tool, {"tool_name": intent.tool, "tool_call_id": intent.key}
+    assert isinstance(stack, AgentStack)
+    about = {"agent_name": stack.agent}
+    if not stack.setup.model:
+        return "invoke_agent", stack.agent, about
+    prefix, _, name = stack.setup.model.partition(":")
+    about |= {"request_model": name or prefix, "provider_name": _PROVIDERS.get(prefix, prefix)}
+    return "chat", name or prefix, about
 
 
 def _record(current: "Span", result: AnyEntry) -> None:

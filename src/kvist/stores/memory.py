@@ -59,7 +59,7 @@ class _MemoryTables:
         return time.time()
 
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[None]:
+    def transaction(self, *, write: bool, sync: bool = True) -> Iterator[None]:
         with self._gate:
             self.writes += write
             yield

@@ -10,8 +10,9 @@ from typing import Any
 
 from kvist.stores.artifacts.protocol import Artifacts
 from kvist.stores.artifacts.sqlite import SqliteArtifacts
+from kvist.stores.migrations import MIGRATIONS
 from kvist.stores.polling import polling
-from kvist.stores.protocol import Listener
+from kvist.stores.protocol import Append, Listener, Outcome
 from kvist.stores.sqlite_file import SqliteFile, error_code
 from kvist.stores.table_store import TableStore
 from kvist.stores.tables import STRIDE, Details, Head, checksum
@@ -23,6 +24,14 @@ _NOTHING_NEW = f"""SELECT 1 FROM sessions WHERE id = ? AND ? >= coalesce((
     SELECT max(key) % {STRIDE} FROM entries
     WHERE key > number * {STRIDE} + length AND key < (number + 1) * {STRIDE}
 ), length)"""
+_FEW = 8
+_EXTEND = [
+    f"""INSERT INTO entries SELECT * FROM (VALUES {", ".join(["(?, ?, CAST(? AS TEXT))"] * count)})
+    WHERE (SELECT holder IS NOT NULL FROM sessions WHERE number = ? AND leases = ?)
+        AND EXISTS (SELECT 1 FROM entries WHERE key = ?)
+        AND (SELECT user_version FROM pragma_user_version) = ?"""
+    for count in range(_FEW + 1)
+]
 
 
 class SqliteStore(TableStore):
@@ -38,6 +47,26 @@ class SqliteStore(TableStore):
 
     def has_news(self, session: str, after: int) -> bool:
         return not self._file.confirms(_NOTHING_NEW, session, after)
+
+    def commit(self, appends: Sequence[Append]) -> list[Outcome]:
+        if len(appends) == 1 and self._extends(appends[0]):
+            return ["committed"]
+        return super().commit(appends)
+
+    def _extends(self, append: Append) -> bool:
+        """A lone driver's usual commit, as one statement. False leaves it to the general rules.
+
+        If someone has steered, the first key is taken.
+        """
+        _, epoch, after, entries, summary, hold = append
+        if summary is not None or hold is not None or not 0 < len(entries) <= _FEW:
+            return False
+        number, leases = divmod(epoch, STRIDE)
+        values: list[object] = []
+        for key, body in enumerate(entries, (last := number * STRIDE + after) + 1):
+            values += key, checksum(key, body), body
+        values += number, leases, last, len(MIGRATIONS)
+        return self._file.changes(_EXTEND[len(entries)], values)
 
     def remove(self, session: str) -> None:
         super().remove(session)
@@ -58,8 +87,8 @@ class _SqliteTables:
     def now(self) -> float:
         return time.time()
 
-    def transaction(self, *, write: bool) -> AbstractContextManager[None]:
-        return self._file.transaction(write=write)
+    def transaction(self, *, write: bool, sync: bool = True) -> AbstractContextManager[None]:
+        return self._file.transaction(write=write, sync=sync)
 
     def heads(self) -> list[Head]:
         rows = self._run(f"{_HEADS} WHERE id IS NOT NULL ORDER BY number DESC")

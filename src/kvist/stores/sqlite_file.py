@@ -6,7 +6,7 @@ import sqlite3
 import stat
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -44,7 +44,7 @@ class SqliteFile:
 
     def __init__(self, path: Path) -> None:
         self.name = str(path)
-        self._connected = self._read_only = False
+        self._connected = self._read_only = self._syncs = False
         self._streak_began = self._last_write = 0.0
         self._gate = Gate(self.name, self._disconnect)
         try:
@@ -57,14 +57,14 @@ class SqliteFile:
             pass
 
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[None]:
+    def transaction(self, *, write: bool, sync: bool = True) -> Iterator[None]:
         with self._gate:
             try:
                 if not self._connected:
                     _patiently(self._connect)
                 self._require_same_file()
                 if write:
-                    self._begin_writing()
+                    self._begin_writing(sync)
                 else:
                     _patiently(self._begin_reading)
                 yield
@@ -91,6 +91,20 @@ class SqliteFile:
             except (sqlite3.Error, UnicodeEncodeError, OverflowError):
                 return False
 
+    def changes(self, statement: str, values: Sequence[object]) -> bool:
+        """Whether `statement`, as a transaction of its own, wrote a row. False on any trouble."""
+        with self._gate:
+            if not self._connected or self._read_only or not self._syncs:
+                return False
+            self._require_same_file()
+            self._take_turns()
+            try:
+                return self.db.execute(statement, values).rowcount > 0
+            except (sqlite3.Error, OverflowError):
+                return False
+            finally:
+                self._last_write = time.monotonic()
+
     def version(self) -> object:
         """Differs after a write, by this connection or another."""
         with self.transaction(write=False):
@@ -111,24 +125,33 @@ class SqliteFile:
             self.db.execute("BEGIN")
         self._check_format()  # also takes the snapshot, which is where a reader may have to wait
 
-    def _begin_writing(self) -> None:
+    def _begin_writing(self, sync: bool) -> None:
         if self._read_only:
             raise StoreError(f"{self.name}: the store or its folder is read-only")
+        self._take_turns()
+        if sync != self._syncs:
+            self._syncs = False  # until it is certain
+            self.db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+            self._syncs = sync
+        _patiently(lambda: self.db.execute("BEGIN IMMEDIATE"))
+        self._check_format()
+
+    def _take_turns(self) -> None:
         now = time.monotonic()
         if now - self._last_write > PAUSE:
             self._streak_began = now
         elif now - self._streak_began > STREAK:
             time.sleep(PAUSE)
             self._streak_began = now
-        _patiently(lambda: self.db.execute("BEGIN IMMEDIATE"))
-        self._check_format()
 
     def _require_same_file(self) -> None:
         """SQLite would go on writing to a deleted file, and all of that would be lost."""
-        with suppress(OSError):
-            if os.stat(self._path).st_ino == self._inode:
-                return
-        raise StoreError(f"{self.name}: the store was removed or replaced while it was open")
+        try:
+            is_same = os.stat(self._real_name).st_ino == self._inode
+        except OSError:
+            is_same = False
+        if not is_same:
+            raise StoreError(f"{self.name}: the store was removed or replaced while it was open")
 
     def _check_format(self) -> None:
         """A newer Kvist may have migrated the file since it was opened."""
@@ -142,7 +165,7 @@ class SqliteFile:
             if not self._path.exists():
                 os.close(os.open(self._path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
         status = self._path.stat()
-        self._inode = status.st_ino
+        self._real_name, self._inode = str(self._path), status.st_ino
         if stat.S_ISDIR(status.st_mode):
             raise StoreError(f"{self.name}: not a Kvist store, but a folder")
         # SQLite would take a file of one byte for an empty one, and overwrite it.
@@ -172,7 +195,7 @@ class SqliteFile:
         except BaseException:
             db.close()
             raise
-        self.db, self._connected = db, True
+        self.db, self._connected, self._syncs = db, True, True
 
     def _open(self, options: str) -> sqlite3.Connection:
         uri = f"{self._path.as_uri()}?{options}"

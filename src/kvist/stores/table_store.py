@@ -35,7 +35,7 @@ class TableStore:
 
     def create(self, record: SessionRecord, entries: Sequence[bytes] = ()) -> bool:
         tables = self._tables
-        with tables.transaction(write=True):
+        with tables.transaction(write=True, sync=bool(entries or record.parent)):
             if tables.head(record.id):
                 return False
             parent, base, shared = None, None, 0
@@ -65,7 +65,7 @@ class TableStore:
             return lineage.read(self._tables, head, after, until) if after < until else []
 
     def acquire(self, session: str, seconds: float) -> int:
-        with self._tables.transaction(write=True):
+        with self._tables.transaction(write=True, sync=False):
             head = self._known(session)
             self._refuse_if_driven(head)
             self._tables.update(

@@ -55,9 +55,13 @@ class Tables(Protocol):
         """The time, on a clock that all users of the store share."""
         ...
 
-    def transaction(self, *, write: bool) -> AbstractContextManager[object]:
+    def transaction(self, *, write: bool, sync: bool = True) -> AbstractContextManager[object]:
         """One consistent view. A write is durable at its end, and until then no one else
-        writes to a session whose head it has read."""
+        writes to a session whose head it has read.
+
+        Without `sync`, it may be lost if the power fails on all of the store's users before the
+        next write. That does for a lease, and for a session that has no entry yet.
+        """
         ...
 
     def heads(self) -> list[Head]:

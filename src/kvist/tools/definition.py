@@ -64,7 +64,15 @@ class Tool:
     def _returns(self) -> dict[str, Json] | None:
         return result_schema(self._hints.returns)
 
-    @property
+    @functools.cached_property
+    def _callee(self) -> Callable[..., Any]:
+        return _telling_async(self.function)
+
+    @functools.cached_property
+    def _is_async(self) -> bool:
+        return inspect.iscoroutinefunction(self._callee)
+
+    @functools.cached_property
     def _injected(self) -> dict[str, type]:
         """The parameters that the engine fills in, each with `Context` or `SharedState`."""
         return self._hints.injected
@@ -80,7 +88,10 @@ class Tool:
             raise BadValueError(f"argument {name!r} is not the caller's to give")
         fitted = fit_arguments(_without_blanks(copy, self.parameters), self.parameters)
         positional, keywords = self._arrange(fitted, injected)
-        return functools.partial(_telling_async(self.function), *positional, **keywords)
+        return functools.partial(self._callee, *positional, **keywords)
+
+    def _check(self, arguments: dict[str, Json]) -> None:
+        self._bind(arguments, dict.fromkeys(self._injected))
 
     def _arrange(
         self, arguments: dict[str, Json], injected: Mapping[str, object]
@@ -101,6 +112,13 @@ class _FunctionTool(Tool):
     @functools.cached_property
     def _returns(self) -> dict[str, Json] | None:
         return self._signature.returns
+
+    def _bind(
+        self, arguments: dict[str, Json], injected: Mapping[str, object] = MappingProxyType({})
+    ) -> Callable[[], Any]:
+        if self._signature.takes_as_they_are(arguments):
+            return functools.partial(self._callee, **arguments, **injected)
+        return super()._bind(arguments, injected)
 
     def _arrange(
         self, arguments: dict[str, Json], injected: Mapping[str, object]

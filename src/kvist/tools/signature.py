@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter, ValidationError
 
 _MAX_FAULTS_SHOWN = 10
+_SCALARS = str, int, float, bool
 _HOLD_A_SCHEMA = {"items", "additionalProperties", "propertyNames", "contentSchema", "not"}
 _HOLD_A_LIST = {"anyOf", "oneOf", "allOf", "prefixItems"}
 _HOLD_A_MAP = {"properties", "patternProperties"}
@@ -48,6 +49,16 @@ class Signature:
             raise _blame(tool, [*offered, keywords] if keywords else offered) from error
         for parameter in offered:
             _document(self.schema["properties"].get(parameter.name, {}), parameter, notes)
+        self._required = frozenset(self.schema.get("required", ()))
+        self._scalars = {p.name: p.annotation for p in offered if p.annotation in _SCALARS}
+        has_fields = any(type(p.default).__name__ == "FieldInfo" for p in offered)
+        self._is_simple = not (self._positional or self._rest or has_fields)
+
+    def takes_as_they_are(self, arguments: dict[str, Json]) -> bool:
+        """Whether each is a scalar of exactly its type. Most are, which spares validating."""
+        if not (self._is_simple and type(arguments) is dict and arguments.keys() >= self._required):
+            return False
+        return list(map(type, arguments.values())) == list(map(self._scalars.get, arguments))
 
     def arrange(
         self, arguments: dict[str, Json], injected: Mapping[str, object]

@@ -14,7 +14,7 @@ from kvist.core.state import AgentStack, State
 def apply(state: State, entry: e.AnyEntry) -> None:
     assert entry.seq == state.length + 1, f"it is numbered {entry.seq}"
     if stack := state.active.get(entry.stack):
-        state.stir(stack)
+        state.stirred[stack.id] = stack
 
     match entry:  # the entries of a tool loop come first, since there are most of them
         case e.AskOracle():

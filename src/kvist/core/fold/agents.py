@@ -136,8 +136,9 @@ def take_failure(state: State, entry: OracleFailure | Interrupted) -> None:
 
 def take_results(stack: AgentStack) -> None:
     """Once every call of a reply is settled, their results join the conversation in call order."""
-    if all(call.phase == "settled" for call in stack.calls.values()):
-        stack.conversation.add_results([call.outcome for call in stack.calls.values()])
+    outcomes = [call.outcome for call in stack.calls.values() if call.phase == "settled"]
+    if len(outcomes) == len(stack.calls):
+        stack.conversation.add_results(outcomes)
         stack.calls.clear()
         if stack.successor and stack.working_on:
             stack.agent, stack.successor = stack.successor, ""

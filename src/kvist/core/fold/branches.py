@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from kvist.core.context import Conversation
 from kvist.core.directives import Job
@@ -23,7 +23,7 @@ def rewind(state: State, stack: AgentStack, job: Job) -> None:
     source = state.agent_stack(job.of)
     conversation = Conversation(call_ids=set(source.conversation.call_ids))
     if position := bisect_right(source.marks, job.at, key=lambda mark: mark.seq):
-        _, messages, length, calls, then_working_on, inbox = source.marks[position - 1]
+        _, messages, length, calls, then_working_on, inbox = astuple(source.marks[position - 1])
         for message in messages[:length]:
             conversation.add(message)
         if calls:

@@ -18,13 +18,13 @@ from kvist.core.entries import (
     ToolCall,
 )
 from kvist.core.questions import Question, prompt_of, read_answer
-from kvist.core.state import AgentStack, State
+from kvist.core.state import AgentStack, Stack, State
+from kvist.engine import tracing
 from kvist.engine.catalog import RuntimeCatalog
 from kvist.engine.effects.model import consult
 from kvist.engine.effects.surroundings import SessionSurroundings
 from kvist.engine.effects.tool import run_tool
 from kvist.engine.io import IO
-from kvist.engine.tracing import provider_of, traced
 from kvist.errors import KvistError
 from kvist.stores.protocol import Store
 from kvist.threads import on_calling_thread
@@ -53,11 +53,13 @@ class Effects:
     ) -> None:
         self.catalog, self.can_ask = catalog, io is not None
         self._io, self._store, self._session, self._watchers = io, store, session, watchers
+        self._is_traced = tracing.is_set_up()
 
-    def announce(self, entry: AnyEntry) -> None:
+    def announce(self, entries: list[AnyEntry]) -> None:
         for watcher in self._watchers:
-            if watcher.on_entry:
-                watcher.on_entry(entry)
+            for entry in entries:
+                if watcher.on_entry:
+                    watcher.on_entry(entry)
 
     async def say(self, text: str) -> None:
         if self._io is not None and inspect.isawaitable(shown := self._io.say(text)):  # type: ignore[func-returns-value]
@@ -73,29 +75,26 @@ class Effects:
         stack = state.stacks[intent.stack]
         if isinstance(intent, AskOracle):
             assert isinstance(stack, AgentStack)
-            request = stack.request()
-            if any(watcher.on_text for watcher in self._watchers):
-                request = replace(request, on_text=partial(self._stream, stack.agent))
-            oracle = self.catalog.oracle(state, stack.agent)
-            effect = partial(consult, oracle, request, intent, stack.conversation.call_ids)
-            if not (model := stack.setup.model):
-                return traced(
-                    effect, "invoke_agent", stack.agent, self._session, agent_name=stack.agent
-                )
-            name = model.partition(":")[2] or model
-            about = {"request_model": name, "provider_name": provider_of(model)}
-            return traced(effect, "chat", name, self._session, agent_name=stack.agent, **about)
+            effect = self._consulting(state, stack, intent)
+        else:
+            effect = self._running(state, stack, intent)
+        return tracing.traced(effect, self._session, stack, intent) if self._is_traced else effect
+
+    def _consulting(self, state: State, stack: AgentStack, intent: AskOracle) -> Effect:
+        request = stack.request()
+        if self._watchers and any(watcher.on_text for watcher in self._watchers):
+            request = replace(request, on_text=partial(self._stream, stack.agent))
+        oracle = self.catalog.oracle(state, stack.agent)
+        return partial(consult, oracle, request, intent, stack.conversation.call_ids)
+
+    def _running(self, state: State, stack: Stack, intent: ToolCall) -> Effect:
         tool = self.catalog.tool(state, stack, intent.tool)
         assert isinstance(tool, Tool)
-        context = self.surroundings(state).context(stack, intent)
-        shared = (
-            SharedState(state.shared, self.catalog.rights(context.agent))
-            if intent.exclusive
-            else None
-        )
-        run = partial(run_tool, tool, intent, context, shared, stack.calls[intent.slot].attempts)
-        about = {"tool_name": intent.tool, "tool_call_id": intent.key}
-        return traced(run, "execute_tool", intent.tool, self._session, **about)
+        context = self.surroundings(state).context(stack, intent) if tool._injected else None
+        shared = None
+        if context and intent.exclusive:
+            shared = SharedState(state.shared, self.catalog.rights(context.agent))
+        return partial(run_tool, tool, intent, context, shared, stack.calls[intent.slot].attempts)
 
     def _stream(self, agent: str, text: str) -> None:
         for watcher in self._watchers:

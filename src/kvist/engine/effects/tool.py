@@ -14,7 +14,7 @@ from kvist.core.entries import (
 )
 from kvist.engine.effects.attempt import raise_if_cancelled, since
 from kvist.errors import BadValueError, OutcomeUnknownError, describe
-from kvist.threads import call
+from kvist.threads import call_sync
 from kvist.tools.context import Context, SharedState
 from kvist.tools.definition import Tool
 from kvist.values import as_text, storable_text, to_json
@@ -23,36 +23,31 @@ _FIRST_RETRY_SECONDS = 0.1
 
 
 async def run_tool(
-    tool: Tool, intent: ToolCall, context: Context, shared: SharedState | None, attempt: int
+    tool: Tool, intent: ToolCall, context: Context | None, shared: SharedState | None, attempt: int
 ) -> ToolResult | Interrupted:
+    """`context` is None for a tool that asks for nothing."""
     started = time.perf_counter()
-    result = partial(ToolResult, stack=intent.stack, slot=intent.slot, tool=intent.tool)
-    interrupted = partial(Interrupted, stack=intent.stack, slot=intent.slot)
     injected = {
         name: context if kind is Context else shared for name, kind in tool._injected.items()
     }
-    deadline = asyncio.timeout(tool.timeout)
+    deadline = None if tool.timeout is None else asyncio.timeout(tool.timeout)
     try:
-        async with deadline:
-            value = await call(tool._bind(intent.arguments, injected))
+        bound = tool._bind(intent.arguments, injected)
+        if deadline:
+            async with deadline:
+                value = await (bound() if tool._is_async else call_sync(bound))
+        else:
+            value = await (bound() if tool._is_async else call_sync(bound))
     except (Exception, asyncio.CancelledError) as error:
         raise_if_cancelled()
-        seconds, message = since(started), storable_text(describe(error))
-        if deadline.expired() or isinstance(error, OutcomeUnknownError):
-            detail = storable_text(str(error))
-            if deadline.expired():
-                detail = f"it timed out after {tool.timeout:g} seconds"
-                message = f"TimeoutError: {detail}"
-            if not tool.idempotent or attempt <= max(tool.retries, 1):
-                return interrupted(cause="timeout", detail=detail, seconds=seconds)
-        elif attempt <= tool.retries:
-            await asyncio.sleep(min(_FIRST_RETRY_SECONDS * 2 ** min(attempt - 1, 10), 10))
-            return interrupted(cause="error", detail=message, seconds=seconds)
-        return result(error=message, seconds=seconds)
-    done = partial(result, seconds=since(started))
+        expired = bool(deadline and deadline.expired())
+        return await _after_failure(tool, intent, attempt, error, expired, since(started))
+    done = partial(
+        ToolResult, stack=intent.stack, slot=intent.slot, tool=intent.tool, seconds=since(started)
+    )
     where = f"the result of {intent.tool}"
     try:
-        changes = (*(shared._writes() if shared else ()), *context._changes)
+        changes = (*(shared._writes() if shared else ()), *(context._changes if context else ()))
         if isinstance(value, Fail):
             return done(error=as_text(to_json(value.error, where)), changes=changes)
         if isinstance(value, Directive):
@@ -60,6 +55,26 @@ async def run_tool(
         return done(value=to_json(value, where), changes=changes)
     except BadValueError as error:
         return done(error=f"the tool ran, but {error}")
+
+
+async def _after_failure(
+    tool: Tool, intent: ToolCall, attempt: int, error: BaseException, expired: bool, seconds: float
+) -> ToolResult | Interrupted:
+    interrupted = partial(Interrupted, stack=intent.stack, slot=intent.slot, seconds=seconds)
+    message = storable_text(describe(error))
+    if expired or isinstance(error, OutcomeUnknownError):
+        detail = storable_text(str(error))
+        if expired:
+            detail = f"it timed out after {tool.timeout:g} seconds"
+            message = f"TimeoutError: {detail}"
+        if not tool.idempotent or attempt <= max(tool.retries, 1):
+            return interrupted(cause="timeout", detail=detail)
+    elif attempt <= tool.retries:
+        await asyncio.sleep(min(_FIRST_RETRY_SECONDS * 2 ** min(attempt - 1, 10), 10))
+        return interrupted(cause="error", detail=message)
+    return ToolResult(
+        stack=intent.stack, slot=intent.slot, tool=intent.tool, error=message, seconds=seconds
+    )
 
 
 def _storable(directive: Directive, where: str) -> Directive:

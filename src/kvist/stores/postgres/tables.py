@@ -40,7 +40,7 @@ class PostgresTables:
         self._local = threading.local()
 
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[None]:
+    def transaction(self, *, write: bool, sync: bool = True) -> Iterator[None]:
         with self._database.transaction(write=write):
             self._local.locking = " FOR UPDATE" if write else ""
             yield

@@ -144,7 +144,7 @@ def test_an_unusable_key_or_address_is_named(settings, message):
 
 def test_a_missing_extra_says_what_to_install(server, monkeypatch):
     monkeypatch.setitem(sys.modules, "openai", None)
-    with pytest.raises(KvistError, match=r"pip install 'kvist\[openai\]'"):
+    with pytest.raises(KvistError, match=r"extra 'openai': .*pip install"):
         ask(Model("ollama:m", base_url=server.url))
 
 
@@ -160,3 +160,10 @@ for run in asyncio.run, run_blocking, asyncio.run, run_blocking:
 """
     done = subprocess.run([sys.executable, "-Wdefault", "-c", code], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("Hi\n" * 4, "")
+
+
+def test_a_count_beyond_every_number_is_an_outage(server, monkeypatch):
+    monkeypatch.setitem(ANSWER, "usage", {"prompt_tokens": float("inf")})
+    with pytest.raises(OracleError, match="not a reply") as raised:
+        ask(Model("openai-chat:m", base_url=server.url))
+    assert raised.value.kind == "outage"

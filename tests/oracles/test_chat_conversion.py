@@ -9,7 +9,7 @@ from kvist.core.conversation import Message, ToolSpec, ToolUse
 from kvist.errors import OracleError
 from kvist.oracles.hosted.chat_reply import ChatReader
 from kvist.oracles.hosted.chat_request import encode_message
-from kvist.oracles.hosted.encodings import Encodings
+from kvist.oracles.hosted.encodings import Array, Encodings, encode_body
 from kvist.oracles.hosted.failures import failure, retry_after
 from kvist.oracles.hosted.tool_names import wire_name, with_own_names
 
@@ -74,6 +74,16 @@ def test_tool_names_fit_and_come_back(names):
     assert all(name.isascii() and 0 < len(name) <= 64 and "." not in name for name in sent)
     calls = with_own_names([ToolUse(name) for name in sent], [ToolSpec(n, "", {}) for n in names])
     assert [call.name for call in calls] == names
+
+
+@given(st.dictionaries(st.text(), st.lists(st.lists(st.text())) | st.text()))
+def test_a_body_is_the_json_of_its_fields_and_of_the_parts_of_its_arrays(fields):
+    body, expected = dict(fields), dict(fields)
+    for name, value in fields.items():
+        if isinstance(value, list):
+            body[name] = Array([msgspec.json.encode(part)[1:-1] for part in value])
+            expected[name] = [item for part in value for item in part]
+    assert json.loads(encode_body(body)) == expected
 
 
 def test_a_message_is_encoded_once_until_the_cache_is_full():

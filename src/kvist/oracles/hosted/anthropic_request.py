@@ -8,7 +8,6 @@ import msgspec
 
 from kvist.core.conversation import Message, Request, ToolSpec
 from kvist.oracles.hosted.anthropic_schema import enforceable
-from kvist.oracles.hosted.encodings import array
 from kvist.oracles.hosted.tool_names import wire_name
 from kvist.values import as_text
 
@@ -64,7 +63,7 @@ def _turns(messages: Iterable[Message], encoded: list[bytes]) -> list[_Fields]:
     """Roles take turns, so the results of a reply's calls arrive in one message."""
     said = ((m.role, blocks) for m, blocks in zip(messages, encoded, strict=True) if blocks)
     turns: list[_Fields] = [
-        {"role": "assistant" if by_model else "user", "content": array(b for _, b in turn)}
+        {"role": "assistant" if by_model else "user", "content": _array(b for _, b in turn)}
         for by_model, turn in groupby(said, key=lambda part: part[0] == "assistant")
     ]
     if turns and turns[-1]["role"] == "assistant":
@@ -73,6 +72,10 @@ def _turns(messages: Iterable[Message], encoded: list[bytes]) -> list[_Fields]:
         if blocks[-1]["type"] == "text":
             blocks[-1]["text"] = blocks[-1]["text"].rstrip()
     return turns
+
+
+def _array(blocks: Iterable[bytes]) -> msgspec.Raw:
+    return msgspec.Raw(b"[%b]" % b",".join(blocks))
 
 
 def _as_it_came(message: Message) -> Iterator[_Fields]:

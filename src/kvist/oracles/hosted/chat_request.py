@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from kvist.core.conversation import Message, Request, ToolSpec, ToolUse
-from kvist.oracles.hosted.encodings import array
+from kvist.oracles.hosted.encodings import Array
 from kvist.oracles.hosted.tool_names import wire_name
 
 
@@ -13,7 +13,7 @@ def chat_body(model: str, request: Request, encoded: list[bytes], limit: str) ->
     """`limit` is the server's name for the field that caps the reply's tokens."""
     system = {"role": "system", "content": request.instructions}
     first = msgspec.json.encode(system) if request.instructions else b""
-    body: dict[str, Any] = {"model": model, "messages": array([first, *encoded])}
+    body: dict[str, Any] = {"model": model, "messages": Array([first, *encoded])}
     if request.tools:
         body["tools"] = [_tool(tool) for tool in request.tools]
     if request.output:

@@ -1,6 +1,7 @@
-"""Messages as JSON, encoded once however often they are sent."""
+"""A body as JSON. Each message is encoded once, and copied once for each request."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 import msgspec
 
@@ -32,6 +33,26 @@ class Encodings:
         return entry
 
 
-def array(parts: Iterable[bytes]) -> msgspec.Raw:
-    """A JSON array to put in a body. A part is one value, several with commas between, or empty."""
-    return msgspec.Raw(b"[%b]" % b",".join(filter(None, parts)))
+class Array(NamedTuple):
+    """A field of a body. A part is one JSON value, several with commas between, or empty."""
+
+    parts: list[bytes]
+
+
+def encode_body(body: Mapping[str, object]) -> bytes:
+    """In one join: in a long conversation, each further copy costs as much as sending it."""
+    fields: list[bytes] = []
+    for name, value in body.items():
+        key = msgspec.json.encode(name) + b":"
+        if isinstance(value, Array):
+            fields += _enclosed(key + b"[", value.parts, b"]")
+        else:
+            fields.append(key + msgspec.json.encode(value))
+    return b",".join(_enclosed(b"{", fields, b"}"))
+
+
+def _enclosed(opening: bytes, parts: list[bytes], closing: bytes) -> list[bytes]:
+    parts = list(filter(None, parts)) or [b""]
+    parts[0] = opening + parts[0]
+    parts[-1] += closing
+    return parts

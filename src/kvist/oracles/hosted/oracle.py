@@ -7,12 +7,11 @@ from dataclasses import replace as replace_field
 from functools import partial
 from typing import Any, ClassVar, Protocol, TypeVar
 
-import msgspec
 from msgspec.structs import replace
 
 from kvist.core.conversation import Message, Reply, Request, Usage
 from kvist.errors import OracleError
-from kvist.oracles.hosted.encodings import Encodings
+from kvist.oracles.hosted.encodings import Encodings, encode_body
 from kvist.oracles.hosted.exchange import exchange, not_the_protocol
 from kvist.oracles.hosted.prices import listed_cost, own_cost
 from kvist.oracles.hosted.providers import Endpoint, Provider, locate
@@ -21,7 +20,7 @@ from kvist.oracles.hosted.tool_names import with_own_names
 from kvist.text import printable
 from kvist.threads import in_thread
 
-T = TypeVar("T")
+_T = TypeVar("_T")
 
 _LONGEST_MESSAGE = 400
 
@@ -66,7 +65,7 @@ class HostedOracle(ABC):
 
     @abstractmethod
     def body(self, request: Request, encoded: list[bytes]) -> dict[str, Any]:
-        """The request's fields, `stream` included. `encodings.array` joins encoded messages."""
+        """The request's fields, `stream` included. An `Array` holds encoded messages."""
 
     @abstractmethod
     def reader(self) -> Reader: ...
@@ -89,11 +88,9 @@ class HostedOracle(ABC):
 
     async def _ask(self, request: Request, endpoint: Endpoint, reader: Reader) -> Reply:
         body = self._full_body(request, endpoint)
-        content = msgspec.json.encode(body)
+        parts = exchange(endpoint, self.path, encode_body(body), bool(body.get("stream")))
         was_whole = False
-        async with aclosing(
-            exchange(endpoint, self.path, content, bool(body.get("stream")))
-        ) as parts:
+        async with aclosing(parts):
             async for data, was_whole in parts:
                 take = reader.whole if was_whole else reader.event
                 if (text := _reading(endpoint, take, data)) and request.on_text:
@@ -135,10 +132,10 @@ def _encode_for(encode: Callable[[Message], bytes], key: str, message: Message) 
     return encode(message)
 
 
-def _reading(endpoint: Endpoint, read: Callable[..., T], *data: object) -> T:
+def _reading(endpoint: Endpoint, read: Callable[..., _T], *data: object) -> _T:
     try:
         return read(*data)
-    except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
+    except (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError):
         raise not_the_protocol(endpoint) from None
 
 

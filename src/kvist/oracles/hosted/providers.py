@@ -12,7 +12,7 @@ from kvist.oracles.hosted.settings import Settings
 
 @dataclass(frozen=True)
 class Provider:
-    """`sdk` names the package, its extra, and the price list. `free` models cost nothing."""
+    """`sdk` names the package and its extra. `free` models cost nothing."""
 
     prefix: str
     sdk: str

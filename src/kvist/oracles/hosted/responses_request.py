@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from kvist.core.conversation import Message, Request, ToolSpec
-from kvist.oracles.hosted.encodings import array
+from kvist.oracles.hosted.encodings import Array
 from kvist.oracles.hosted.responses_schema import output_format
 from kvist.oracles.hosted.tool_names import wire_name
 
@@ -16,7 +16,7 @@ _LOWEST_TOKEN_LIMIT = 16
 
 
 def responses_body(model: str, request: Request, encoded: list[bytes]) -> _Fields:
-    body: _Fields = {"model": model, "store": False, "input": array(encoded)}
+    body: _Fields = {"model": model, "store": False, "input": Array(encoded)}
     if request.instructions:
         body["instructions"] = request.instructions
     if request.tools:

@@ -60,6 +60,11 @@ def test_check_reports_every_fault_of_an_app(shop):
     assert "program 'p', line 1, column 6" in ran.err
 
 
+def test_check_takes_a_python_file_in_either_case_as_the_app():
+    Path("APP.PY").write_text(HEAD + "env = Environment([Agent('x')])")
+    assert kvist_here("check", "APP.PY").out.startswith("ok: APP.PY (1 agent,")
+
+
 def test_check_and_compile_run_nothing_and_make_no_store(shop):
     assert kvist_here("compile", "! send text={x}", "--set", "x=1", "-o", "p.kv", *shop).status == 0
     assert kvist_here("compile", "p.kv", "--set", "x=1", *shop).out == "tool send text={x}\n"

@@ -5,15 +5,18 @@ from collections.abc import Sequence
 import click
 
 from kvist.cli.commands import (
+    checking,
     compiling,
+    monitoring,
     moving,
     reading,
     remembering,
     running,
-    serving,
+    serving_mcp,
     starting,
     steering,
     travelling,
+    working,
 )
 from kvist.cli.exits import Exit
 from kvist.text import printable, without_passwords
@@ -24,12 +27,15 @@ from kvist.text import printable, without_passwords
         *starting.COMMANDS,
         *running.COMMANDS,
         *compiling.COMMANDS,
+        *checking.COMMANDS,
         *reading.COMMANDS,
         *steering.COMMANDS,
         *travelling.COMMANDS,
         *moving.COMMANDS,
         *remembering.COMMANDS,
-        *serving.COMMANDS,
+        *monitoring.COMMANDS,
+        *working.COMMANDS,
+        *serving_mcp.COMMANDS,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Exit status: 0 done, 1 failed, 2 bad input, 3 waiting, paused or at a limit.",

@@ -26,11 +26,15 @@ def absolute(app: str) -> str:
     if is_folder(app):
         return os.path.abspath(os.path.expanduser(app))
     place, name = _split(app)
-    return os.path.abspath(place) + (f":{name}" if name else "") if _is_file(place) else app
+    return os.path.abspath(place) + (f":{name}" if name else "") if is_file(place) else app
 
 
 def is_folder(app: str) -> bool:
     return app != BUILTIN and os.path.isdir(os.path.expanduser(app))
+
+
+def is_file(place: str) -> bool:
+    return place.lower().endswith(".py")
 
 
 def own_agents(names: Iterable[str]) -> list[str]:
@@ -46,7 +50,7 @@ def load(app: str, folder: str, terminal: Terminal) -> Environment:
     if is_folder(app):
         return _load_folder(os.path.expanduser(app), terminal)
     place, name = _split(app)
-    if _is_file(place):
+    if is_file(place):
         module = _run_file(place)
     elif all(part.isidentifier() for part in place.split(".")):
         sys.path.insert(0, folder)
@@ -68,17 +72,13 @@ def _load_folder(path: str, terminal: Terminal) -> Environment:
             return Environment.load(path)
         finally:
             for warning in caught:
-                terminal.note(("warning: ", "warning"), " ".join(str(warning.message).split()))
+                terminal.warn(" ".join(str(warning.message).split()))
 
 
 def _split(app: str) -> tuple[str, str]:
     place, colon, name = app.rpartition(":")
     place, name = (place, name) if colon and name.isidentifier() else (app, "")
     return os.path.expanduser(place), name
-
-
-def _is_file(place: str) -> bool:
-    return place.lower().endswith(".py")
 
 
 def _run_file(place: str) -> ModuleType:

@@ -27,7 +27,7 @@ def chosen_queue(
 
         if not run_blocking(has_workers(temporal, schedule, queue)):
             warning = f"the queue {queue} has no worker; the session waits until one starts"
-            workspace.terminal.note(("warning: ", "warning"), warning)
+            workspace.terminal.warn(warning)
     return queue
 
 

@@ -66,7 +66,7 @@ def shared_options(command: Callable[..., Exit]) -> Callable[..., Exit]:
             _discard_output()
             return Exit.CLOSED_PIPE
         except OSError as error:
-            terminal.note(("error: ", "bad"), describe(error))
+            terminal.error(describe(error))
             _discard_output()
             return Exit.FAILED
 
@@ -75,7 +75,7 @@ def shared_options(command: Callable[..., Exit]) -> Callable[..., Exit]:
 
 def show_error(terminal: Terminal, error: KvistError) -> None:
     message = without_passwords(str(error))
-    terminal.note(("error: ", "bad"), message)
+    terminal.error(message)
     _show_notes(terminal, error)
     problems = [vars(problem) for problem in getattr(error, "problems", ())]
     terminal.data({"error": message} | ({"problems": problems} if problems else {}))

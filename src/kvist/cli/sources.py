@@ -12,8 +12,8 @@ from kvist.language.parser import starts_with_sign
 from kvist.language.program import Program
 from kvist.text import printable, read_text
 
-PLAIN_SUFFIXES = (".md", ".txt")
-_SUFFIXES = (".kv", *PLAIN_SUFFIXES)
+_PLAIN_SUFFIXES = (".md", ".txt")
+_SUFFIXES = (".kv", *_PLAIN_SUFFIXES)
 _EXCERPT = 60  # characters on each side of the caret
 
 
@@ -26,7 +26,7 @@ class Source:
     name: str = ""
 
 
-class SourceError(ProgramError):
+class _SourceError(ProgramError):
     """Problems, each under its file's name and with its line shown."""
 
     def __init__(self, source: Source, problems: list[Problem]) -> None:
@@ -71,7 +71,7 @@ def source_in(file: str, folder: str) -> Source:
     text = read_text(path if folder == os.getcwd() else os.path.join(folder, path))
     if not text.strip():
         raise KvistError(f"{file} is empty")
-    return Source(text, plain=file.lower().endswith(PLAIN_SUFFIXES), name=file)
+    return Source(text, plain=file.lower().endswith(_PLAIN_SUFFIXES), name=file)
 
 
 def compiled(source: Source, workspace: Workspace) -> Program:
@@ -86,4 +86,4 @@ def compiled(source: Source, workspace: Workspace) -> Program:
     try:
         return session.compile(source.text)
     except ProgramError as error:
-        raise SourceError(source, error.problems) from None
+        raise _SourceError(source, error.problems) from None

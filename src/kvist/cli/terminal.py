@@ -37,7 +37,7 @@ class Terminal:
     def __init__(self, json: bool) -> None:
         self.json = json
         self.spinner = Spinner(enabled=_is_screen(sys.stderr))
-        self._stdout = sys.stdout
+        self.stdout = sys.stdout
 
     @property
     def has_person(self) -> bool:
@@ -45,7 +45,7 @@ class Terminal:
 
     @property
     def has_screen(self) -> bool:
-        return _is_terminal(self._stdout) and not self.json
+        return _is_terminal(self.stdout) and not self.json
 
     def out(self, *parts: Part, end: str = "\n") -> None:
         _write(sys.stdout, parts, end)
@@ -53,9 +53,15 @@ class Terminal:
     def note(self, *parts: Part, end: str = "\n") -> None:
         _write(sys.stderr, parts, end)
 
+    def warn(self, text: str) -> None:
+        self.note(("warning: ", "warning"), text)
+
+    def error(self, text: str) -> None:
+        self.note(("error: ", "bad"), text)
+
     def data(self, value: object) -> None:
         if self.json:
-            print(json.dumps(value), file=self._stdout, flush=True)
+            print(json.dumps(value), file=self.stdout, flush=True)
 
     def read_line(self, prompt: str) -> str:
         """What the person types, or the next line of a pipe. Raises `EOFError` at the end."""

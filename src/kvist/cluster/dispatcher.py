@@ -18,7 +18,7 @@ from kvist.errors import StoreError
 from kvist.stores.schedule import Schedule
 from kvist.threads import in_thread
 
-BATCH = 16
+_BATCH = 16
 _GATHER_SECONDS = 0.25
 _CLAIM_SECONDS = 3.0  # if this worker dies before Temporal has heard, another tells it then
 _REMIND_SECONDS = 300.0  # in case Temporal has lost the workflow
@@ -52,7 +52,7 @@ class Dispatcher:
 
     async def _dispatch(self, due: asyncio.Event) -> None:
         schedule = self._schedule
-        claim = await in_thread(schedule.claim, self._queue, BATCH, _CLAIM_SECONDS)
+        claim = await in_thread(schedule.claim, self._queue, _BATCH, _CLAIM_SECONDS)
         if not claim.sessions:
             wait = await in_thread(schedule.seconds_to_next, self._queue)
             wait = _LOOK_SECONDS if wait is None else min(max(wait, 0.01), _LOOK_SECONDS)
@@ -69,5 +69,5 @@ class Dispatcher:
             rpc_timeout=timedelta(seconds=10),
         )
         await in_thread(schedule.postpone, claim, _REMIND_SECONDS)
-        if len(claim.sessions) < BATCH:
+        if len(claim.sessions) < _BATCH:
             await asyncio.sleep(_GATHER_SECONDS)

@@ -26,7 +26,7 @@ def export(invocation: Invocation, id: str, output: str) -> Exit:
         terminal.note(f"Exported {id} to {output}.")
         terminal.data({"session": id, "file": output})
         return Exit.DONE
-    stdout = terminal._stdout  # the real one, also under --json
+    stdout = terminal.stdout  # the real one, also under --json
     if isinstance(stdout, io.TextIOWrapper):
         stdout.reconfigure(encoding="utf-8", newline="\n")
     print(export_session(stored.store, id).decode(), end="", file=stdout, flush=True)

@@ -164,3 +164,18 @@ def test_a_deep_and_wide_family_opens_at_this_session(env, monitor, page):
     expect(page.get_by_text("301 sessions.")).to_be_visible()
     expect(page.get_by_role("article", name="deep-99")).to_be_in_viewport()
     assert_apart(page.locator(".tree-node"))
+
+
+def test_what_happens_while_the_flow_first_loads_is_drawn(env, monitor, page):
+    session = env.session("s")
+    session.turn("tool quick n=1", paused=True)
+
+    def overtaken(route):
+        stale = route.fetch()
+        session.resume()
+        expect(page.locator(".session-head .badge")).to_have_text("done")
+        route.fulfill(response=stale)
+
+    page.route("**/api/sessions/s/flow", overtaken, times=1)
+    page.goto(monitor.link("/sessions/s/flow"))
+    expect(page.locator(".flow-bar.is-tool")).to_have_count(1, timeout=15_000)

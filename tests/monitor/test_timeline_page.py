@@ -206,3 +206,29 @@ def test_a_call_shows_as_running_until_its_result_comes(monitor, page):
             finish.set()
     expect(page.locator('.row[data-kind="ToolCall"]')).to_contain_text("at last")
     expect(page.locator(".log")).not_to_contain_text("running")
+
+
+def test_ctrl_enter_sends_a_dialog_once_and_one_without_an_action_never(desk, page):
+    page.goto(desk.link("/sessions/late-parcel-1/entries/5"))
+    expect(inspector(page)).to_contain_text("ToolResult")
+    page.keyboard.press("?")
+    page.keyboard.press("Control+Enter")
+    button(page.get_by_role("dialog"), "Close").click()
+
+    page.evaluate("""() => {
+        const send = fetch;
+        window.forks = 0;
+        window.fetch = (url, ...rest) =>
+            url.endsWith("/fork") ? new Promise(() => forks++) : send(url, ...rest);
+    }""")
+    button(page, "Fork").click()
+    for _ in range(2):
+        page.get_by_label("Id of the fork").press("Control+Enter")
+    assert page.evaluate("forks") == 1
+
+
+def test_a_title_shows_the_characters_that_would_reorder_it(monitor, page):
+    with Environment(agents=[Agent("echo")], store="store.db") as env:
+        env.session("s").call("echo", "open \u202etxt.exe")
+    page.goto(monitor.link("/sessions/s"))
+    expect(page.locator("h1")).to_contain_text(r"open \u{202e}txt.exe")

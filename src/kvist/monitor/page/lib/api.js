@@ -3,7 +3,7 @@
 import { withQuery } from "./places.js";
 import { askForToken, authorization } from "./token.js";
 
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(status, data) {
     super(data.error);
     this.status = status;

@@ -22,6 +22,17 @@ export function fill(element, ...children) {
   return element;
 }
 
+// Like replaceChildren, but those that stay are not moved.
+export function arrange(parent, children) {
+  const wanted = new Set(children);
+  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+  let next = parent.firstElementChild;
+  for (const child of children) {
+    if (child === next) next = next.nextElementSibling;
+    else parent.insertBefore(child, next);
+  }
+}
+
 function build(create, tag, rest) {
   const [name, ...classes] = tag.split(".");
   const element = create(name || "div");

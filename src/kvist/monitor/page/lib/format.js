@@ -2,8 +2,10 @@
 
 import { h } from "./dom.js";
 
+export const grouped = new Intl.NumberFormat("en").format;
+
 export const counted = (number, noun, plural = `${noun}s`) =>
-  `${number.toLocaleString("en")} ${number === 1 ? noun : plural}`;
+  `${grouped(number)} ${number === 1 ? noun : plural}`;
 
 export const compact = new Intl.NumberFormat("en", { notation: "compact" }).format;
 

@@ -11,6 +11,14 @@ export function bind(keys, description, action, signal) {
 
 export const bindings = () => [...bound];
 
+// A field's key handler. Held down, it acts once, or it could check a program and then run it.
+export const ctrlEnter = action => event => {
+  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+  event.preventDefault();
+  event.stopPropagation();
+  if (!event.repeat) action();
+};
+
 addEventListener("keydown", event => {
   const { target, key } = event;
   if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;

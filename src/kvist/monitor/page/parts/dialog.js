@@ -1,6 +1,7 @@
 // A modal form. If `submit` throws, the dialog stays open with the error and all that was typed.
 
 import { fill, h } from "../lib/dom.js";
+import { ctrlEnter } from "../lib/keys.js";
 import { errorNote } from "./notices.js";
 
 // Resolves to whether it was submitted. Without `action` it only shows something.
@@ -19,7 +20,8 @@ export function dialog({ title, body, action, submit, danger = false }) {
     }
   };
   const close = h("button", { type: "button", onclick: () => element.close() }, action ? "Not now" : "Close");
-  const form = h("form", { onsubmit, onkeydown: submitOnCtrlEnter }, h("h2", title), body, errors, h("footer", close, button));
+  const onkeydown = ctrlEnter(() => button?.click()); // a click, which does nothing while it is being sent
+  const form = h("form", { onsubmit, onkeydown }, h("h2", title), body, errors, h("footer", close, button));
   const element = h("dialog", { "aria-label": title }, form);
   document.body.append(element);
   element.showModal();
@@ -29,8 +31,4 @@ export function dialog({ title, body, action, submit, danger = false }) {
       resolve(element.returnValue === "submitted");
     }),
   );
-}
-
-export function submitOnCtrlEnter(event) {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.currentTarget.requestSubmit();
 }

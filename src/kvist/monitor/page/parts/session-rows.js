@@ -1,7 +1,7 @@
 // Sessions as rows of a list.
 
 import { fill, h } from "../lib/dom.js";
-import { age, compact, cost, counted, tokens } from "../lib/format.js";
+import { age, compact, cost, counted, grouped, tokens } from "../lib/format.js";
 import { icon } from "./icons.js";
 import { statusBadge } from "./notices.js";
 import { keyedRows } from "./rows.js";
@@ -33,11 +33,11 @@ function cells(session) {
     h(
       "span.subject",
       h("span.request.clipped", { dir: "auto", title: session.title }, session.title || "Nothing asked yet"),
-      h("span.origin", h("bdi.mono.clipped", session.id), lineage(session)),
+      h("span.origin", h("bdi.mono.clipped", session.id), lineage(session), queue(session)),
       session.asking != null && awaited("person", h("bdi.clipped", session.asking || "A question is open")),
       session.wake_at != null && timer(session.wake_at),
     ),
-    h("span.amount.number", { title: counted(calls ?? 0, "model call") }, calls ? calls.toLocaleString("en") : "–"),
+    h("span.amount.number", { title: counted(calls ?? 0, "model call") }, calls ? grouped(calls) : "–"),
     h("span.amount.number", { title: counted(used, "token") }, used ? compact(used) : "–"),
     h("span.amount.number", cost(dollars)),
     h("span.amount.updated", age(session.updated)),
@@ -49,6 +49,8 @@ function lineage({ parent, inherited }) {
   const source = parent == null ? "a session that is not here" : h("bdi", parent);
   return h("span.lineage", icon("fork"), h("span.clipped", "fork of ", source, ` at entry ${inherited}`));
 }
+
+const queue = session => session.queue && h("span.clipped", `queue ${session.queue}`);
 
 const awaited = (iconName, text) => h("span.awaited", icon(iconName), text);
 

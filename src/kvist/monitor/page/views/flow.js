@@ -2,11 +2,12 @@
 
 import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
+import { grouped } from "../lib/format.js";
 import { bind } from "../lib/keys.js";
 import { sessionUrl, setUrl, withQuery } from "../lib/places.js";
+import { keepFresh } from "../parts/fresh.js";
 import { emptyState } from "../parts/notices.js";
 import { flowChart } from "./pictures/chart.js";
-import { keepCurrent } from "./pictures/current.js";
 import { totalsView } from "./pictures/totals.js";
 import { sessionFrame } from "./session/frame.js";
 
@@ -26,14 +27,14 @@ export default async function flowView({ main, params: { id }, query, signal }) 
   const frame = await sessionFrame({ main, id, tab: "flow", signal });
   const chart = flowChart(id);
   const { scroller } = chart;
-  const [notice, extent, totals, empty] = [h("div"), h("p.flow-extent"), h("div.flow-totals"), nothingYet()];
+  const [errors, extent, totals, empty] = [h("div"), h("p.flow-extent"), h("div.flow-totals"), nothingYet()];
   const bar = h("div.picture-bar", legend(), zoomButtons(factor => setZoom(zoom * factor)));
   const picture = h("div.flow", bar, scroller, totals);
   let zoom = within(Number(query.zoom) || 1);
   let flow, fetched;
 
-  async function refresh() {
-    flow = await get(sessionUrl(id, "flow"), { until: query.until }, signal);
+  function show(latest) {
+    flow = latest;
     fetched = { at: performance.now(), now: flow.now };
     picture.hidden = !flow.bars.length && !flow.arrows.length;
     empty.hidden = !picture.hidden;
@@ -62,11 +63,11 @@ export default async function flowView({ main, params: { id }, query, signal }) 
   }
 
   empty.hidden = true;
-  fill(frame.body, h("div.picture", notice, extent, picture, empty, chart.tip));
-  await refresh();
+  fill(frame.body, h("div.picture", errors, extent, picture, empty, chart.tip));
+  const load = () => get(sessionUrl(id, "flow"), { until: query.until }, signal);
+  await keepFresh({ load, draw: show, errors, signal, events: ["entries", "session"] }).ready;
   if (signal.aborted) return;
   if (flow.first > 1 || isRunning()) scroller.scrollLeft = scroller.scrollWidth;
-  keepCurrent({ events: ["entries", "session"], refresh, notice, signal });
   let seconds = 0;
   const ticker = setInterval(() => (isRunning() || ++seconds % 15 === 0) && draw(), 1000); // open bars grow
   signal.addEventListener("abort", () => clearInterval(ticker));
@@ -104,7 +105,7 @@ const zoomButtons = zoomBy =>
 function extentWords(id, { first, last, length, window }) {
   if (first === 1 && last === length) return null;
   const link = (text, until) => h("a", { href: withQuery(sessionUrl(id, "flow"), { until }) }, text);
-  const [from, to, all] = [first, last, length].map(number => number.toLocaleString("en"));
+  const [from, to, all] = [first, last, length].map(grouped);
   return [
     h("span", `Showing entries ${from} to ${to} of ${all}.`),
     first > 1 && link("Earlier", first - 1),

@@ -5,36 +5,30 @@ import { fill, h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
 import { bind } from "../lib/keys.js";
 import { entryUrl, sessionUrl, setUrl, withQuery } from "../lib/places.js";
+import { keepFresh } from "../parts/fresh.js";
 import { icon } from "../parts/icons.js";
 import { emptyState } from "../parts/notices.js";
+import { pager } from "../parts/pager.js";
 import { questionCard } from "../parts/question.js";
-import { bindRowKeys, keepFresh, keyedRows, pageNumber, pager } from "../parts/rows.js";
-
-const PAGE_SIZE = 50;
+import { bindRowKeys, keyedRows } from "../parts/rows.js";
 
 export default async function inbox({ main, query, signal }) {
   document.title = "Inbox · Kvist";
-  let page = pageNumber(query.page);
   const [cards, errors, count] = [h("div.inbox-cards"), h("div"), h("span.muted")];
   const nothing = emptyState(
     "inbox",
     "Nothing waits for you",
     "When a program asks something, or a tool needs approval, the question shows up here.",
   );
-  const pages = pager(PAGE_SIZE, turn);
+  const pages = pager(query.page, turned);
   const showCards = keyedRows(cards, {
     key: ({ session, id, time }) => JSON.stringify([session, id, time]),
-    create: question => card(question, refresh),
+    create: question => card(question, fresh.refresh),
   });
 
-  async function refresh() {
-    await (await started)();
-  }
-
-  async function turn(to) {
-    page = to;
-    setUrl(withQuery("/inbox", { page: page > 1 ? page : null }));
-    await refresh();
+  async function turned() {
+    setUrl(withQuery("/inbox", pages.forAddress()));
+    await fresh.refresh();
     main.scrollTo(0, 0);
   }
 
@@ -42,12 +36,12 @@ export default async function inbox({ main, query, signal }) {
     fill(count, total > 0 && counted(total, "open question"));
     nothing.hidden = total > 0;
     showCards(questions);
-    pages.show(page, total);
+    pages.show(total);
   }
 
-  const load = () => get("/questions", { offset: (page - 1) * PAGE_SIZE, limit: PAGE_SIZE }, signal);
-  const started = keepFresh({ load, draw, errors, signal });
-  await started;
+  const load = () => get("/questions", pages.forRoute(), signal);
+  const fresh = keepFresh({ load, draw, errors, signal });
+  await fresh.ready;
   const heading = h("header.list-heading", h("h1", "Inbox"), count);
   fill(main, h("div.column.list-page.inbox-page", heading, errors, cards, nothing, pages.element));
 

@@ -4,8 +4,10 @@ import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
 import { go, setUrl, withQuery } from "../lib/places.js";
+import { chips, searchField } from "../parts/filters.js";
+import { keepFresh } from "../parts/fresh.js";
 import { emptyState } from "../parts/notices.js";
-import { bindRowKeys, chips, keepFresh, keyedRows, searchField } from "../parts/rows.js";
+import { bindRowKeys, keyedRows } from "../parts/rows.js";
 import { showArtifact } from "./memory/artifact.js";
 import { artifactCells, artifactLink } from "./memory/row.js";
 
@@ -40,7 +42,7 @@ async function browse({ main, query, signal }) {
     limit = length;
     setUrl(withQuery("/memory", wanted));
     rows.ariaBusy = true;
-    await (await started)();
+    await fresh.refresh();
     rows.ariaBusy = null;
   }
 
@@ -59,8 +61,8 @@ async function browse({ main, query, signal }) {
     showRows(found.artifacts);
   }
 
-  const started = keepFresh({ load: () => get("/memory", { ...wanted, limit }, signal), draw, errors, signal });
-  await started;
+  const fresh = keepFresh({ load: () => get("/memory", { ...wanted, limit }, signal), draw, errors, signal });
+  await fresh.ready;
   const heading = h("header.list-heading", h("h1", "Memory"), count);
   fill(main, h("div.column.list-page", heading, filters, errors, rows, noneYet, noneFound, more, tooMany));
   bindRowKeys(rows, "artifact", signal);

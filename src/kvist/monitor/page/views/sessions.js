@@ -3,36 +3,38 @@
 import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { go, sessionUrl, setUrl, withQuery } from "../lib/places.js";
+import { chips, searchField } from "../parts/filters.js";
+import { keepFresh } from "../parts/fresh.js";
 import { emptyState } from "../parts/notices.js";
-import { bindRowKeys, chips, keepFresh, pageNumber, pager, searchField } from "../parts/rows.js";
+import { pager } from "../parts/pager.js";
+import { bindRowKeys } from "../parts/rows.js";
 import { sessionColumns, sessionRows } from "../parts/session-rows.js";
 
-const PAGE_SIZE = 50;
 const STATUSES = ["waiting", "running", "queued", "paused", "limit", "failed", "damaged", "done", "cancelled"];
 
 export default async function sessions({ main, query, signal }) {
   document.title = "Sessions · Kvist";
-  const wanted = { q: query.q ?? "", status: query.status ?? "", page: pageNumber(query.page) };
+  const wanted = { q: query.q ?? "", status: query.status ?? "" };
   const about = await get("/about", {}, signal);
   const [rows, errors, nothing] = [h("div.rows"), h("div"), h("div")];
   const table = h("div.card.listed", sessionColumns(), rows);
   const showRows = sessionRows(rows, sessionUrl);
   const statuses = chips("Status", status => change({ status }));
-  const pages = pager(PAGE_SIZE, page => change({ page }).then(() => main.scrollTo(0, 0)));
+  const pages = pager(query.page, () => reload().then(() => main.scrollTo(0, 0)));
   const search = q => change({ q });
   const field = searchField({ label: "Search sessions", value: wanted.q, search, results: rows, signal });
   const filters = h("div.list-filters", field, statuses.element);
   const hints = { firstSteps: firstSteps(about), noMatch: noMatch() };
 
-  async function change(changes) {
-    Object.assign(wanted, { page: 1 }, changes);
-    setUrl(withQuery("/sessions", { ...wanted, page: wanted.page > 1 ? wanted.page : null }));
-    await (await started)();
+  function change(changes) {
+    Object.assign(wanted, changes);
+    pages.reset();
+    return reload();
   }
 
-  function load() {
-    const { q, status, page } = wanted;
-    return get("/sessions", { q, status, offset: (page - 1) * PAGE_SIZE, limit: PAGE_SIZE }, signal);
+  function reload() {
+    setUrl(withQuery("/sessions", { ...wanted, ...pages.forAddress() }));
+    return fresh.refresh();
   }
 
   function draw({ sessions, total, counts }) {
@@ -43,11 +45,12 @@ export default async function sessions({ main, query, signal }) {
     table.hidden = !total;
     statuses.show(statusChoices(counts, wanted.status), wanted.status);
     showRows(sessions);
-    pages.show(wanted.page, total);
+    pages.show(total);
   }
 
-  const started = keepFresh({ load, draw, errors, signal });
-  await started;
+  const load = () => get("/sessions", { ...wanted, ...pages.forRoute() }, signal);
+  const fresh = keepFresh({ load, draw, errors, signal });
+  await fresh.ready;
   const store = h("span.muted.mono.clipped", { title: about.store }, about.store);
   const heading = h("header.list-heading", h("h1", "Sessions"), store);
   fill(main, h("div.column.list-page", heading, filters, errors, table, nothing, pages.element));

@@ -5,9 +5,9 @@ import { fill, h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
 import { bind } from "../lib/keys.js";
 import { compareUrl, go, sessionUrl } from "../lib/places.js";
+import { keepFresh } from "../parts/fresh.js";
 import { emptyState } from "../parts/notices.js";
 import { drawTree, layOut } from "./pictures/branching.js";
-import { keepCurrent } from "./pictures/current.js";
 import { sessionFrame } from "./session/frame.js";
 
 const ORPHANED = "This family began as a fork of a session that is not in this store.";
@@ -15,7 +15,7 @@ const LINES = { current: "This session's path", fork: "Other sessions", branch: 
 
 export default async function treeView({ main, params: { id }, signal }) {
   const frame = await sessionFrame({ main, id, tab: "tree", signal });
-  const [notice, caption, empty, canvas] = [h("div"), h("p.muted"), h("div"), h("div.tree-canvas")];
+  const [errors, caption, empty, canvas] = [h("div"), h("p.muted"), h("div"), h("div.tree-canvas")];
   const scroller = h("div.tree-chart", { role: "group", "aria-label": "Decision tree" }, canvas);
   const picture = h("div.tree", h("div.picture-bar", caption, legend()), scroller);
   let nodes = [];
@@ -24,8 +24,7 @@ export default async function treeView({ main, params: { id }, signal }) {
   const focused = () => nodes.find(node => node.link.closest(".tree-node").contains(document.activeElement));
   const own = () => nodes.findLast(node => node.current);
 
-  async function refresh() {
-    const tree = await get(sessionUrl(id, "tree"), {}, signal);
+  function draw(tree) {
     if (drawn === (drawn = JSON.stringify(tree))) return;
     const key = focused()?.key;
     nodes = tree.nodes;
@@ -48,11 +47,10 @@ export default async function treeView({ main, params: { id }, signal }) {
     return row.find(node => node.left >= from.left) ?? row.at(-1);
   };
 
-  fill(frame.body, h("div.picture", notice, picture, empty));
-  await refresh();
+  fill(frame.body, h("div.picture", errors, picture, empty));
+  await keepFresh({ load: () => get(sessionUrl(id, "tree"), {}, signal), draw, errors, signal }).ready;
   if (signal.aborted) return;
   reveal(own());
-  keepCurrent({ events: ["store"], refresh, notice, signal });
   bind(["j", "ArrowDown"], "Next path", move(inRow(1)), signal);
   bind(["k", "ArrowUp"], "Previous path", move(inRow(-1)), signal);
   bind(["h", "ArrowLeft"], "Back to the decision", move(node => node.above), signal);

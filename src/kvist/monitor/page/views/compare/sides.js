@@ -5,21 +5,20 @@ import { fill, h } from "../../lib/dom.js";
 import { counted } from "../../lib/format.js";
 import { bind } from "../../lib/keys.js";
 import { compareUrl, entryUrl, go, sessionUrl, setUrl, withQuery } from "../../lib/places.js";
+import { keepFresh } from "../../parts/fresh.js";
 import { icon } from "../../parts/icons.js";
 import { statusBadge } from "../../parts/notices.js";
-import { bindRowKeys, keepFresh, keyedRows, pageNumber, pager } from "../../parts/rows.js";
+import { pager } from "../../parts/pager.js";
+import { bindRowKeys, keyedRows } from "../../parts/rows.js";
 import { changeCells, kindLabel, outcomeRows } from "./cells.js";
-
-const PAGE_SIZE = 50;
 
 export async function showSides({ frame, other, query, signal }) {
   const { id } = frame.session;
-  let page = pageNumber(query.page);
   const [errors, verdict, names] = [h("div"), h("h2"), h("div.compare-pair.compare-names")];
   const [changes, outcome] = [h("div.compare-changes"), h("section.card.compare-table", { "aria-label": "Outcome" })];
   const parting = h("p.compare-parting");
   const start = sharedStart(id);
-  const pages = pager(PAGE_SIZE, turn);
+  const pages = pager(query.page, turned);
   const fetchComparison = comparisons(id, other, signal);
   const showChanges = keyedRows(changes, {
     key: ({ a, b }) => `${a?.seq} ${b?.seq}`,
@@ -28,10 +27,9 @@ export async function showSides({ frame, other, query, signal }) {
   });
   let shown = null;
 
-  async function turn(to) {
-    page = to;
-    setUrl(withQuery(compareUrl(id, other), { page: page > 1 ? page : null }));
-    await (await started)();
+  async function turned() {
+    setUrl(withQuery(compareUrl(id, other), pages.forAddress()));
+    await fresh.refresh();
     frame.body.scrollTo(0, 0);
   }
 
@@ -43,13 +41,13 @@ export async function showSides({ frame, other, query, signal }) {
     start.show(found.shared);
     fill(parting, icon("fork"), `They part at entry ${found.parts_at}`).hidden = found.parts_at == null;
     showChanges(found.changes);
-    pages.show(page, found.total);
+    pages.show(found.total);
     fill(outcome, outcomeRows(found));
   }
 
-  const started = keepFresh({ load: () => fetchComparison(page), draw, errors, signal });
+  const fresh = keepFresh({ load: () => fetchComparison(pages.forRoute()), draw, errors, signal });
   fill(frame.body, h("div.empty", h("p", { role: "status" }, "Comparing…")));
-  await started;
+  await fresh.ready;
   const toOutcome = () => outcome.scrollIntoView({ block: "center" });
   const heading = h(
     "header.compare-heading",
@@ -77,7 +75,7 @@ function comparisons(id, other, signal) {
     const [a, b] = await Promise.all([id, other].map(each => get(sessionUrl(each), {}, signal)));
     const version = JSON.stringify([page, [a, b].map(({ created, entries, status }) => [created, entries, status])]);
     if (version === last.version) return last.found;
-    const found = await get(compareUrl(id, other), { offset: (page - 1) * PAGE_SIZE, limit: PAGE_SIZE }, signal);
+    const found = await get(compareUrl(id, other), page, signal);
     found.a.status = a.status; // a log alone does not tell running from paused
     found.b.status = b.status;
     last = { version, found };

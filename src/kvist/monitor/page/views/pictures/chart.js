@@ -1,7 +1,7 @@
 // Draws the flow. Its links are kept from one drawing to the next, and so is the focus.
 
 import { fill, h, svg } from "../../lib/dom.js";
-import { duration, moment } from "../../lib/format.js";
+import { duration, grouped, moment } from "../../lib/format.js";
 import { entryUrl } from "../../lib/places.js";
 import { icon } from "../../parts/icons.js";
 import { placeInLanes } from "./lanes.js";
@@ -138,7 +138,7 @@ const laneName = lane =>
       "div.lane",
       { "data-kind": lane.kind, title: lane.name },
       h("span", icon(LANE_ICONS[lane.kind]), h("bdi.clipped", lane.name)),
-      lane.overlaps && h("small.muted", `${lane.rows.toLocaleString("en")} at once; some overlap`),
+      lane.overlaps && h("small.muted", `${grouped(lane.rows)} at once; some overlap`),
     ),
     { height: lane.height },
   );

@@ -2,6 +2,7 @@
 
 import { get, post } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
+import { ctrlEnter } from "../../lib/keys.js";
 import { go, sessionUrl } from "../../lib/places.js";
 import { icon } from "../../parts/icons.js";
 import { errorNote } from "../../parts/notices.js";
@@ -39,14 +40,6 @@ export function launchForm({ session, draft, signal }, { label, request, fields 
   const form = h("form.card.request-card", { "aria-label": label, onsubmit, onkeydown });
   return { element: fill(form, children, errors, controls), allow: isAllowed => (controls.disabled = !isAllowed) };
 }
-
-// A key that is held down acts once, or it could check a program and then run it.
-export const ctrlEnter = action => event => {
-  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
-  event.preventDefault();
-  event.stopPropagation();
-  if (!event.repeat) action();
-};
 
 // The route would add a turn to a session that has this id, which is not what was asked for here.
 async function unused(id) {

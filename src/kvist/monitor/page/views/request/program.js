@@ -2,8 +2,8 @@
 
 import { post } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
+import { ctrlEnter } from "../../lib/keys.js";
 import { errorNote } from "../../parts/notices.js";
-import { ctrlEnter } from "./launch.js";
 import { problemsView, reviewForm } from "./review.js";
 
 const STARTS_WITH_SIGN = /^\s*(#.*\n\s*)*[?!@:=]/;

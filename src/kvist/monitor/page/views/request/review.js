@@ -2,10 +2,11 @@
 
 import { post } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
+import { ctrlEnter } from "../../lib/keys.js";
 import { icon } from "../../parts/icons.js";
 import { listingView } from "../../parts/listing.js";
 import { errorNote } from "../../parts/notices.js";
-import { ctrlEnter, launchForm } from "./launch.js";
+import { launchForm } from "./launch.js";
 
 export function reviewForm(context) {
   const { session, draft, signal } = context;

@@ -23,7 +23,7 @@ export async function sessionFrame({ main, id, tab, signal }) {
 
   function show(session) {
     frame.session = session;
-    title.textContent = title.title = session.title || "Nothing asked yet";
+    fill(title, session.title || "Nothing asked yet").title = title.textContent;
     document.title = `${session.title || id} · Kvist`;
     fill(badge, statusBadge(session.status));
     fill(facts, factsOf(session));
@@ -52,11 +52,12 @@ export async function sessionFrame({ main, id, tab, signal }) {
   return frame;
 }
 
-const factsOf = ({ updated, usage, wake_at }) => [
+const factsOf = ({ updated, usage, wake_at, queue }) => [
   updated > 0 && h("span", age(updated)),
   usage?.calls > 0 && h("span.number", counted(usage.calls, "model call")),
   tokens(usage) > 0 && h("span.number", { title: tokenSplit(usage) }, `${compact(tokens(usage))} tokens`),
   usage?.dollars != null && h("span.number", cost(usage.dollars)),
+  queue && h("span", `queue ${queue}`),
   wake_at && h("span.wakes", icon("clock"), "timer ends ", age(wake_at)),
 ];
 

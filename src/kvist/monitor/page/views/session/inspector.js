@@ -5,6 +5,7 @@ import { fill, h } from "../../lib/dom.js";
 import { counted } from "../../lib/format.js";
 import { on } from "../../lib/live.js";
 import { entryUrl } from "../../lib/places.js";
+import { pause } from "../../parts/fresh.js";
 import { icon } from "../../parts/icons.js";
 import { emptyState, errorNote } from "../../parts/notices.js";
 import { askToFork } from "./fork.js";
@@ -132,5 +133,3 @@ export function inspector(frame, deselect, signal) {
   on("connection", isUp => isUp && hasFailed && watch(), signal);
   return { element, show, fork, start: () => watch() };
 }
-
-const pause = milliseconds => new Promise(resolve => setTimeout(resolve, milliseconds));

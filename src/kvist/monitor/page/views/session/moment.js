@@ -1,12 +1,11 @@
 // A moment in sections. Each stays open or closed, and is drawn again only when its content has changed.
 
-import { fill, h } from "../../lib/dom.js";
+import { arrange, fill, h } from "../../lib/dom.js";
 import { counted } from "../../lib/format.js";
 import { listingView } from "../../parts/listing.js";
 import { valueTable } from "../../parts/values.js";
 import { entryView } from "./entry.js";
 import { folded, labelled, requestView, setupView } from "./request.js";
-import { arrange } from "./rows.js";
 
 export function momentView(id, showAllMessages) {
   const element = h("div.moment");

@@ -5,7 +5,7 @@ import { counted } from "../../lib/format.js";
 import { on } from "../../lib/live.js";
 import { entryUrl } from "../../lib/places.js";
 import { questionCard } from "../../parts/question.js";
-import { arrange } from "./rows.js";
+import { keyedRows } from "../../parts/rows.js";
 
 const MOST_CARDS = 20;
 
@@ -16,21 +16,20 @@ export function openQuestions(frame, signal) {
   const onlyRecord = h("input", { type: "checkbox" });
   const option = h("label.check", onlyRecord, "Only record the answer, to step on from it");
   const element = h("div.asking", list, h("footer", option, count));
-  let cards = new Map();
-
   const cardOf = question =>
     questionCard(id, question, {
       resume: () => !onlyRecord.checked,
       aside: h("a.entry", { href: entryUrl(id, question.seq) }, `entry ${question.seq}`),
     });
 
-  function show({ questions, cannot_run }) {
+  const showCards = keyedRows(list, { key: question => question.id, create: cardOf });
+
+  function show({ questions, cannot_run, queue }) {
     const shown = questions.slice(0, MOST_CARDS);
-    cards = new Map(shown.map(question => [question.id, cards.get(question.id) ?? cardOf(question)]));
-    arrange(list, [...cards.values()]);
+    showCards(shown);
     const total = counted(questions.length, "open question");
     fill(count, shown.length < questions.length && `The first ${shown.length} of `, questions.length > 1 && total);
-    option.hidden = Boolean(cannot_run);
+    option.hidden = Boolean(cannot_run || queue); // any answer wakes a fleet
     element.hidden = !questions.length;
   }
 

@@ -1,6 +1,6 @@
 // The rows' elements. One that has not changed is left alone, so that focus and selected text stay.
 
-import { fill, h } from "../../lib/dom.js";
+import { arrange, fill, h } from "../../lib/dom.js";
 import { compact, duration, tokens } from "../../lib/format.js";
 import { entryUrl } from "../../lib/places.js";
 import { icon } from "../../parts/icons.js";
@@ -84,15 +84,4 @@ function spent({ entry, result }) {
 function stackName(stack = "") {
   const [, name, number] = /^(.*?)(#[\d.]+)?$/s.exec(stack);
   return [h("bdi", name), number && h("small", number)];
-}
-
-// Like replaceChildren, but those that stay are not moved.
-export function arrange(parent, children) {
-  const wanted = new Set(children);
-  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
-  let next = parent.firstElementChild;
-  for (const child of children) {
-    if (child === next) next = next.nextElementSibling;
-    else parent.insertBefore(child, next);
-  }
 }

@@ -4,8 +4,8 @@ import threading
 
 from kvist.engine.hosting import HostedApp
 from kvist.monitor.changes import Changes
-from kvist.monitor.listing import Listing
-from kvist.monitor.moments import Folds
+from kvist.monitor.folds import Folds
+from kvist.monitor.listing import Listing, without_asked
 from kvist.monitor.runner import Runner
 from kvist.stores.protocol import SessionRecord
 from kvist.values import Json
@@ -22,7 +22,7 @@ class Backend:
 
     def describe(self, record: SessionRecord) -> dict[str, Json]:
         row = self.listing.row(record)
-        return {name: value for name, value in row.items() if name != "asked"} | {
+        return without_asked(row) | {
             "questions": [self.listing.question(row, *asked) for asked in row["asked"]],
             "cannot_run": self.app.refusal(record),
             "problem": self.runner.problem(record),

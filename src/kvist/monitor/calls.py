@@ -19,7 +19,7 @@ from kvist.values import storable_text
 if TYPE_CHECKING:
     from kvist.monitor.backend import Backend
 
-MAX_BODY_BYTES = 1_000_000
+_MAX_BODY_BYTES = 1_000_000
 _T = TypeVar("_T")
 
 
@@ -113,8 +113,8 @@ async def _content(request: Request) -> bytes:
     content = bytearray()
     async for chunk in request.stream():
         content += chunk
-        if len(content) > MAX_BODY_BYTES:
-            raise RefusedError(413, f"a body has at most {MAX_BODY_BYTES:,} bytes")
+        if len(content) > _MAX_BODY_BYTES:
+            raise RefusedError(413, f"a body has at most {_MAX_BODY_BYTES:,} bytes")
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if content and kind != "application/json":
         raise RefusedError(415, "the body is JSON: send Content-Type: application/json")

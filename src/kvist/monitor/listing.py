@@ -57,3 +57,8 @@ class Listing:
             case [AskHuman() as entry]:
                 return entry
         raise StoreError(f"session {session!r} has no question at entry {seq}")
+
+
+def without_asked(row: Row) -> Row:
+    """As a route gives it. `asked` only says where in the log the questions are."""
+    return {name: value for name, value in row.items() if name != "asked"}

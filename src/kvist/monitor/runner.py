@@ -75,14 +75,10 @@ class Runner:
                 begun.set_exception(failure)
             return
         note_begun()
-        if (
-            timers
-            and result.status == "waiting"
-            and result.wake_at
-            and not queue_of(session._keeper)
-        ):
+        wake_at = result.wake_at if timers and result.status == "waiting" else None
+        if wake_at and not queue_of(session._keeper):  # a fleet keeps its own timers
             self._timers[id] = self._loop.call_later(
-                result.wake_at - time.time(), self._launch, id, Session.aresume, True, Future()
+                wake_at - time.time(), self._launch, id, Session.aresume, True, Future()
             )
 
     def _note_problem(self, id: str, error: KvistError) -> None:

@@ -1,27 +1,21 @@
 """Two sessions side by side: the engine's comparison, with the words that differ marked."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher
-from typing import TypeAlias
 
 from kvist.core.entries import AnyEntry, Assign
-from kvist.engine.diff import Change, Ending, compare, content_of, shared_length
+from kvist.engine.diff import Change, Ending, compare, content_of
 from kvist.engine.journal import Journal
 from kvist.monitor.calls import Call, route
+from kvist.monitor.listing import without_asked
+from kvist.monitor.word_diff import Marked, all_marked, marked
 from kvist.values import Json
 
 _MAX_ROWS = 200
 _SHARED_ROWS = 30
+_SHARED_LENGTH = 240
 _MAX_FIELDS = 50
-_MAX_MATCHED = 100_000  # pairs of words; a longer stretch is marked as a whole
-_SAME_LENGTH, _CHANGED_LENGTH, _TEXT_LENGTH = 240, 1200, 3000  # characters that are shown
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|\w+|\s+|.")
-
-# A text in pieces, each with whether it differs from the other side.
-_Marked: TypeAlias = list[tuple[str, bool]]
 
 
 @dataclass(frozen=True)
@@ -29,8 +23,8 @@ class _Field:
     """A side that lacks it has None."""
 
     name: str
-    a: _Marked | None
-    b: _Marked | None
+    a: Marked | None
+    b: Marked | None
 
 
 def _relatives(call: Call) -> object:
@@ -42,7 +36,7 @@ def _relatives(call: Call) -> object:
         *(row for row in rows if own.parent and row["parent"] == own.parent),
     ]
     others = [row for row in near if row["id"] != own.id][:_MAX_ROWS]
-    return {"sessions": [{k: v for k, v in row.items() if k != "asked"} for row in others]}
+    return {"sessions": list(map(without_asked, others))}
 
 
 def _comparison(call: Call) -> object:
@@ -66,7 +60,7 @@ def _comparison(call: Call) -> object:
 
 def _shared(entry: AnyEntry) -> object:
     values = (_text(value) for value in _content(entry).values())
-    return {"seq": entry.seq, "kind": entry.kind, "text": " · ".join(values)[:_SAME_LENGTH]}
+    return {"seq": entry.seq, "kind": entry.kind, "text": " · ".join(values)[:_SHARED_LENGTH]}
 
 
 def _row(change: Change, a_log: Sequence[AnyEntry], b_log: Sequence[AnyEntry]) -> object:
@@ -111,10 +105,10 @@ def _compared(a: Mapping[str, Json], b: Mapping[str, Json]) -> Iterator[_Field]:
         if name in a and name in b:
             looks_same = a[name] != b[name] and _text(a[name]) == _text(b[name])  # "1" and 1
             show = _json if looks_same else _text
-            yield _Field(name, *_marked(show(a[name]), show(b[name])))
+            yield _Field(name, *marked(show(a[name]), show(b[name])))
         else:
             a_only, b_only = (
-                _shortened([(_text(side[name]), True)]) if name in side else None for side in (a, b)
+                all_marked(_text(side[name])) if name in side else None for side in (a, b)
             )
             yield _Field(name, a_only, b_only)
 
@@ -125,49 +119,6 @@ def _json(value: Json) -> str:
 
 def _text(value: Json) -> str:
     return value if isinstance(value, str) else _json(value)
-
-
-def _marked(a_text: str, b_text: str) -> tuple[_Marked, _Marked]:
-    a, b = _WORD.findall(a_text), _WORD.findall(b_text)
-    old: _Marked = []
-    new: _Marked = []
-    a_at = b_at = 0
-    for a_start, b_start, length in _matches(a, b):
-        same = "".join(a[a_start : a_start + length])
-        old += [("".join(a[a_at:a_start]), True), (same, False)]
-        new += [("".join(b[b_at:b_start]), True), (same, False)]
-        a_at, b_at = a_start + length, b_start + length
-    return _shortened(old), _shortened(new)
-
-
-def _matches(a: list[str], b: list[str]) -> Iterator[tuple[int, int, int]]:
-    """Where each run of shared words starts in both, and its length. The last ends both texts."""
-    head = shared_length(a, b)
-    tail = shared_length(a[head:][::-1], b[head:][::-1])
-    old, new = a[head : len(a) - tail], b[head : len(b) - tail]
-    yield 0, 0, head
-    if len(old) * len(new) <= _MAX_MATCHED:
-        matcher = SequenceMatcher(str.isspace, old, new)
-        for a_start, b_start, length in matcher.get_matching_blocks():
-            # Spaces and punctuation alone match by chance, and would only split a mark.
-            if any(word[0].isalnum() for word in old[a_start : a_start + length]):
-                yield head + a_start, head + b_start, length
-    yield len(a) - tail, len(b) - tail, tail
-
-
-def _shortened(pieces: _Marked) -> _Marked:
-    shown: _Marked = []
-    room = _TEXT_LENGTH
-    for text, differs in pieces:
-        if room <= 0 and text:
-            return [*shown, (" …", False)]
-        half = (_CHANGED_LENGTH if differs else _SAME_LENGTH) // 2
-        if len(text) > 3 * half:
-            text = f"{text[:half]} … {text[-half:]}"
-        if text:
-            shown.append((text, differs))
-            room -= len(text)
-    return shown
 
 
 ROUTES = [

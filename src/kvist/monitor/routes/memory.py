@@ -17,11 +17,8 @@ _LISTED_FIELDS = ("id", "scope", "kind", "agent", "session", "created", "rating"
 
 def _artifacts(call: Call) -> object:
     artifacts, query = call.store.artifacts(), call.text("q").strip()
-    scope, kind, limit = (
-        call.text("scope") or None,
-        _kind(call),
-        call.number("limit", 50, _MAX_LISTED),
-    )
+    scope, kind = call.text("scope") or None, _kind(call)
+    limit = call.number("limit", 50, _MAX_LISTED)
     if query:
         found = [hit.artifact for hit in artifacts.search(scope, query, limit + 1, kind)]
     else:

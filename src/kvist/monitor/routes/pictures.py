@@ -1,8 +1,8 @@
 """What the flow and the tree draw. They read the store only, and never load an app."""
 
 from kvist.monitor.calls import Call, route
-from kvist.monitor.flow import Flow, flow_of
-from kvist.monitor.tree import Tree, tree_of
+from kvist.monitor.pictures.flow import Flow, flow_of
+from kvist.monitor.pictures.tree import Tree, tree_of
 
 
 def flow(call: Call) -> Flow:

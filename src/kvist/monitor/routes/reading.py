@@ -9,7 +9,7 @@ from kvist.core.state import Status
 from kvist.errors import KvistError, unknown
 from kvist.monitor.briefs import briefs
 from kvist.monitor.calls import Call, RefusedError, route
-from kvist.monitor.listing import Listing, Row
+from kvist.monitor.listing import Listing, Row, without_asked
 from kvist.monitor.moments import next_moment
 
 _MOST_ROWS = 1000
@@ -78,8 +78,7 @@ def _mentions(listing: Listing, row: Row, words: list[str]) -> bool:
 
 def _listed(listing: Listing, row: Row) -> Row:
     first = listing.questions(row | {"asked": row["asked"][:1]})
-    fields = {name: value for name, value in row.items() if name != "asked"}
-    return fields | {"asking": first[0]["text"][:300] if first else None}
+    return without_asked(row) | {"asking": first[0]["text"][:300] if first else None}
 
 
 ROUTES = [

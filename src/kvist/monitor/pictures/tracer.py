@@ -1,23 +1,19 @@
-"""Who did what, and when: a window of a log as lanes, bars and arrows.
+"""Turns a log into lanes, bars and arrows, one entry at a time.
 
 A lane is an agent, the programs or the person. A strand is one stretch of a stack's work in a
 lane, so a stack that is handed over, or given a later task, has several. Bars lie on strands, and
-arrows join them. The page turns times into places.
+arrows join them.
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from kvist.core import entries as e
 from kvist.core.directives import Until, Wait
 from kvist.core.state import AgentStack, State
-from kvist.engine.journal import Journal, clock
-from kvist.stores.protocol import SessionRecord, Store
-from kvist.values import Json, as_json_text, as_text
-
-WINDOW = 2000
-_LABEL_CHARACTERS = 200
+from kvist.monitor.pictures.gists import arguments_gist, gist, reply_gist, request_gist
+from kvist.values import Json
 
 BarKind: TypeAlias = Literal["model", "tool", "question", "timer", "key", "say", "stop"]
 ArrowKind: TypeAlias = Literal["call", "return", "message", "handover", "ask", "answer"]
@@ -64,91 +60,12 @@ class Arrow:
     failed: bool
 
 
-@dataclass
-class Total:
-    kind: BarKind
-    name: str
-    calls: int = 0
-    errors: int = 0
-    seconds: float = 0.0
-
-
-@dataclass
-class Flow:
-    """Entries `first` to `last` of `length`, and what was still under way at the first."""
-
-    first: int
-    last: int
-    length: int
-    window: int
-    start: float = 0.0
-    now: float = 0.0
-    strands: dict[int, Strand] = field(default_factory=dict)
-    bars: list[Bar] = field(default_factory=list)
-    arrows: list[Arrow] = field(default_factory=list)
-    totals: list[Total] = field(default_factory=list)
-
-
 _PERSON = Lane("person", "Person")
 _PROGRAM = Lane("program", "Program")
 _OUTSIDE = 0  # the strand of whoever starts turns and sends messages
 
 
-def flow_of(store: Store, record: SessionRecord, until: int) -> Flow:
-    """The whole log is folded, since only the state knows who has a stack and who gets mail."""
-    last = min(until, record.length)
-    flow = Flow(max(last - WINDOW, 0) + 1, last, record.length, WINDOW)
-    journal = Journal(store, record.id)
-    tracer = _Tracer(journal.state)
-    for line in store.read(record.id, 0, last):
-        [entry] = journal.take([line])
-        tracer.take(entry)
-        if entry.seq == flow.first:
-            flow.start = tracer.time
-    flow.now = max(clock(), tracer.time) if last == record.length else tracer.time
-    flow.bars = [bar for bar in tracer.bars if (bar.last or last) >= flow.first]
-    flow.arrows = [arrow for arrow in tracer.arrows if arrow.seq >= flow.first]
-    used = {bar.strand for bar in flow.bars}
-    used.update(end for arrow in flow.arrows for end in (arrow.source, arrow.target))
-    flow.strands = {number: tracer.strands[number] for number in sorted(used)}
-    flow.totals = _totals(flow)
-    return flow
-
-
-def gist(value: Json) -> str:
-    """The start of a value, on one line."""
-    text = as_text(value)
-    line = " ".join(text[: _LABEL_CHARACTERS * 4].split())
-    is_whole = len(line) <= _LABEL_CHARACTERS and len(text) <= _LABEL_CHARACTERS * 4
-    return line if is_whole else line[:_LABEL_CHARACTERS] + "…"
-
-
-def arguments_gist(arguments: dict[str, Json]) -> str:
-    return gist(", ".join(f"{name}={as_json_text(value)}" for name, value in arguments.items()))
-
-
-def reply_gist(reply: e.OracleResponse) -> str:
-    return gist("→ " + ", ".join(use.name for use in reply.calls) if reply.calls else reply.text)
-
-
-def request_gist(start: e.TurnStart) -> str:
-    prompts = [job.prompt or job.task for job in start.jobs]
-    programs = [branch.program for branch in start.branches]
-    return gist(start.source or start.program or "; ".join(prompts + programs))
-
-
-def _totals(flow: Flow) -> list[Total]:
-    totals: dict[tuple[str, str], Total] = {}
-    for bar in flow.bars:
-        if bar.kind in ("model", "tool"):
-            total = totals.setdefault((bar.kind, bar.name), Total(bar.kind, bar.name))
-            total.calls += 1
-            total.errors += bar.error is not None
-            total.seconds += bar.seconds or 0
-    return sorted(totals.values(), key=lambda total: -total.seconds)
-
-
-class _Tracer:
+class Tracer:
     """Is shown each entry just after `state` has taken it."""
 
     def __init__(self, state: State) -> None:

@@ -5,23 +5,19 @@ drawn as the places where others leave it, in order, and then a leaf. Nothing he
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple
 
 from kvist.core import entries as e
-from kvist.core.directives import Job
-from kvist.core.questions import show_call
-from kvist.core.state import Root
-from kvist.engine.journal import Journal, read_log
+from kvist.engine.journal import read_log
 from kvist.errors import StoreError
-from kvist.monitor.flow import gist, reply_gist, request_gist
+from kvist.monitor.pictures.branches import Branch, own_branches
+from kvist.monitor.pictures.gists import entry_gist
 from kvist.stores.protocol import SessionRecord, Store
 
 MAX_SESSIONS = 1000
 _NEARBY = 24  # how many entries are searched for a choice, its question or a last output
-_BRANCH_SIGNS = (b'"of":"', b'"branches":[{')
 
 
 @dataclass
@@ -58,20 +54,6 @@ class Tree:
     omitted: int
 
 
-@dataclass
-class _Branch:
-    """It was made by entry `seq`, from entry `at`, which may belong to the branch `within`."""
-
-    seq: int
-    stack: str
-    prompt: str
-    at: int
-    within: "_Branch | None"
-    status: str | None = None  # None while it stands as its session does
-    output: str = ""
-    last: int = 0
-
-
 class _Line(NamedTuple):
     """A session, or the branch on `stack` that its entry `seq` made."""
 
@@ -93,7 +75,7 @@ def tree_of(
     eldest, family = _family(records, current)
     kept = {record.id: record for record in family[:MAX_SESSIONS]}
     statuses = {id: status_of(record) for id, record in kept.items()}
-    nodes = _Grower(store, kept, statuses).grow(eldest.id)
+    nodes = _Grower(store, kept, statuses).grow()
     own = (
         n for n, node in enumerate(nodes) if (node.kind, node.session) == ("session", current.id)
     )
@@ -129,17 +111,18 @@ class _Grower:
         self.store, self.family, self.statuses = store, family, statuses
         self.eldest = next(iter(family))
         self.partings: dict[_Line, dict[int, _Parting]] = defaultdict(lambda: defaultdict(_Parting))
-        self.branches: dict[_Line, _Branch] = {}
+        self.branches: dict[_Line, Branch] = {}
         for record in sorted(family.values(), key=lambda record: record.created):
             if record.parent and record.id != self.eldest:
                 origin = _Line(self._writer(record.parent, record.inherited))
                 self.partings[origin][record.inherited].forks.append(record.id)
             self._add_branches(record)
 
-    def grow(self, eldest: str) -> list[Node]:
+    def grow(self) -> list[Node]:
         nodes: list[Node] = []
         # Each is a line, the entry after which it goes on, and the node and edge that lead there.
-        todo: list[tuple[_Line, int, int | None, Edge | None]] = [(_Line(eldest), -1, None, None)]
+        todo: list[tuple[_Line, int, int | None, Edge | None]]
+        todo = [(_Line(self.eldest), -1, None, None)]
         while todo:
             line, after, parent, edge = todo.pop()
             at = min((seq for seq in self.partings[line] if seq > after), default=None)
@@ -155,8 +138,7 @@ class _Grower:
 
     def _add_branches(self, record: SessionRecord) -> None:
         try:
-            version = record.created, record.inherited, record.length
-            branches = _own_branches(cast(Hashable, self.store), record.id, *version)
+            branches = own_branches(self.store, record)
         except StoreError:  # one damaged session must not hide its family
             return
         for branch in branches:
@@ -184,15 +166,15 @@ class _Grower:
             None,
         )
         if not node:
-            before = "".join(map(_said, self._read(line.session, at - 1, at)))
+            before = "".join(map(entry_gist, self._read(line.session, at - 1, at)))
             node = Node("entry", before, line.session, max(at, 1))
         onward = Edge("original", "as it was", line.session)
         if choice := choices.get(line.session):
-            onward.text, onward.seq = _said(choice), choice.seq
+            onward.text, onward.seq = entry_gist(choice), choice.seq
         others = []
         for fork in parting.forks:
             choice = choices[fork]
-            text, seq = (_said(choice), choice.seq) if choice else ("nothing chosen yet", None)
+            text, seq = (entry_gist(choice), choice.seq) if choice else ("nothing chosen yet", None)
             others.append((_Line(fork), Edge("fork", text, fork, seq)))
         for other in parting.branches:
             prompt = self.branches[other].prompt
@@ -213,14 +195,14 @@ class _Grower:
         match choice:
             case e.HumanResponse():
                 seq = int(choice.question.removeprefix("q"))
-                text = "".join(map(_said, self._read(session, seq - 1, seq)))
+                text = "".join(map(entry_gist, self._read(session, seq - 1, seq)))
                 return Node("question", text, session, seq)
             case e.ToolResult():
                 for entry in reversed(self._read(session, choice.seq - _NEARBY, choice.seq - 1)):
                     is_call = isinstance(entry, e.ToolCall | e.ToolResult)
                     if is_call and _slot(entry) == _slot(choice):
                         if isinstance(entry, e.ToolCall):
-                            return Node("tool", _said(entry), session, entry.seq)
+                            return Node("tool", entry_gist(entry), session, entry.seq)
                         break
                 return Node("tool", choice.tool, session, choice.seq)
             case e.OracleResponse() | e.OracleFailure():
@@ -264,94 +246,6 @@ def _outputs(tail: list[e.AnyEntry]) -> Iterator[str]:
     for entry in reversed(tail):
         match entry:
             case e.Say() | e.TaskResult() | e.Halt() | e.TurnEnd(error=str()):
-                yield _said(entry)
+                yield entry_gist(entry)
             case e.AskHuman() if f"q{entry.seq}" not in answered:
-                yield _said(entry)
-
-
-def _said(entry: e.AnyEntry) -> str:
-    match entry:
-        case e.HumanResponse() | e.AskHuman() | e.Say() | e.OutsideInput():
-            return gist(entry.text)
-        case e.ToolResult(error=None, then=then) if then:
-            return gist(then)
-        case e.ToolResult() | e.AgentResult() | e.TaskResult():
-            return gist(entry.value if entry.error is None else f"error: {entry.error}")
-        case e.OracleResponse():
-            calls = [
-                show_call(u.name, u.arguments) for u in entry.calls if type(u.arguments) is dict
-            ]
-            return gist(", ".join(calls)) or reply_gist(entry)
-        case e.OracleFailure():
-            return gist(f"error: {entry.error}")
-        case e.ToolCall():
-            return gist(show_call(entry.tool, entry.arguments))
-        case e.TurnStart():
-            return request_gist(entry)
-        case e.TaskDefinition():
-            return gist(entry.prompt)
-        case e.Assign():
-            return gist(f"{entry.name} = {gist(entry.value)}")
-        case e.Configure():
-            return f"configure {entry.agent}"
-        case e.Halt():
-            return gist(entry.reason)
-        case e.TurnEnd():
-            return gist(entry.error or f"The turn's end ({entry.status})")
-    return entry.kind
-
-
-@lru_cache(maxsize=2 * MAX_SESSIONS)
-def _own_branches(
-    store: Store, session: str, created: float, inherited: int, length: int
-) -> list[_Branch]:
-    """`created` tells apart sessions that have had one id. Only a log with branches is folded."""
-    own = store.read(session, inherited, length)
-    if not any(sign in line for line in own for sign in _BRANCH_SIGNS):
-        return []
-    return [branch for branch in _branches(store, session, length) if branch.seq > inherited]
-
-
-def _branches(store: Store, session: str, length: int) -> list[_Branch]:
-    journal = Journal(store, session)
-    log = journal.catch_up(length)
-    roots = {turn.start.seq: turn.roots for turn in journal.state.turns}
-    found: list[_Branch] = []
-    on_stack: dict[str, _Branch] = {}
-    unfinished: dict[str, _Branch] = {}
-
-    def add(seq: int, stack: str, work: Job | e.ProgramBranch, root: Root | None = None) -> None:
-        if isinstance(work, Job) and not work.of:
-            return
-        if isinstance(work, Job):
-            prompt, of = work.prompt, work.of
-        else:
-            prompt, of = work.program, log[work.at - 1].stack
-        found.append(branch := _Branch(seq, stack, gist(prompt), work.at, on_stack.get(of)))
-        if "#" in stack:  # a main stack goes on as the session itself
-            on_stack[stack] = branch
-        if root and root.entry and isinstance(work, e.ProgramBranch):
-            _end(branch, root.entry, root.outcome.value or "", root.outcome.error)
-        else:
-            unfinished[stack] = branch
-
-    for entry in log:
-        match entry:
-            case e.TurnStart():
-                works: list[Job | e.ProgramBranch] = [*entry.jobs, *entry.branches]
-                for work, (stack, root) in zip(works, roots[entry.seq].items(), strict=False):
-                    add(entry.seq, stack, work, root)
-            case e.AgentCall():
-                add(entry.seq, f"{entry.job.agent}#{entry.seq}", entry.job)
-            case e.TaskResult(then=None) if entry.stack in unfinished:
-                _end(unfinished.pop(entry.stack), entry.seq, entry.value, entry.error)
-            case e.TurnEnd():
-                for branch in unfinished.values():
-                    branch.status = entry.status
-                unfinished.clear()
-    return found
-
-
-def _end(branch: _Branch, seq: int, value: object, error: str | None) -> None:
-    branch.status = "done" if error is None else "failed"
-    branch.last, branch.output = seq, gist(value if error is None else error)
+                yield entry_gist(entry)

@@ -1,0 +1,136 @@
+"""Each parser just under and far over its limits, and on what once took it quadratic time or more.
+
+Each group runs in a child process, which the system stops at a cap on memory or on CPU time.
+"""
+
+import resource
+import subprocess
+import sys
+import zlib
+
+import pytest
+
+from kvist.engine import exports
+from kvist.errors import KvistError, ProgramError
+from kvist.language.checker import check
+from kvist.language.evaluation import fill, holds
+from kvist.language.lowering import lower
+from kvist.language.parser import parse
+from kvist.stores.memory import MemoryStore
+from kvist.text import without_passwords
+
+MEMORY, SECONDS = 1 << 30, 30
+
+
+def checked(source):
+    if problems := check(parse(source)):
+        raise ProgramError(problems)
+
+
+def same(left, right):
+    return holds(parse("if {a} is {b}\nend").instructions[0].condition, {"a": left, "b": right})
+
+
+def nested(depth, inside=""):
+    return "[" * depth + inside + "]" * depth
+
+
+def numbered(template, count):
+    return "".join(template.format(n) for n in range(count))
+
+
+def json_in_text_in_json(layers, first):
+    value = "1"
+    for depth in [98] * layers + [first]:
+        value = nested(depth, '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"')
+    return value
+
+
+def in_blocks(depth):
+    return "".join(" " * n + "if x:\n" for n in range(depth)) + " " * depth + "print(1)"
+
+
+def imported(value="0", padding=0):
+    header = {"kvist": "session", "format": 1, "id": "s", "entries": 1, "inherited": 0}
+    entry = f'{{"kind":"ScopeChange","seq":1,"values":{{"x":{value}}}}}'.encode()
+    line = entry[:-1] + b',"crc":"%08x"}' % zlib.crc32(entry)
+    exports.import_bytes(MemoryStore(), exports._line(header) + b"\n" * padding + line, "file")
+
+
+def line_syntax():
+    yield None, checked, "say " + "a" * 9_999_990
+    yield "10,000,000 characters", checked, "say a\n" * 10_000_000
+    yield None, parse, ":\n" * 100_000
+    yield "100,000 lines", checked, ":\n" * 5_000_000
+    yield None, checked, "repeat\n" * 100 + f"= x {nested(100)}\n" + "end\n" * 100
+    yield "more than 100 deep", checked, "repeat\n" * 1_000_000
+    yield "more than 100 deep", checked, f"= x {nested(200_000)}"
+    yield None, fill, "{x}" * 19, {"x": "a" * 1_000_000}
+    yield "20,000,000 characters", fill, "{x}" * 100_000, {"x": "a" * 1_000_000}
+
+
+def checker():
+    yield None, checked, numbered("= v{} 1\n", 10_000) + "if 1 is 1\ndone\nend\n" * 10_000
+    yield "needs a number", checked, "if " + numbered("a{} < 1 or ", 20_000) + "1 < 2\nend"
+    yield "unknown variable", checked, "= x 1\nsay " + "{x}" * 100_000 + numbered("{{v{}}}", 300)
+    names = numbered("= " + "ab" * 20 + "{} 1\n", 3000)
+    yield "unknown variable", checked, names + numbered(": {{" + "ba" * 20 + "{}}}\n", 300)
+
+
+def texts():
+    yield None, same, "a" + "\u0301\u0316" * 200_000, "b"
+    deep = parse(f"= x {json_in_text_in_json(8, 49)}").instructions[0].value
+    yield None, same, deep, json_in_text_in_json(8, 98)
+    yield None, without_passwords, "://:" * 200_000
+
+
+def python_subset():
+    yield None, lower, f"print('{'a' * 49_990}')"
+    yield "50,000 characters", lower, "x = 1\n" * 10_000_000
+    yield None, lower, f"x = {nested(57)}"
+    yield "nested too deeply", lower, "x = " + "not " * 12_000 + "y"
+    yield None, lower, in_blocks(20)
+    yield "more than 20 deep", lower, in_blocks(50)
+    yield None, lower, "x = 1\n" * 1000
+    yield "1000 instructions", lower, "x = 1\n" * 8000
+    yield None, lower, "if x in [" + "1," * 100 + "]: print(1)"
+    yield "100 comparisons", lower, "if " + "(a < 1 or b < 1) and " * 1000 + "c: print(1)"
+    yield None, lower, "for n in range(1000): print(n)"
+    yield "1000 numbers", lower, f"for n in range({10**100}): print(n)"
+
+
+def growing_python():
+    yield "too big", lower, "x = " + "'{0}{0}{0}{0}'.format(" * 25 + "'a'" + ")" * 25
+    yield "too big", lower, "if [" + "a," * 10_000 + "] in [" + "1," * 10_000 + "]: print(1)"
+    jumps = " if a:\n  if b: continue\n" * 9
+    yield "too big", lower, f"for x in y:\n{jumps} z = [{'1,' * 24_000}]"
+
+
+def imports():
+    yield None, imported, nested(198)
+    yield "more than 200 deep", imported, nested(10_000_000)
+    exports.MAX_BYTES = 50_000_000  # a tenth of the real one, which needs a higher cap
+    yield None, imported, "0", 49_999_000
+    yield "too big", imported, "0", 200_000_000
+    yield "line 1", exports.import_bytes, MemoryStore(), b"ab\n" * 16_000_000, "file"
+
+
+@pytest.mark.parametrize(
+    "group", [line_syntax, checker, texts, python_subset, growing_python, imports]
+)
+def test_under_a_cap_on_memory_and_time(group):
+    child = subprocess.run([sys.executable, __file__, group.__name__], capture_output=True)
+    assert child.returncode == 0, child.stderr.decode()[-2000:]
+
+
+if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
+    resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
+    for number, (refusal, function, *arguments) in enumerate(globals()[sys.argv[1]](), 1):
+        print("case", number, file=sys.stderr, flush=True)
+        try:
+            function(*arguments)
+        except KvistError as error:
+            assert refusal and refusal in str(error), str(error)[:300]
+        else:
+            assert not refusal, "it was accepted"

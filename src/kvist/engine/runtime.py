@@ -56,7 +56,7 @@ class Runtime:
         io: IO | None = _TERMINAL,
         scope: dict[str, Any] | None = None,
     ) -> None:
-        if not isinstance(io, IO | None) or isinstance(io, type):
+        if io is not None and (not isinstance(io, IO) or isinstance(io, type)):
             raise KvistError(f"io= takes an object with say(text) and ask(prompt), not {io!r}")
         if not isinstance(scope, dict | None):
             raise KvistError(f"scope= takes a dict, not {scope!r}")

@@ -14,6 +14,8 @@ class ScopeMirror:
 
     def refresh(self, scope: dict[str, Any], logged: dict[str, Json]) -> None:
         """Bring over what the log has changed, and leave the user's own changes in place."""
+        if not (logged or self._seen):
+            return
         for name, value in logged.items():
             if name not in self._seen or not _same(self._seen[name], value):
                 scope[name] = deepcopy(value)

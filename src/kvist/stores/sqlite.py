@@ -20,10 +20,10 @@ from kvist.stores.tables import STRIDE, Details, Head, checksum
 _HEADS = f"SELECT {', '.join(Head._fields)} FROM sessions"
 _DETAILS = ", ".join(Details._fields)
 _ENTRIES = "SELECT key, crc, CAST(body AS BLOB) FROM entries"
-_NOTHING_NEW = f"""SELECT 1 FROM sessions WHERE id = ? AND ? >= coalesce((
+_NOTHING_NEW = f"""SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE id = ? AND ? < coalesce((
     SELECT max(key) % {STRIDE} FROM entries
     WHERE key > number * {STRIDE} + length AND key < (number + 1) * {STRIDE}
-), length)"""
+), length))"""
 _FEW = 8
 _EXTEND = [
     f"""INSERT INTO entries SELECT * FROM (VALUES {", ".join(["(?, ?, CAST(? AS TEXT))"] * count)})

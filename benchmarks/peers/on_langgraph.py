@@ -12,7 +12,6 @@ from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.graph.message import _messages_delta_reducer  # as its docstring says to
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
@@ -21,8 +20,13 @@ NEVER = 10**9
 FEWER_SYNCS = "PRAGMA synchronous = NORMAL"
 
 
+def appended(messages: list, writes: list[list]) -> list:
+    """Cheaper than LangGraph's own reducer, which also replaces and removes messages by id."""
+    return messages + [message for write in writes for message in write]
+
+
 class DeltaState(TypedDict):
-    messages: Annotated[list, DeltaChannel(_messages_delta_reducer, snapshot_frequency=NEVER)]
+    messages: Annotated[list, DeltaChannel(appended, snapshot_frequency=NEVER)]
 
 
 def model(state: State) -> State:
@@ -120,7 +124,7 @@ def reopen(store: str, rounds: int, tuned: bool) -> script.Figures:
         # Two checkpoints come before the first round, and each round adds two.
         ids = [id for (id,) in db.execute("SELECT checkpoint_id FROM checkpoints ORDER BY 1")]
         middle = thread(checkpoint_ns="", checkpoint_id=ids[1 + rounds // 2 * 2])
-        with script.timed(figures, "fork_ms"):
+        with script.timed(figures, "fork_ms"):  # a plain copy is its cheapest fork
             fork = graph.update_state(middle, None, as_node="__copy__")
         with script.timed(figures, "open_fork_ms"):
             snapshot = graph.get_state(fork)

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -88,7 +89,16 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
 
 
 def missing_extra(extra: str, purpose: str) -> KvistError:
-    return KvistError(f"{purpose} needs the extra {extra!r}: pip install 'kvist[{extra}]'")
+    """It names the extra's own packages. Kvist is on no index, so there `kvist` is a stranger's."""
+    from importlib import metadata
+
+    declared: list[str] = []
+    with suppress(metadata.PackageNotFoundError):
+        declared = metadata.requires("kvist") or []
+    marked = (line.replace('"', "'").partition("; ") for line in declared)
+    wanted = " ".join(f'"{name}"' for name, _, marker in marked if marker == f"extra == {extra!r}")
+    command = f"pip install {wanted}" if wanted else f'in Kvist\'s folder, pip install ".[{extra}]"'
+    return KvistError(f"{purpose} needs the extra {extra!r}: {command}")
 
 
 def describe(error: BaseException) -> str:

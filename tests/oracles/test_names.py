@@ -62,7 +62,7 @@ def test_naming_imports_nothing_heavy():
 
 def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
-    with pytest.raises(KvistError, match=r"pip install 'kvist\[local\]'"):
+    with pytest.raises(KvistError, match=r"extra 'local': .*pip install"):
         ask(oracle_named("local"), "Hello")
 
 

@@ -291,5 +291,5 @@ def test_wrong_use(words, options, message):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
-    with pytest.raises(KvistError, match=r"kvist\[mcp\]"):
+    with pytest.raises(KvistError, match=r"extra 'mcp': .*pip install"):
         MCPServer("server").tools()

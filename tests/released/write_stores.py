@@ -1,0 +1,162 @@
+"""Writes format-1/. Once that is released, its files stand for users' data: never replace them.
+
+PYTHONPATH=tests python -m released.write_stores --replace
+"""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import get_args
+from unittest import mock
+
+from programs import find_program
+from released import app
+from released.records import CLASS, FORMAT_1, facts_of
+from services import postgres_server
+
+from kvist import Budget
+from kvist.core.directives import Directive
+from kvist.core.entries import AnyEntry, Handover, StateWrite
+from kvist.stores import holder
+
+PROGRAM = """
+set greeting = "Hej, Åsa 🌿\\n\\u0000\\u202e"
+each item in {items} in parallel
+  tool stock item={item} -> left
+end -> counts
+repeat 2
+  say {greeting}
+end
+tool ship_later seconds=0 -> sent
+call scout Go west -> report
+ask Enough? -> reply
+if {reply} is yes
+  say {counts} {sent} {report}
+  done
+end
+say More
+"""
+SHIPPING = "tool ship order=7 -> sent\nsay {sent}"
+ASKING = "ask Your name? -> name\nsay Hello {name}"
+
+
+@contextmanager
+def fault(name):
+    with mock.patch.object(app, "faults", {name}), suppress(SystemExit):
+        yield
+
+
+def write_memory(env):
+    memory = env.memory("customer-7")
+    note = memory.save("The harbour closes at dusk.", "text", title="Hours", metadata={"n": [1.5]})
+    memory.save("def knots(): return 7", "code", title="knots.py")
+    memory.save("rope,3\r\ntar,0\r\n", "file", title="stock.csv")
+    old = memory.save("Promise delivery by Monday.", "learning", sources=[note.id])
+    new = memory.save("Promise delivery by Friday.", "learning", supersedes=[old.id])
+    memory.rate(new.id, 5, "It held.")
+    env.store.artifacts().rate("customer-7", new.id, "ticket-1/clerk", 2)
+    memory.remove(memory.save("A harbour that was taken back.").id)
+    env.memory().save("Another customer's harbour.")
+
+
+def write_tour(env):
+    """One session with most kinds of entry, which ends at an approval."""
+    tour = env.session("tour", memory="customer-7")
+    tour.scope["items"] = ["rope", "tar"]
+    tour.answer(tour.turn(PROGRAM).questions[0].id, "yes")
+    tour.resume()
+    del tour.scope["items"]
+    tour.branch(len(tour.log) - 1, ["say one", "say two"])
+    assert tour.call("clerk", "Do the rounds", budget=Budget(calls=2)).status == "limit"
+    assert tour.resume(Budget(calls=50)).output == "All in order"
+    tour.configure("seller", instructions="Quote briefly.")
+    assert tour.call("seller", "Quote rope").output == app.Offer("rope", 3)
+    tour.task("draft", {"topic": "knots"}, agent="scout")
+    tour.send("scout", "Go east")
+    tour.resume()
+    tour.branch(len(tour.log) - 1, ["Go up", "Go down"])
+    tour.turn(ASKING)
+    tour.cancel()
+    tour.call("clerk", "Refund order 12")
+
+
+def write_forks(env):
+    parent = env.session("removed")
+    parent.call("clerk", "Check rope")
+    at = next(entry.seq for entry in parent.log if entry.kind == "ToolResult")
+    fork = parent.fork(at, replace=40, id="orphan")
+    fork.fork(at, replace=41, id="fork").resume()
+    env.store.remove("removed")
+
+
+def write_unfinished(env):
+    env.session("ask").turn(ASKING)
+    env.store.remember("ask", {"app": "builtin", "folder": "/", "default_model": "local"})
+    env.session("choice/å").turn("tool pick -> boat\nsay {boat}")
+    env.session("timer").turn("tool ship_later seconds=8 -> sent\nsay {sent}")
+    for id in "doubt", "in-flight":
+        with fault("crash"):
+            env.session(id).turn(SHIPPING)
+    env.session("doubt").resume()
+    assert env.session("in-flight").log[-1].kind == "ToolCall"
+    env.store.acquire("in-flight", 0.001)  # the lease that a killed driver leaves behind
+    with fault("outage"):
+        env.session("halted").call("scout", "Go on")
+
+
+def write_sessions(env, record, detached=False):
+    for write in write_memory, write_tour, write_forks, write_unfinished:
+        write(env)
+    if detached:
+        env.session("detached").turn(SHIPPING, paused=True)
+        env.session("detached").detach("shop")
+    text = "".join(f"{json.dumps(fact)}\n" for fact in facts_of(env))
+    kinds = [*get_args(AnyEntry), *get_args(Directive), StateWrite, Handover]
+    missing = [kind for kind in kinds if f'"{CLASS}": "{kind.__name__}"' not in text]
+    assert not missing, f"no session has {missing}"
+    record.write_bytes(text.encode())
+
+
+def dump_of(url):
+    """Only statements, and none that depends on psql or on the server's version."""
+    command = [find_program("pg_dump"), "--inserts", "--no-owner", "--no-privileges", url]
+    lines = subprocess.check_output(command).splitlines(keepends=True)
+    dropped = b"--", b"\\", b"SET ", b"SELECT pg_catalog.set_config", b"\n"
+    return b"".join(line for line in lines if not line.startswith(dropped))
+
+
+def write_files(folder):
+    with app.shop(folder / "store.db") as env:
+        write_sessions(env, folder / "store.record.jsonl")
+        env.session("tour").export(folder / "export.jsonl")
+    with postgres_server() as server:
+        with app.shop(url := server.new_database()) as env:
+            write_sessions(env, folder / "postgres.record.jsonl", detached=True)
+        (folder / "postgres.sql").write_bytes(dump_of(url))
+    sums = [
+        f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.name}\n"
+        for file in sorted(folder.iterdir())
+    ]
+    (folder / "SHA256SUMS").write_bytes("".join(sums).encode())
+
+
+def main():
+    if sys.argv[1:] != ["--replace"]:
+        sys.exit(__doc__)
+    os.environ["KVIST_EMBEDDINGS"] = "off"
+    nobody = holder.Holder(4242, "shop.invalid")
+    with tempfile.TemporaryDirectory() as folder:
+        with mock.patch.object(holder, "_identify", return_value=nobody):
+            write_files(Path(folder))
+        for file in Path(folder).iterdir():
+            shutil.copyfile(file, FORMAT_1 / file.name)
+
+
+if __name__ == "__main__":
+    main()

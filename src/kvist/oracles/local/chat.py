@@ -9,6 +9,7 @@ from kvist.core.conversation import Reply, Request
 from kvist.errors import OracleError
 from kvist.oracles.hosted.chat_reply import ChatReader
 from kvist.oracles.hosted.chat_request import chat_body, encode_message
+from kvist.oracles.hosted.encodings import encode_body
 from kvist.oracles.hosted.tool_names import with_own_names
 from kvist.oracles.local.model import Chunk
 from kvist.oracles.local.repeatable import RepeatableRequest
@@ -18,7 +19,7 @@ DEFAULT_MAX_TOKENS = 2048
 
 def request_body(request: Request) -> dict[str, Any]:
     messages = list(map(encode_message, request.messages))
-    common = msgspec.json.encode(chat_body("local", request, messages, "max_tokens"))
+    common = encode_body(chat_body("local", request, messages, "max_tokens"))
     body = msgspec.json.decode(common, type=dict[str, Any]) | {
         "max_tokens": DEFAULT_MAX_TOKENS if request.max_tokens is None else request.max_tokens,
         "temperature": request.temperature or 0,

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Iterator
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from importlib.metadata import version
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,8 @@ class Prefixes:
             prompt = self._call("/apply-template", messages=chat)["prompt"]
             return self._call("/tokenize", content=prompt, add_special=True)["tokens"]
 
-        return list(os.path.commonprefix([followed_by("a"), followed_by("b")]))
+        pairs = zip(followed_by("a"), followed_by("b"), strict=False)
+        return [token for token, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
 
     def _restore(self, key: str) -> bool:
         for file in self._folder.glob(f"{key}.*"):

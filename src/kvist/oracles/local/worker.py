@@ -5,9 +5,9 @@ STATES is the folder in which the server may save its state, or is empty.
 llama.cpp holds the interpreter's lock while it loads, writes to the terminal and aborts on some
 files. Here none of that touches the application, and the model can be stopped at any moment.
 
-Both pipes carry one JSON value a line. The first line out is the server's address and key. Each Chat
-Completions request in gets its chunks and then null. A null in stops the reply under way, and the
-end of input ends the process.
+Both pipes carry one JSON value a line. The first line out is the server's address and key. Each
+Chat Completions request in gets its chunks and then null. A null in stops the reply under way, and
+the end of input ends the process.
 """
 
 import json

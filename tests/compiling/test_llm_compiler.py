@@ -160,6 +160,7 @@ def test_a_wrong_program_is_refused(asked, reply, finding):
         ("Email bo@example.com that I'm late", "notify('bo@example.com', 'I am late')"),
         ("Refund my kettle", "print(clerk('Refund my kettle'))"),
         ("Say 'Sorry. Pay the bill'", "print('Sorry. Pay the bill')"),
+        ("What is good to read now?", "print(poet('What is good to read now?'))"),
         ("A poem for each of my homes", "print([poet('A poem', place) for place in home])"),
     ],
 )
@@ -195,3 +196,82 @@ def test_an_agent_is_told_its_task_and_files_go_through_tools():
         "tool write_file path=b.txt text={poet_reply}",
         "say Saved",
     ]
+
+
+CONE = {
+    "description": "Calculate the volume of a cone.",
+    "parameters": {
+        "properties": {
+            "radius": {"type": "number"},
+            "height": {"type": "number"},
+            "unit": {"type": "string"},
+            "tip": {"type": "object", "properties": {"cut": {"type": "boolean"}}},
+        },
+        "required": ["radius", "height"],
+    },
+}
+TOOLS_ONLY = {"tools": {"solid.cone": CONE, "scores": tool("Results of a football team.", "team")}}
+
+
+def attempted(request, reply):
+    """The listing or the refusal, and how often a model that keeps to one reply was asked."""
+    oracle = ScriptedOracle([reply] * MAX_ATTEMPTS)
+    try:
+        outcome = str(LLMCompiler(oracle).compile(request, TOOLS_ONLY))
+    except KvistError as error:
+        outcome = str(error)
+    return outcome, len(oracle.requests)
+
+
+@pytest.mark.parametrize(
+    ("asked", "reply", "finding"),
+    [
+        ("Who wrote the first detective novel?", "print(scores('Poe'))", "nothing to do with"),
+        ("What is the volume of a sphere of radius 2?", "print(sphere_volume(2))", "unknown"),
+        ("How deep is the Baltic?", "print('459 m')", "only prints"),
+    ],
+)
+def test_what_no_tool_is_for_is_refused_at_the_first_attempt(asked, reply, finding):
+    outcome, attempts = attempted(asked, reply)
+    assert (finding in outcome, attempts) == (True, 1)
+
+
+def test_a_model_that_repeats_itself_is_not_asked_a_fourth_time():
+    outcome, attempts = attempted("What is the volume of my cone?", "print(solid_cone(3, 7))")
+    assert ("does not give radius=3" in outcome, attempts) == (True, 3)
+
+
+@pytest.mark.parametrize(
+    ("asked", "reply"),
+    [
+        ("What does a cone hold, 1,500 mm by 25%?", "print(solid_cone(1.5, 0.25))"),
+        ("What does a cone hold, three by four?", "print(solid_cone(3, 4))"),
+        ("How did Ajax train and play last week in football?", "print(scores('Ajax'))"),
+        ("How is Ajax doing?", "print(scores('Ajax'))"),
+        ("Wie hat Ajax gestern gespielt?", "print(scores('Ajax'))"),
+    ],
+)
+def test_other_words_for_the_same_thing_are_no_fault(asked, reply):
+    outcome, attempts = attempted(asked, reply)
+    assert (outcome.startswith("tool "), attempts) == (True, 1)
+
+
+def test_each_look_up_is_shown_and_none_is_left_out():
+    reply = "a = solid.cone(2, 3, unit=None)\nsolid_cone(4, 5)"
+    assert attempted("Cones of 2 by 3 and 4 by 5", reply)[0].splitlines() == [
+        "tool solid.cone radius=2 height=3 -> a",
+        "say {a}",
+        "tool solid.cone radius=4 height=5 -> result",
+        "say {result}",
+    ]
+
+
+def test_the_model_sees_the_keys_of_a_dict_parameter():
+    oracle = ScriptedOracle(["print('hi')"])
+    LLMCompiler(oracle).compile("Say hi", TOOLS_ONLY)
+    assert "tip: {'cut': bool} = None" in oracle.requests[0].messages[-1].text
+
+
+def test_an_agent_is_not_given_what_a_tool_is_named_for():
+    replies = "print(poet('When is the tide in Brest?'))", "print(tides_look_up('Brest'))"
+    assert compiled("When is the tide in Brest?", *replies).instructions[0].tool == "tides.look-up"

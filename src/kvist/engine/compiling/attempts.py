@@ -7,8 +7,8 @@ from kvist.core.conversation import Reply
 from kvist.engine.compiling import lints
 from kvist.engine.compiling.mends import (
     with_agents_briefed,
-    with_result_shown,
-    with_skills_delegated,
+    with_calls_mended,
+    with_results_shown,
 )
 from kvist.engine.compiling.replies import code_in, refusal_in
 from kvist.errors import ProgramError
@@ -55,7 +55,7 @@ def judged(reply: Reply, request: str, context: Mapping[str, Json]) -> Attempt:
     if reply.stop != "complete":
         return Attempt("", faults=("the reply was cut off",))
     try:
-        code = with_skills_delegated(code, context)
+        code = with_calls_mended(code, context)
         program = lower(code, context)
         if not program.instructions:
             return Attempt(code, faults=("the reply holds no script",))
@@ -65,7 +65,7 @@ def judged(reply: Reply, request: str, context: Mapping[str, Json]) -> Attempt:
         lines = dict(enumerate(code.split("\n"), 1))
         faults = (f"in `{lines.get(p.line, '').strip()[:80]}`: {p.message}" for p in error.problems)
         return Attempt(code, faults=tuple(faults))
-    program = with_result_shown(with_agents_briefed(program, request), context)
+    program = with_results_shown(with_agents_briefed(program, request), context)
     return Attempt(
         code,
         parse(str(program)),  # from here on, lines are those of the listing

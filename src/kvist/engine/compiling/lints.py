@@ -6,7 +6,7 @@ Each finding is worded for the model, and is also what the person reads if it is
 import re
 from collections.abc import Iterator, Mapping
 
-from kvist.engine.compiling import wording
+from kvist.engine.compiling import relevance, wording
 from kvist.engine.compiling.usage import literal_text, variables_read
 from kvist.language.program import (
     AskStep,
@@ -20,9 +20,6 @@ from kvist.language.program import (
 )
 from kvist.values import Json
 
-_SPEAKING = re.compile(
-    r"\b(?:say|print|echo|greet|welcome|thank|wish|count|repeat|hello|hi)\b", re.IGNORECASE
-)
 _ASKING = re.compile(r"\b(?:ask|asking) (?:for|wh\w+|if|how|my|the user)\b", re.IGNORECASE)
 _INVITING = re.compile(
     r"\b(?:ask\w*|prompt|quiz|confirm\w*|approv\w*|user|input|find out|(?:let|from|with) me|I)\b",
@@ -43,7 +40,7 @@ def faults(program: Program, request: str, context: Mapping[str, Json]) -> Itera
     talk = (SayStep, CallStep) if has_file_tools else ()
     handled = literal_text(step for step in steps if not isinstance(step, talk))
     missing = [name for name in wording.files(request) if not wording.mentions(handled, name)]
-    may_be_said = bool(_SPEAKING.search(request))
+    may_be_said = bool(wording.SPEAKING.search(request))
     used = literal_text(step for step in steps if may_be_said or not isinstance(step, SayStep))
     missing += [address for address in wording.addresses(request) if address not in used]
     if missing:
@@ -53,6 +50,7 @@ def faults(program: Program, request: str, context: Mapping[str, Json]) -> Itera
             yield f"no function that the script calls can {clause!r}"
     if wording.mentions(request, "ask me") and not any(isinstance(s, AskStep) for s in steps):
         yield "the script must ask the user, with input()"
+    yield from relevance.misfits(steps, request, context)
     if _only_talks(program, request):
         yield "the script only prints text, and does not do what is asked"
 
@@ -73,6 +71,10 @@ def doubts(program: Program, request: str, context: Mapping[str, Json]) -> Itera
     for name in wording.files(passed):
         if not wording.mentions(request, name.rpartition(".")[0]):
             yield f"the request does not name the file {name}"
+    for step in steps:
+        if isinstance(step, ToolStep):
+            for name in relevance.made_up_numbers(step, request, context):
+                yield f"the request does not give {name}={step.arguments[name]}"
     called = {step.agent for step in steps if isinstance(step, CallStep)}
     for agent in agents:
         if agent not in called and wording.mentions(request, agent):
@@ -108,7 +110,9 @@ def _may_do(
     match step:
         case ToolStep(tool):
             description = context["tools"][tool].get("description") or ""
-            says_so = re.match(rf"(?:{verbs})s?\b", description, re.IGNORECASE)
+            says_so = re.search(
+                rf"(?:^|\b(?:to|and|or) )(?:{verbs})s?\b", description, re.IGNORECASE
+            )
             return bool(says_so) or not wording.is_for_other_work(tool, verbs)
         case CallStep(agent):
             described = wording.stems(f"{agent} {context['agents'][agent]}")
@@ -123,4 +127,6 @@ def _only_talks(program: Program, request: str) -> bool:
         return False
     said = literal_text(step for step in steps if isinstance(step, SayStep))
     is_quoted = wording.mentions(request, said) and not wording.mentions(said, request)
-    return bool(said and not (is_quoted or variables_read(program) or _SPEAKING.search(request)))
+    return bool(
+        said and not (is_quoted or variables_read(program) or wording.SPEAKING.search(request))
+    )

@@ -8,6 +8,7 @@ from kvist.core.conversation import Reply, Request
 from kvist.core.retries import back_off
 from kvist.engine.compiling import prompt
 from kvist.engine.compiling.attempts import Attempt, judged
+from kvist.engine.compiling.relevance import is_out_of_reach
 from kvist.errors import KvistError, OracleError
 from kvist.language.lowering.functions import functions_of
 from kvist.language.parser import parse, starts_with_sign
@@ -54,7 +55,7 @@ class LLMCompiler:
         return best.program
 
     async def _attempts(self, request: str, context: dict[str, Any]) -> list[Attempt]:
-        """Ask until a reply is flawless or declines. Repairs alternate with fresh samples.
+        """Ask until a reply settles it. Repairs alternate with fresh samples.
 
         A capable model mends the script that it is shown. A small one often copies it.
         """
@@ -78,8 +79,8 @@ class LLMCompiler:
                     seed=number,
                 )
             )
-            attempts.append(attempt := judged(reply, request, context))
-            if attempt.declined or not attempt.findings:
+            attempts.append(judged(reply, request, context))
+            if _settles_it(attempts, request, context):
                 break
             # A model that thinks first needs room. One that rambles must not be given more.
             if reply.stop == "cut_off" and (
@@ -98,6 +99,19 @@ class LLMCompiler:
                 if error.kind != "outage" or delay is None:
                     raise
             await asyncio.sleep(delay)
+
+
+def _settles_it(attempts: list[Attempt], request: str, context: dict[str, Any]) -> bool:
+    """Whether the last attempt is flawless, or shows that another would be no better."""
+    last = attempts[-1]
+    if last.declined or not last.findings:
+        return True
+    if len(attempts) == 1:
+        return (
+            bool(last.code) and not last.is_usable and is_out_of_reach(last.code, request, context)
+        )
+    # Neither a repair nor a fresh sample has changed anything.
+    return len(attempts) == 3 and all(one.findings == last.findings for one in attempts)
 
 
 def _refusal(attempt: Attempt, context: dict[str, Any]) -> str:

@@ -5,9 +5,10 @@ import builtins
 from collections.abc import Mapping
 from dataclasses import replace
 
+from kvist.engine.compiling.prompt import default_of
 from kvist.engine.compiling.usage import literal_text, variables_read
-from kvist.engine.compiling.wording import stems, task_for, words
-from kvist.language.lowering.functions import functions_of, identifier
+from kvist.engine.compiling.wording import has_effect, stems, task_for, words
+from kvist.language.lowering.functions import Function, functions_of, identifier
 from kvist.language.lowering.syntax import nodes, script_of
 from kvist.language.placeholders import escape
 from kvist.language.program import (
@@ -25,26 +26,55 @@ from kvist.language.program import (
 from kvist.values import Json
 
 
-def with_skills_delegated(code: str, context: Mapping[str, Json]) -> str:
-    """Give a made-up `x = translator(...)` to the one agent that is described as translating."""
+def with_calls_mended(code: str, context: Mapping[str, Json]) -> str:
     functions, script = functions_of(context), script_of(code)
-    skills = {name: stems(one.description) for name, one in functions.items() if one.is_agent}
+    if (before := _written(script)) is None:
+        return code
     # An agent gives an answer. A call whose result is dropped was meant to have an effect.
     dropped = {node.value for node in nodes(script) if isinstance(node, ast.Expr)}
-    changed = False
-    for call in list(nodes(script)):
-        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)) or call in dropped:
-            continue
-        name = call.func.id
-        wanted = stems(name) - {"get", "text"}
-        able = [agent for agent, described in skills.items() if wanted and wanted <= described]
-        if len(able) == 1 and name not in functions and not hasattr(builtins, name):
-            call.func.id, changed = able[0], True
-            call.args.insert(0, ast.Constant(" ".join(words(name)).capitalize() + ":"))
+    for call in [node for node in nodes(script) if isinstance(node, ast.Call)]:
+        if function := functions.get(identifier(ast.unparse(call.func))):
+            _omit_nones(call, function)
+        elif call not in dropped:
+            _delegate(call, functions)
+    after = _written(script)
+    return after if after and after != before else code
+
+
+def _written(script: list[ast.stmt]) -> str | None:
     try:
-        return "\n".join(map(ast.unparse, script)) if changed else code
+        return "\n".join(map(ast.unparse, script))
     except ValueError:  # an f-string or an integer that this Python cannot write
-        return code
+        return None
+
+
+def _omit_nones(call: ast.Call, function: Function) -> None:
+    """A signature shows `= None` for an optional parameter, though its schema may allow no null."""
+    optional = [
+        name
+        for name, parameter in function.parameters.items()
+        if not parameter.required and default_of(parameter) is None
+    ]
+    call.keywords = [
+        keyword
+        for keyword in call.keywords
+        if not (keyword.arg in optional and getattr(keyword.value, "value", ...) is None)
+    ]
+
+
+def _delegate(call: ast.Call, functions: Mapping[str, Function]) -> None:
+    """Give a made-up `x = translator(...)` to the one agent that is described as translating."""
+    if not isinstance(call.func, ast.Name) or hasattr(builtins, name := call.func.id):
+        return
+    wanted = stems(name) - {"get", "text"}
+    able = [
+        agent
+        for agent, function in functions.items()
+        if function.is_agent and wanted and wanted <= stems(function.description)
+    ]
+    if len(able) == 1:
+        call.func.id = able[0]
+        call.args.insert(0, ast.Constant(" ".join(words(name)).capitalize() + ":"))
 
 
 def with_agents_briefed(program: Program, request: str) -> Program:
@@ -70,7 +100,18 @@ def with_agents_briefed(program: Program, request: str) -> Program:
     return Program([*map(briefed, program.instructions)])
 
 
-def with_result_shown(program: Program, context: Mapping[str, Json]) -> Program:
+def with_results_shown(program: Program, context: Mapping[str, Json]) -> Program:
+    """Of a program that is only a row of look-ups, every result is wanted."""
+    steps = program.instructions
+    if variables_read(program) or not all(
+        isinstance(step, ToolStep) and not has_effect(step.tool) for step in steps
+    ):
+        return _with_last_result_shown(program, context)
+    shown = (_with_last_result_shown(Program([step]), context) for step in steps)
+    return Program([step for part in shown for step in part.instructions])
+
+
+def _with_last_result_shown(program: Program, context: Mapping[str, Json]) -> Program:
     """An agent's last answer is always shown, and a tool's if the program is otherwise silent."""
     *start, last = program.instructions
     match last:

@@ -14,8 +14,25 @@ Use input(), print(), the listed functions, variables, f-strings, if, for and wh
 No imports, def, arithmetic or methods. Print what the user wants to know.
 If the listed functions cannot do the job, reply impossible("what is missing")."""
 
-# The examples share one list. Given a list each, small models learn to call all that is listed.
-_EXAMPLE_FUNCTIONS = """\
+# Examples share their lists. Given a list each, small models learn to call all that is listed.
+_QUESTION_FUNCTIONS = """\
+parcel_cost(weight: float, zone: Literal['home', 'abroad'], insured: bool = False)  \
+# Calculate the postage of a parcel. weight: In kilograms.
+depot_search(town: str, services: list[str] = None, limit: int = 10)  # Find parcel depots."""
+
+_QUESTIONS = {
+    "What would it cost to ship 2.5 kg abroad with insurance, and 12 kg at home? "
+    "Also, which depots in Leeds offer packing and storage?": """\
+print(parcel_cost(weight=2.5, zone="abroad", insured=True))
+print(parcel_cost(weight=12, zone="home"))
+print(depot_search(town="Leeds", services=["packing", "storage"]))""",
+    "What is the volume of a box with sides of 30 cm?": """\
+impossible("no function calculates a volume")""",
+    "Find me 3 depots near Cork.": """\
+print(depot_search(town="Cork", limit=3))""",
+}
+
+_STEP_FUNCTIONS = """\
 stock(product: str) -> dict  # A product's stock record. Fields: price, count
 headlines(subject: str) -> list[str]  # The latest news headlines.
 load(path: str) -> str  # The content of a document.
@@ -23,7 +40,7 @@ keep(path: str, content: str)  # Store a document.
 editor(task: str, text: str = '') -> str  # An AI agent. Drafts and reviews.
 assistant(task: str, text: str = '') -> str  # An AI agent. Answers, simplifies and explains."""
 
-_EXAMPLES = {
+_STEPS = {
     "kettle, toaster, fan: how much are they?": """\
 for product in ["kettle", "toaster", "fan"]:
     record = stock(product)
@@ -60,6 +77,8 @@ while True:
         break""",
 }
 
+_NEW_LIST = "Those functions are gone. The only functions now:"
+
 _TYPES = {
     "string": "str",
     "integer": "int",
@@ -78,19 +97,21 @@ def opening(
 
     If the `failed` code calls a function of the examples, the examples that have it are left out.
     """
-    signatures = {line.partition("(")[0]: line for line in _EXAMPLE_FUNCTIONS.splitlines()}
-    copied = [name for name in signatures if f"{name}(" in failed and name not in functions]
-    shown = "\n".join(line for name, line in signatures.items() if name not in copied)
     messages: list[Message] = []
-    for example, code in _EXAMPLES.items():
-        if not any(f"{name}(" in code for name in copied):
-            heading = "" if messages else f"Functions:\n{shown}\n\n"
-            messages += [
-                Message("user", f"{heading}Request: {example}"),
-                Message("assistant", code),
-            ]
+    for listed, examples in ((_QUESTION_FUNCTIONS, _QUESTIONS), (_STEP_FUNCTIONS, _STEPS)):
+        signatures = {line.partition("(")[0]: line for line in listed.splitlines()}
+        copied = [name for name in signatures if f"{name}(" in failed and name not in functions]
+        shown = "\n".join(line for name, line in signatures.items() if name not in copied)
+        heading = f"{_NEW_LIST if messages else 'Functions:'}\n{shown}\n\n"
+        for example, code in examples.items():
+            if not any(f"{name}(" in code for name in copied):
+                messages += [
+                    Message("user", f"{heading}Request: {example}"),
+                    Message("assistant", code),
+                ]
+                heading = ""
     listed = "\n".join(map(_signature, functions, functions.values())) or "(none)"
-    parts = [f"Those functions are gone. The only functions now:\n{listed}"]
+    parts = [f"{_NEW_LIST}\n{listed}"]
     if variables := ", ".join(name for name in scope if name.isidentifier()):
         parts.append(f"Variables that are already set: {variables}")
     parts.append(f"Request: {request}")
@@ -105,7 +126,7 @@ def repair(code: str, faults: Iterable[str]) -> list[Message]:
 
 def _signature(name: str, function: Function) -> str:
     parameters = ", ".join(map(_parameter, function.parameters, function.parameters.values()))
-    returns = _type(function.returns)
+    returns = _type(function.returns, brief=True)
     notes = ["An AI agent." if function.is_agent else "", _line(function.description)]
     notes += [
         f"{key}: {_line(parameter.schema['description'])}"
@@ -120,20 +141,25 @@ def _signature(name: str, function: Function) -> str:
 
 def _parameter(name: str, parameter: Parameter) -> str:
     written = f"{name}: {kind}" if (kind := _type(parameter.schema)) else name
-    if parameter.required:
-        return written
-    default = parameter.schema.get("default") if isinstance(parameter.schema, dict) else None
-    return f"{written} = {default!r}"
+    return written if parameter.required else f"{written} = {default_of(parameter)!r}"
 
 
-def _type(schema: Json) -> str:
+def default_of(parameter: Parameter) -> Json:
+    return parameter.schema.get("default") if isinstance(parameter.schema, dict) else None
+
+
+def _type(schema: Json, brief: bool = False) -> str:
+    """A `brief` type leaves out the fields of a dict."""
     match schema:
         case {"enum": list(choices)}:
             return f"Literal{choices!r}"
         case {"anyOf": list(choices)}:
-            return " | ".join(_type(choice) or "dict" for choice in choices)
-        case {"type": "array", "items": items} if _type(items):
-            return f"list[{_type(items)}]"
+            return " | ".join(_type(choice, brief) or "dict" for choice in choices)
+        case {"type": "array", "items": items} if item := _type(items, brief):
+            return f"list[{item}]"
+        case {"properties": dict(fields)} if fields and not brief:
+            typed = (f"{key!r}: {_type(part) or 'Any'}" for key, part in fields.items())
+            return f"{{{', '.join(typed)}}}"
         case {"type": str(kind)}:
             return _TYPES.get(kind, "")
     return ""

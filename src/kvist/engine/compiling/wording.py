@@ -9,8 +9,25 @@ _FILE = re.compile(
     re.IGNORECASE,
 )
 _NAME = re.compile(r"(?<=[\w,] )[^\W\d]{2,}\b")
-_NUMBER = re.compile(r"(?<=[^\W\d] )[#$€£]?(\d+)(?![\w:]|[.,]\d)")
+_NUMBER = re.compile(r"(?<=[^\W\d] )[#$€£]?(\d+)(?![\w:%]|[.,]\d| (?:per ?cent|[mb]illion))")
 _FILLERS = {"the", "and", "for", "about", "this", "that", "them", "into", "with", "each", "from"}
+SPEAKING = re.compile(
+    r"\b(?:say|print|echo|greet|welcome|thank|wish|count|repeat|hello|hi)\b", re.IGNORECASE
+)
+_ENGLISH = re.compile(r"\b(?:the|what|who|how|which|why|when|where|and|my|with|you)\b", re.I)
+# Words that could be in any request or description, whatever it is about.
+_GENERAL = """a an any all some every it its they their there these those you your our can could
+would should will may are was were been has have had does did not but also then than what who how
+which why when where much many please pls want need like know tell show give given get find look
+check make use using work out calculate compute determine retrieve fetch return returns provide
+information details specific specified certain based default optional current value name now"""
+_FIGURE = re.compile(r"\d*\.?\d+(?:e[-+]?\d+)?", re.IGNORECASE)
+_SPELT = re.compile(
+    r"\b(?:zero|once|twice|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen"
+    r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|hundred|thousand|dozen|half|double|couple)\b",
+    re.IGNORECASE,
+)
+_QUESTION = re.compile(r"(?:^|(?<=[.!?] ))(?:wh(?:at|o|ich|y|en|ere)|how)\b[^?.\n]*\?", re.I)
 
 # Things that no amount of talk does. The words of a row are ways to say the same.
 _DEEDS = [
@@ -35,6 +52,34 @@ def words(text: str) -> list[str]:
 
 def stems(text: str) -> set[str]:
     return {word[:4] for word in words(text) if len(word) > 2 and word not in _FILLERS}
+
+
+def topics(text: str) -> set[str]:
+    """The stems that tell what a text is about."""
+    general = _GENERAL.split()
+    telling = (word for word in words(text) if word.isalpha() and word not in general)
+    return stems(" ".join(word.removesuffix("s") for word in telling if word not in _FILLERS))
+
+
+def is_english(request: str) -> bool:
+    return bool(_ENGLISH.search(request))
+
+
+def is_talk(request: str) -> bool:
+    return bool(SPEAKING.search(request)) or mentions(request, "ask")
+
+
+def gives_number(request: str, number: float) -> bool:
+    """Whether `number` may come from the request: 0.05 from `5%`, 2000 from `2k`, any from `two`.
+
+    0 and 1 often go without saying.
+    """
+
+    def digits(figure: str) -> str:
+        return figure.lower().partition("e")[0].replace(".", "").strip("0")
+
+    figures = _FIGURE.findall(f"{request} {request.replace(',', '')} 0 1")
+    return digits(str(abs(number))) in map(digits, figures) or bool(_SPELT.search(request))
 
 
 def mentions(text: str, phrase: str) -> bool:
@@ -73,7 +118,7 @@ def deeds(request: str) -> list[tuple[str, str]]:
         for verbs in _DEEDS
         for clause in re.findall(
             rf"{_CLAUSE_START}((?:{verbs})(?: (?!\d|(?:and|or)\b)\S+){{1,6}})",
-            _QUOTED.sub("it", request),
+            _QUESTION.sub("", _QUOTED.sub("it", request)),
             re.IGNORECASE,
         )
     ]
@@ -81,6 +126,10 @@ def deeds(request: str) -> list[tuple[str, str]]:
 
 def only_reads(tool: str) -> bool:
     return any(word in _READING for word in words(tool)[:1])
+
+
+def has_effect(tool: str) -> bool:
+    return bool(re.search(rf"\b(?:write|save|{'|'.join(_DEEDS)})\b", " ".join(words(tool))))
 
 
 def is_for_other_work(tool: str, verbs: str) -> bool:

@@ -79,8 +79,8 @@ def checker():
 
 def texts():
     yield None, same, "a" + "\u0301\u0316" * 200_000, "b"
-    deep = parse(f"= x {json_in_text_in_json(8, 49)}").instructions[0].value
-    yield None, same, deep, json_in_text_in_json(8, 98)
+    deep = parse(f"= x {json_in_text_in_json(12, 49)}").instructions[0].value
+    yield None, same, deep, json_in_text_in_json(12, 98)
     yield None, without_passwords, "://:" * 200_000
 
 
@@ -102,7 +102,7 @@ def python_subset():
 def growing_python():
     yield "too big", lower, "x = " + "'{0}{0}{0}{0}'.format(" * 25 + "'a'" + ")" * 25
     yield "too big", lower, "if [" + "a," * 10_000 + "] in [" + "1," * 10_000 + "]: print(1)"
-    jumps = " if a:\n  if b: continue\n" * 9
+    jumps = " if a:\n  if b: continue\n" * 8
     yield "too big", lower, f"for x in y:\n{jumps} z = [{'1,' * 24_000}]"
 
 

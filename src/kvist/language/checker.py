@@ -298,7 +298,7 @@ def _common(one: _Bound, other: _Bound) -> dict[str, Shape]:
     """Of what either path has bound, that which both can read."""
     return {
         name: one[name] if one[name] == other[name] else Shape()
-        for name in one.maps[0] | other.maps[0]
+        for name in (*one.maps[0], *other.maps[0])
         if name in one and name in other
     }
 

@@ -81,13 +81,16 @@ class Reader:
     def __init__(self, module):
         self._port = free_port()
         self.stand_ins = {"http://127.0.0.1:8765": f"http://127.0.0.1:{self._port}"}
-        self._module, self._shells = module, []
+        self.names, self._shells = vars(module), []
         self._state = Path("shell-state").absolute()
         self._state.touch()
 
     def run_python(self, block, page):
+        """A test that the block defines is called."""
         padding = "\n" * block.line  # so that tracebacks name the real line
-        exec(compile(padding + self._staged(block.text), page, "exec"), vars(self._module))
+        exec(compile(padding + self._staged(block.text), page, "exec"), self.names)
+        for test in re.findall(r"^def (test_\w+)\(\)", block.text, re.MULTILINE):
+            self.names[test]()
 
     def run_shell(self, commands):
         """Standard output and error together. Variables and the folder carry over."""

@@ -7,7 +7,6 @@ import operator
 import re
 import unicodedata
 from collections.abc import Mapping
-from functools import partial
 from typing import TypeAlias
 
 from kvist.errors import BadValueError, unknown
@@ -22,7 +21,7 @@ from kvist.language.conversions import (
 from kvist.language.literals import list_literal
 from kvist.language.placeholders import Placeholder, pieces, sole_placeholder
 from kvist.language.program import Comparison, Condition
-from kvist.values import MAX_DEPTH, Json, as_text, storable_text, to_json
+from kvist.values import Json, as_text, storable_text, to_json
 
 Scope: TypeAlias = Mapping[str, Json]
 
@@ -164,19 +163,17 @@ def _compare(comparison: Comparison, scope: Scope) -> bool:
     return bool(ORDERINGS[comparator](*numbers))
 
 
-def _same(left: Json, right: Json, depth: int = 0) -> bool:
+def _same(left: Json, right: Json) -> bool:
     if isinstance(left, bool) or isinstance(right, bool):
         return as_boolean(left) == as_boolean(right)
     if is_number(left) or is_number(right):
         return as_number(left) == as_number(right)
-    # JSON inside text inside JSON can go deeper than any one value does.
-    if depth <= MAX_DEPTH and (isinstance(left, list | dict) or isinstance(right, list | dict)):
+    if isinstance(left, list | dict) or isinstance(right, list | dict):
         left, right = as_structure(left), as_structure(right)
-    same = partial(_same, depth=depth + 1)
     if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(same, left, right))
+        return len(left) == len(right) and all(map(_same, left, right))
     if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
+        return left.keys() == right.keys() and all(_same(left[key], right[key]) for key in left)
     return _folded(left) == _folded(right)
 
 

@@ -28,7 +28,6 @@ NEEDING = {
     "monitor": ["monitor", "--port", "0"],
     "mcp": ["mcp", "--app", "builtin"],
     "postgres": ["ls", "--store", "postgresql://127.0.0.1:1/none"],
-    "temporal": ["worker", "--app", "builtin", "--temporal", "127.0.0.1:1"],
     "folders": ["check", "approval"],
     "templates": ["run", "--app", "app.py", "--task", "note"],
     "local": ["compile", "Greet me"],
@@ -168,6 +167,13 @@ def test_a_plain_install_is_small_and_runs_a_program(plain):
 @pytest.mark.parametrize("extra", NEEDING)
 def test_a_missing_extra_is_installed_without_asking_an_index_for_kvist(plain, extra):
     assert sorted(advice(plain, extra)) == sorted(requirements_of(extra))
+
+
+def test_an_extra_that_includes_another_names_the_packages_of_both(plain):
+    code = "from kvist.errors import missing_extra; print(missing_extra('temporal', 'a fleet'))"
+    message = run(plain.bin / "python", "-c", code, cwd=plain.folder).stdout
+    named = shlex.split(message.partition("pip install")[2])
+    assert sorted(named) == sorted(requirements_of("temporal"))
 
 
 def test_a_request_compiles_waits_and_is_answered_by_another_process(installed):

@@ -4,11 +4,10 @@ This only starts `kvist run`. With no terminal, the answers come from answers.tx
 """
 
 import os
+import runpy
 import shlex
 import sys
 from pathlib import Path
-
-from kvist.cli import main
 
 REQUEST = (
     "Ask me which file to read, have the assistant summarise it, "
@@ -21,4 +20,5 @@ print(f"$ kvist run {shlex.quote(REQUEST)}\n", file=sys.stderr)
 with open("answers.txt") as answers:
     if not (sys.stdin and sys.stdin.isatty()):
         sys.stdin = answers
-    sys.exit(main(["run", REQUEST, *sys.argv[1:]]))
+    sys.argv[1:1] = "run", REQUEST
+    runpy.run_module("kvist", run_name="__main__")

@@ -38,7 +38,6 @@ from strict_provider.script import Call
 from strict_provider.server import KEY, StrictProvider
 
 from kvist import Environment, StubCompiler
-from kvist.testing import assert_replays
 
 PYTHON = "python", "py"
 SUMMARISE = """
@@ -85,22 +84,12 @@ def stage_fleet(fixture):
     }
 
 
-def stage_stored_format(fixture):
-    session = (env := Environment()).session()
-    session.turn("say Refunded.")
-    Path("tests/runs").mkdir(parents=True)
-    session.export("tests/runs/refund.jsonl")
-    fixture("reader").names.update(env=env, assert_replays=assert_replays)
-    return {}
-
-
 STAGES = {
     "docs/commands.md": stage_commands,
     "docs/fleet.md": stage_fleet,
     "docs/postgres.md": lambda fixture: {
         "postgresql://kvist@db.example:5432/kvist": fixture("postgres_url")
     },
-    "docs/stored-format.md": stage_stored_format,
     "examples/coding/README.md": lambda fixture: {"/tmp/coding": "./coding"},
 }
 

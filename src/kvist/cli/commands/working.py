@@ -55,10 +55,10 @@ def worker(
 
     if invocation.app is None:
         raise KvistError("kvist worker needs --app, such as --app shop.py or --app builtin")
+    fleet.require_temporal("kvist worker")
     terminal, opener = invocation.terminal, Opener(invocation, create=False)
     app = opener.hosted()
     schedule_of(app.store)
-    fleet.require_temporal("kvist worker")
     from kvist.cluster.worker import Settings, Worker
 
     def announce() -> None:

@@ -10,6 +10,7 @@ from kvist.threads import in_thread
 
 # Handing a commit to a thread costs more than a fast disk does, so only slow ones leave the loop.
 _SLOW_SECONDS = 0.004
+_USUAL_SECONDS_EACH = 0.0001  # work, which a thread would not take off the loop
 
 _Waiting = tuple[Append, asyncio.Future[Outcome]]
 
@@ -17,13 +18,13 @@ _Waiting = tuple[Append, asyncio.Future[Outcome]]
 class Committer:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._drivers = 0
+        self.drivers = 0
         self._waiting: list[_Waiting] = []
         self._flushing: asyncio.Task[None] | None = None
         self._slow = False
 
     async def commit(self, append: Append) -> Outcome:
-        if self._drivers == 1 and not self._slow and not self._flushing:
+        if self.drivers == 1 and not self._slow and not self._flushing:
             return self._write([append])[0]
         future: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
         self._waiting.append((append, future))
@@ -56,7 +57,9 @@ class Committer:
     def _write(self, appends: list[Append]) -> list[Outcome]:
         started = time.perf_counter()
         outcomes = self._store.commit(appends)
-        self._slow = time.perf_counter() - started > _SLOW_SECONDS
+        self._slow = (
+            time.perf_counter() - started > _SLOW_SECONDS + len(appends) * _USUAL_SECONDS_EACH
+        )
         return outcomes
 
 
@@ -67,10 +70,10 @@ _in_use: dict[tuple[int, int], Committer] = {}
 def committer_for(store: Store) -> Iterator[Committer]:
     key = id(asyncio.get_running_loop()), id(store)
     committer = _in_use.setdefault(key, Committer(store))
-    committer._drivers += 1
+    committer.drivers += 1
     try:
         yield committer
     finally:
-        committer._drivers -= 1
-        if not committer._drivers:
+        committer.drivers -= 1
+        if not committer.drivers:
             del _in_use[key]

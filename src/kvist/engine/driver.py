@@ -35,8 +35,8 @@ from kvist.stores.protocol import Append, Store
 
 _POLL_SECONDS = 0.1
 _SUMMARY_SECONDS = 1.0
-# To look for steering this soon after a commit costs more than the rare second decision it saves.
-_JUST_NOW_SECONDS = 0.002
+_MOST_LOOKS = 500  # a second, by all the drivers on a loop
+_JUST_NOW_SECONDS, _SHORT_LOG = 0.002, 200
 _BATCH = 1000
 _EFFECTS = AskOracle, ToolCall, Say
 _ABOUT_QUESTIONS = {AskHuman, HumanResponse}
@@ -88,22 +88,21 @@ class Driver:
             raise self._crash
 
     async def _drive(self, epoch: int) -> None:
-        self._renewed = time.monotonic()
-        self._look_again_soon()
-        going_on = True
-        try:
-            with committer_for(self._journal.store) as committer:
+        self._renewed, going_on = time.monotonic(), True
+        with committer_for(self._journal.store) as committer:
+            self._look_again_soon(committer)
+            try:
                 while going_on := await self._advance(committer, epoch):
                     await self._stirred.wait()
                     self._stirred.clear()
-        finally:
-            if going_on:
-                _release(self._journal.store, self._journal.session, epoch)
-            self._next_look.cancel()
-            for task in self._tasks.values():
-                task.cancel()
-            if self._tasks:  # an async tool gets a moment to clean up
-                await asyncio.wait(self._tasks.values(), timeout=1)
+            finally:
+                if going_on:
+                    _release(self._journal.store, self._journal.session, epoch)
+                self._next_look.cancel()
+                for task in self._tasks.values():
+                    task.cancel()
+                if self._tasks:  # an async tool gets a moment to clean up
+                    await asyncio.wait(self._tasks.values(), timeout=1)
 
     async def _advance(self, committer: Committer, epoch: int) -> bool:
         """Commit what has arrived and all that follows, then act. False once the lease is gone."""
@@ -141,9 +140,13 @@ class Driver:
         return going_on
 
     def _has_news(self) -> bool:
-        if time.monotonic() - self._committed < _JUST_NOW_SECONDS:
+        """A result's commit finds any steering too, but the log is then folded again. Where that
+        is unlikely or cheap, asking first costs more than it saves."""
+        length = self._journal.state.length
+        is_fresh = time.monotonic() - self._committed < _JUST_NOW_SECONDS
+        if self._arrived and (is_fresh or length < _SHORT_LOG):
             return False
-        return self._journal.store.has_news(self._journal.session, self._journal.state.length)
+        return self._journal.store.has_news(self._journal.session, length)
 
     def _stage(self) -> tuple[list[AnyEntry], float, bool]:
         """Fold in the next entries. Also gives the steps left, and whether more follow at once."""
@@ -248,14 +251,15 @@ class Driver:
             self._announced += unheard
             self._effects.announce(entries[-unheard:])
 
-    def _look_again_soon(self) -> None:
+    def _look_again_soon(self, committer: Committer) -> None:
         """Steering, timers and the lease need a look even while nothing arrives."""
 
         def look() -> None:
             self._stirred.set()
-            self._look_again_soon()
+            self._look_again_soon(committer)
 
-        self._next_look = asyncio.get_running_loop().call_later(_POLL_SECONDS, look)
+        delay = min(max(committer.drivers / _MOST_LOOKS, _POLL_SECONDS), self._terms.lease / 6)
+        self._next_look = asyncio.get_running_loop().call_later(delay, look)
 
 
 def _release(store: Store, session: str, epoch: int) -> None:

@@ -143,6 +143,7 @@ def test_an_outage_is_not_taken_for_a_refusal():
         ("Ask my name for a poem", "name = input()\nprint(poet('A poem'))", "name must be used"),
         ("Let bo@example.com know", "print(poet('Hi'), 'bo@example.com')", "bo@example.com must"),
         ("Ask me for a port", "print(tides_look_up('Brest'))", "must ask"),
+        ("Dim the lamp if I agree", "lamp('dim')", "ask for a yes"),
         ("High tide in Brest?", "print(tides_look_up(input()))", "Brest"),
         ("Add to a.txt", "with open('a.txt', 'a') as f:\n  f.write('x')", "not supported"),
     ],

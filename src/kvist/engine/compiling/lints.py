@@ -12,8 +12,10 @@ from kvist.language.program import (
     AskStep,
     CallStep,
     EachBlock,
+    IfBlock,
     Instruction,
     Program,
+    RepeatBlock,
     SayStep,
     ToolStep,
     walk,
@@ -21,6 +23,7 @@ from kvist.language.program import (
 from kvist.values import Json
 
 _ASKING = re.compile(r"\b(?:ask|asking) (?:for|wh\w+|if|how|my|the user)\b", re.IGNORECASE)
+_CONSENT = re.compile(r"\b(?:if|once) I (?:say|agree|approve|confirm|accept)\b", re.IGNORECASE)
 _INVITING = re.compile(
     r"\b(?:ask\w*|prompt|quiz|confirm\w*|approv\w*|user|input|find out|(?:let|from|with) me|I)\b",
     re.IGNORECASE,
@@ -50,6 +53,8 @@ def faults(program: Program, request: str, context: Mapping[str, Json]) -> Itera
             yield f"no function that the script calls can {clause!r}"
     if wording.mentions(request, "ask me") and not any(isinstance(s, AskStep) for s in steps):
         yield "the script must ask the user, with input()"
+    if _CONSENT.search(request) and not any(isinstance(s, IfBlock | RepeatBlock) for s in steps):
+        yield "the script must ask for a yes with input(), and test the answer with if"
     yield from relevance.misfits(steps, request, context)
     if _only_talks(program, request):
         yield "the script only prints text, and does not do what is asked"

@@ -62,6 +62,14 @@ if record["count"] < 5:
     print("Reorder")
 else:
     print("All good")""",
+    "Show offer.txt. If I agree to it, store it as deal.txt, otherwise say never mind": """\
+offer = load("offer.txt")
+print(offer)
+answer = input("Do you agree? (yes/no)")
+if answer == "yes":
+    keep("deal.txt", offer)
+else:
+    print("Never mind")""",
     "I need the editor's comment on every headline about rowing": """\
 found = headlines("rowing")
 for headline in found:

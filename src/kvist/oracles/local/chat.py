@@ -20,7 +20,7 @@ DEFAULT_MAX_TOKENS = 2048
 def request_body(request: Request) -> dict[str, Any]:
     messages = list(map(encode_message, request.messages))
     common = encode_body(chat_body("local", request, messages, "max_tokens"))
-    body = msgspec.json.decode(common, type=dict[str, Any]) | {
+    body: dict[str, Any] = msgspec.json.decode(common, type=dict[str, Any]) | {
         "max_tokens": DEFAULT_MAX_TOKENS if request.max_tokens is None else request.max_tokens,
         "temperature": request.temperature or 0,
         "parallel_tool_calls": True,

@@ -25,20 +25,20 @@ class Prefixes:
         stat = model.stat()
         self._model = str(model.resolve()), stat.st_size, stat.st_mtime_ns
         self._folder, self._address, self._api_key = folder, address, api_key
-        self._loaded: set[str] = set()
+        self._last_key = ""
 
     def load(self, messages: list[Any], stop: threading.Event) -> int:
         """Have the server know `messages`, and give the number of tokens that it read for that.
 
-        Once is enough, as it keeps earlier prompts in memory. Any failure here only costs time.
+        It keeps them in memory until another state takes their place. A failure only costs time.
         """
         tokens_read = 0
         with contextlib.suppress(OSError, HTTPException):
             tokens = self._tokens(messages)
             identity = json.dumps([self._model, version("xllamacpp"), tokens])
             key = hashlib.sha256(identity.encode()).hexdigest()[:32]
-            if key not in self._loaded:
-                self._loaded.add(key)
+            if key != self._last_key:
+                self._last_key = key
                 if not self._restore(key) and self._read(tokens, stop):
                     tokens_read = len(tokens)
                     self._save(key)

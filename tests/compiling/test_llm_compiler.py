@@ -159,6 +159,7 @@ def test_a_wrong_program_is_refused(asked, reply, finding):
         ("Sag guten Morgen", "print('Guten Morgen!')"),
         ("Turn the lamp off", "lamp('off')"),
         ("Email bo@example.com that I'm late", "notify('bo@example.com', 'I am late')"),
+        ("Before the long meeting starts, show a.txt", "print(read_file('a.txt'))"),
         ("Refund my kettle", "print(clerk('Refund my kettle'))"),
         ("Say 'Sorry. Pay the bill'", "print('Sorry. Pay the bill')"),
         ("What is good to read now?", "print(poet('What is good to read now?'))"),

@@ -51,7 +51,8 @@ def faults(program: Program, request: str, context: Mapping[str, Json]) -> Itera
     for clause, verbs in wording.deeds(request):
         if not any(_may_do(step, clause, verbs, request, context) for step in steps):
             yield f"no function that the script calls can {clause!r}"
-    if wording.mentions(request, "ask me") and not any(isinstance(s, AskStep) for s in steps):
+    must_ask = wording.mentions(request, "ask me") or _ASKING.match(request)
+    if must_ask and not any(isinstance(s, AskStep) for s in steps):
         yield "the script must ask the user, with input()"
     if _CONSENT.search(request) and not any(isinstance(s, IfBlock | RepeatBlock) for s in steps):
         yield "the script must ask for a yes with input(), and test the answer with if"

@@ -20,7 +20,7 @@ def misfits(steps: list[Instruction], request: str, context: Mapping[str, Json])
     """Findings on each tool or agent that has no word in common with the request."""
     if not wording.is_english(request):
         return
-    asked, offered = wording.topics(request), _topics_offered(context)
+    asked, offered = _topics_asked(request), _topics_offered(context)
     tools = [step for step in steps if isinstance(step, ToolStep)]
     called = {step.tool for step in tools} | {s.agent for s in steps if isinstance(s, CallStep)}
     unmet = asked.difference(*(offered[name] for name in called))
@@ -45,7 +45,7 @@ def is_out_of_reach(code: str, request: str, context: Mapping[str, Json]) -> boo
     """
     if context.get("agents") or wording.is_talk(request) or not wording.is_english(request):
         return False
-    asked = wording.topics(request)
+    asked = _topics_asked(request)
     unmet = asked.difference(*_topics_offered(context, with_notes=False).values())
     called = wording.topics(" ".join(re.findall(r"(\w{1,100})\(", code)))
     return (unmet == asked and len(asked) > 1) or bool(unmet & (called - _BUILT_IN))
@@ -60,6 +60,10 @@ def made_up_numbers(step: ToolStep, request: str, context: Mapping[str, Json]) -
         if name in required and type(value) in (int, float)
         if not wording.gives_number(request, value)
     ]
+
+
+def _topics_asked(request: str) -> set[str]:
+    return wording.topics(f"{request} file" if wording.files(request) else request)
 
 
 def _topics_offered(context: Mapping[str, Json], with_notes: bool = True) -> dict[str, set[str]]:

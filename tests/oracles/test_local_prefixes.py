@@ -50,7 +50,7 @@ def compiled(tmp_path):
 def test_a_second_process_reads_only_the_request_unless_the_state_is_damaged(compiled, tmp_path):
     first, words = compiled()
     second, words_again = compiled()
-    assert second < 50 < 500 < first
+    assert second < 50 < 400 < first
     assert words_again == words
 
     [state] = (tmp_path / "prompts").iterdir()
@@ -66,7 +66,7 @@ def test_a_second_process_reads_only_the_request_unless_the_state_is_damaged(com
 @pytest.mark.model
 def test_a_cache_that_cannot_be_written_only_costs_time(compiled, tmp_path):
     (tmp_path / "prompts").write_text("not a folder")
-    assert compiled()[0] > 500
+    assert compiled()[0] > 400
 
 
 @pytest.mark.model

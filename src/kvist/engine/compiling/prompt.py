@@ -14,25 +14,8 @@ Use input(), print(), the listed functions, variables, f-strings, if, for and wh
 No imports, def, arithmetic or methods. Print what the user wants to know.
 If the listed functions cannot do the job, reply impossible("what is missing")."""
 
-# Examples share their lists. Given a list each, small models learn to call all that is listed.
-_QUESTION_FUNCTIONS = """\
-parcel_cost(weight: float, zone: Literal['home', 'abroad'], insured: bool = False)  \
-# Calculate the postage of a parcel. weight: In kilograms.
-depot_search(town: str, services: list[str] = None, limit: int = 10)  # Find parcel depots."""
-
-_QUESTIONS = {
-    "What would it cost to ship 2.5 kg abroad with insurance, and 12 kg at home? "
-    "Also, which depots in Leeds offer packing and storage?": """\
-print(parcel_cost(weight=2.5, zone="abroad", insured=True))
-print(parcel_cost(weight=12, zone="home"))
-print(depot_search(town="Leeds", services=["packing", "storage"]))""",
-    "What is the volume of a box with sides of 30 cm?": """\
-impossible("no function calculates a volume")""",
-    "Find me 3 depots near Cork.": """\
-print(depot_search(town="Cork", limit=3))""",
-}
-
-_STEP_FUNCTIONS = """\
+# The examples share one list. Given a list each, small models learn to call all that is listed.
+_EXAMPLE_FUNCTIONS = """\
 stock(product: str) -> dict  # A product's stock record. Fields: price, count
 headlines(subject: str) -> list[str]  # The latest news headlines.
 load(path: str) -> str  # The content of a document.
@@ -40,7 +23,7 @@ keep(path: str, content: str)  # Store a document.
 editor(task: str, text: str = '') -> str  # An AI agent. Drafts and reviews.
 assistant(task: str, text: str = '') -> str  # An AI agent. Answers, simplifies and explains."""
 
-_STEPS = {
+_EXAMPLES = {
     "kettle, toaster, fan: how much are they?": """\
 for product in ["kettle", "toaster", "fan"]:
     record = stock(product)
@@ -62,14 +45,6 @@ if record["count"] < 5:
     print("Reorder")
 else:
     print("All good")""",
-    "Show offer.txt. If I agree to it, store it as deal.txt, otherwise say never mind": """\
-offer = load("offer.txt")
-print(offer)
-answer = input("Do you agree? (yes/no)")
-if answer == "yes":
-    keep("deal.txt", offer)
-else:
-    print("Never mind")""",
     "I need the editor's comment on every headline about rowing": """\
 found = headlines("rowing")
 for headline in found:
@@ -84,8 +59,6 @@ while True:
     if answer == "yes":
         break""",
 }
-
-_NEW_LIST = "Those functions are gone. The only functions now:"
 
 _TYPES = {
     "string": "str",
@@ -105,21 +78,19 @@ def opening(
 
     If the `failed` code calls a function of the examples, the examples that have it are left out.
     """
+    signatures = {line.partition("(")[0]: line for line in _EXAMPLE_FUNCTIONS.splitlines()}
+    copied = [name for name in signatures if f"{name}(" in failed and name not in functions]
+    shown = "\n".join(line for name, line in signatures.items() if name not in copied)
     messages: list[Message] = []
-    for listed, examples in ((_QUESTION_FUNCTIONS, _QUESTIONS), (_STEP_FUNCTIONS, _STEPS)):
-        signatures = {line.partition("(")[0]: line for line in listed.splitlines()}
-        copied = [name for name in signatures if f"{name}(" in failed and name not in functions]
-        shown = "\n".join(line for name, line in signatures.items() if name not in copied)
-        heading = f"{_NEW_LIST if messages else 'Functions:'}\n{shown}\n\n"
-        for example, code in examples.items():
-            if not any(f"{name}(" in code for name in copied):
-                messages += [
-                    Message("user", f"{heading}Request: {example}"),
-                    Message("assistant", code),
-                ]
-                heading = ""
+    for example, code in _EXAMPLES.items():
+        if not any(f"{name}(" in code for name in copied):
+            heading = "" if messages else f"Functions:\n{shown}\n\n"
+            messages += [
+                Message("user", f"{heading}Request: {example}"),
+                Message("assistant", code),
+            ]
     listed = "\n".join(map(_signature, functions, functions.values())) or "(none)"
-    parts = [f"{_NEW_LIST}\n{listed}"]
+    parts = [f"Those functions are gone. The only functions now:\n{listed}"]
     if variables := ", ".join(name for name in scope if name.isidentifier()):
         parts.append(f"Variables that are already set: {variables}")
     parts.append(f"Request: {request}")

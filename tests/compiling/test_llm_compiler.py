@@ -95,10 +95,11 @@ def test_findings_go_back_to_the_model():
 
 
 def test_an_example_that_was_copied_is_left_out_of_the_fresh_start():
-    oracle = ScriptedOracle(["print(stock('hi'))"] * 2 + ["print('hi')"])
+    oracle = ScriptedOracle(["print(stock('hi'))", "print('hi')"])
     LLMCompiler(oracle).compile("Say hi")
     shown = [any("stock(" in one.text for one in sent.messages) for sent in oracle.requests]
-    assert shown == [True, True, False]
+    assert shown == [True, False]
+    assert [sent.temperature for sent in oracle.requests] == [0, 0]
 
 
 def test_a_cut_off_reply_is_not_a_program():

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from kvist.language.parser import parse
 from kvist.language.program import EachBlock, IfBlock, Instruction, Program, RepeatBlock
 
 END = 0
@@ -58,4 +57,6 @@ class Code:
 
 @lru_cache(maxsize=64)
 def code_of(listing: str) -> Code:
+    from kvist.language.parser import parse  # an app of agents alone never needs it
+
     return Code(parse(listing))

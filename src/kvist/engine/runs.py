@@ -15,7 +15,6 @@ from kvist.engine.keeper import Keeper
 from kvist.engine.results import Result, result_of
 from kvist.engine.runtime import Runtime
 from kvist.errors import KvistError, ProgramError
-from kvist.language.checker import check
 from kvist.language.program import Instruction, Program
 from kvist.threads import on_calling_thread
 from kvist.values import storable_text
@@ -29,6 +28,8 @@ class Runs:
         self._catalog = RuntimeCatalog(runtime)
 
     def compile(self, source: str | Program, scope: Collection[str]) -> Program:
+        from kvist.language.checker import check  # an app of agents alone never needs it
+
         context = self._catalog.context() | {"scope": list(scope)}
         if isinstance(source, Program):
             program = source

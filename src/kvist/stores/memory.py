@@ -5,20 +5,22 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from kvist.stores.artifacts.protocol import Artifacts
 from kvist.stores.gate import Gate
 from kvist.stores.polling import polling
 from kvist.stores.protocol import Listener
 from kvist.stores.table_store import TableStore
 from kvist.stores.tables import Details, Head
 
+if TYPE_CHECKING:
+    from kvist.stores.artifacts.protocol import Artifacts
+
 
 class MemoryStore(TableStore):
     def __init__(self) -> None:
         self._gate = Gate(_MemoryTables.name)
-        self._artifacts: Artifacts | None = None
+        self._artifacts: "Artifacts | None" = None
         self._rows = _MemoryTables(self._gate)
         super().__init__(self._rows)
 
@@ -28,7 +30,7 @@ class MemoryStore(TableStore):
     def listen(self, listener: Listener) -> AbstractContextManager[None]:
         return polling(lambda: self._rows.writes, listener)
 
-    def artifacts(self) -> Artifacts:
+    def artifacts(self) -> "Artifacts":
         # Most memory stores never see an artifact, and need no SQLite.
         from kvist.stores.artifacts.database import MemoryDatabase
         from kvist.stores.artifacts.sqlite import SqliteArtifacts

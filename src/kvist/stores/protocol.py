@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
-from kvist.stores.artifacts.protocol import Artifacts
 from kvist.values import Json
+
+if TYPE_CHECKING:
+    from kvist.stores.artifacts.protocol import Artifacts
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,7 @@ class Store(Protocol):
         has written to that session. None stands for any session."""
         ...
 
-    def artifacts(self) -> Artifacts:
+    def artifacts(self) -> "Artifacts":
         """The long-term memory. An artifact outlives the session that made it."""
         ...
 

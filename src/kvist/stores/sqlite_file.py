@@ -92,11 +92,13 @@ class SqliteFile:
                 return False
 
     def changes(self, statement: str, values: Sequence[object]) -> bool:
-        """Whether `statement`, as a transaction of its own, wrote a row. False on any trouble."""
+        """Whether `statement`, as a transaction of its own, wrote a row. False on any trouble.
+
+        That the file is still there is left to `transaction`, which ends every run.
+        """
         with self._gate:
             if not self._connected or self._read_only or not self._syncs:
                 return False
-            self._require_same_file()
             self._take_turns()
             try:
                 return self.db.execute(statement, values).rowcount > 0

@@ -5,14 +5,16 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from kvist.core.directives import Job
 from kvist.core.entries import AnyEntry, Configure, Handover, OutsideInput
 from kvist.errors import KvistError, unknown
-from kvist.tools.memory.scoped import Memory
 from kvist.tools.shared_state import SharedState
 from kvist.values import Json
+
+if TYPE_CHECKING:
+    from kvist.tools.memory.scoped import Memory
 
 __all__ = ["Context", "SharedState", "Surroundings"]
 
@@ -24,7 +26,7 @@ class Surroundings(Protocol):
         self, agent: str, instructions: Any, task: Any, tools: Any, model: Any
     ) -> Configure: ...
 
-    def memory(self, context: "Context") -> Memory: ...
+    def memory(self, context: "Context") -> "Memory": ...
 
     def agents(self) -> dict[str, str]:
         """Each agent's description, by its name."""
@@ -68,7 +70,7 @@ class Context:
         return deepcopy(self._job.parameters) if self._job else {}
 
     @cached_property
-    def memory(self) -> Memory:
+    def memory(self) -> "Memory":
         """Long-term memory, in the scope of this session and agent."""
         return self._around.memory(self)
 

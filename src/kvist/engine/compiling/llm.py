@@ -4,7 +4,7 @@ import asyncio
 import unicodedata
 from typing import Any
 
-from kvist.core.conversation import Reply, Request
+from kvist.core.conversation import Message, Reply, Request
 from kvist.core.retries import back_off
 from kvist.engine.compiling import prompt
 from kvist.engine.compiling.attempts import Attempt, judged
@@ -62,13 +62,21 @@ class LLMCompiler:
         functions, scope = functions_of(context), context.get("scope") or ()
         attempts: list[Attempt] = []
         max_tokens = _SCRIPT_TOKENS + len(request)
+        opening: list[Message] = []
+        is_repair = False
         for number in range(MAX_ATTEMPTS):
-            if number % 2 == 0:
+            code = attempts[-1].code if attempts else ""
+            # Told to mend a copy of an example, a model only renames its functions.
+            is_repair = (
+                not is_repair and bool(code) and not prompt.copied_functions(code, functions)
+            )
+            if is_repair:
+                messages, temperature = opening + prompt.repair(code, attempts[-1].findings), 0.0
+            else:
                 failed = "".join(attempt.code for attempt in attempts)
-                opening = prompt.opening(request, functions, scope, failed)
-            messages, temperature = opening, _RESAMPLING_TEMPERATURE if number else 0.0
-            if number % 2 and (last := attempts[-1]).code:
-                messages, temperature = opening + prompt.repair(last.code, last.findings), 0.0
+                messages = prompt.opening(request, functions, scope, failed)
+                temperature = _RESAMPLING_TEMPERATURE if messages == opening else 0.0
+                opening = messages
             reply = await self._reply(
                 RepeatableRequest(
                     prompt.INSTRUCTIONS,

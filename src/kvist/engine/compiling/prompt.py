@@ -23,6 +23,8 @@ keep(path: str, content: str)  # Store a document.
 editor(task: str, text: str = '') -> str  # An AI agent. Drafts and reviews.
 assistant(task: str, text: str = '') -> str  # An AI agent. Answers, simplifies and explains."""
 
+_SIGNATURES = {line.partition("(")[0]: line for line in _EXAMPLE_FUNCTIONS.splitlines()}
+
 _EXAMPLES = {
     "kettle, toaster, fan: how much are they?": """\
 for product in ["kettle", "toaster", "fan"]:
@@ -78,9 +80,8 @@ def opening(
 
     If the `failed` code calls a function of the examples, the examples that have it are left out.
     """
-    signatures = {line.partition("(")[0]: line for line in _EXAMPLE_FUNCTIONS.splitlines()}
-    copied = [name for name in signatures if f"{name}(" in failed and name not in functions]
-    shown = "\n".join(line for name, line in signatures.items() if name not in copied)
+    copied = copied_functions(failed, functions)
+    shown = "\n".join(line for name, line in _SIGNATURES.items() if name not in copied)
     messages: list[Message] = []
     for example, code in _EXAMPLES.items():
         if not any(f"{name}(" in code for name in copied):
@@ -95,6 +96,11 @@ def opening(
         parts.append(f"Variables that are already set: {variables}")
     parts.append(f"Request: {request}")
     return [*messages, Message("user", "\n\n".join(parts))]
+
+
+def copied_functions(code: str, functions: Mapping[str, Function]) -> list[str]:
+    """Those that `code` calls, and that only the examples have."""
+    return [name for name in _SIGNATURES if f"{name}(" in code and name not in functions]
 
 
 def repair(code: str, faults: Iterable[str]) -> list[Message]:

@@ -2,7 +2,6 @@
 
 from typing import Any, Protocol, runtime_checkable
 
-from kvist.language.parser import parse
 from kvist.language.program import Program
 
 
@@ -21,4 +20,6 @@ class StubCompiler:
     """Reads line syntax."""
 
     def compile(self, source: str, context: dict[str, Any] | None = None) -> Program:
+        from kvist.language.parser import parse  # an app of agents alone never needs it
+
         return parse(source)

@@ -1,7 +1,7 @@
 """The session, as a running tool's `Context` reaches it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kvist.core.entries import AnyEntry, Configure, Recall, ToolCall
 from kvist.core.state import AgentStack, Stack, State
@@ -9,8 +9,10 @@ from kvist.engine.catalog import RuntimeCatalog
 from kvist.engine.journal import read_log
 from kvist.stores.protocol import Store
 from kvist.tools.context import Context
-from kvist.tools.memory.scoped import Memory
 from kvist.values import Json
+
+if TYPE_CHECKING:
+    from kvist.tools.memory.scoped import Memory
 
 DEFAULT_SCOPE = "default"
 
@@ -27,7 +29,9 @@ class SessionSurroundings:
     ) -> Configure:
         return self.catalog.configuring(self.state, agent, instructions, task, tools, model)
 
-    def memory(self, context: Context) -> Memory:
+    def memory(self, context: Context) -> "Memory":
+        from kvist.tools.memory.scoped import Memory
+
         return Memory(
             self.store,
             self._scope_of(context.agent),
@@ -38,6 +42,8 @@ class SessionSurroundings:
         )
 
     def recalled(self, wanted: Recall) -> Recall:
+        from kvist.tools.memory.scoped import Memory
+
         stack = self.state.agent_stack(wanted.stack)
         agent = stack.job.agent if stack.job else stack.agent
         return Recall(stack=stack.id, text=Memory(self.store, self._scope_of(agent)).learnings())

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kvist import KvistError, OracleError, Reply
+from kvist import Agent, KvistError, OracleError, Reply, Runtime, Session
 from kvist.engine.compiling.llm import MAX_ATTEMPTS, MAX_REQUEST_CHARACTERS, LLMCompiler
 from kvist.language.parser import parse
 from kvist.testing import ScriptedOracle
@@ -278,3 +278,47 @@ def test_the_model_sees_the_keys_of_a_dict_parameter():
 def test_an_agent_is_not_given_what_a_tool_is_named_for():
     replies = "print(poet('When is the tide in Brest?'))", "print(tides_look_up('Brest'))"
     assert compiled("When is the tide in Brest?", *replies).instructions[0].tool == "tides.look-up"
+
+
+def server_status(host: str) -> dict:
+    """A server's health."""
+
+
+def restart_server(host: str) -> str:
+    """Restart a server."""
+
+
+def open_tickets() -> list[str]:
+    """Titles of the support tickets."""
+
+
+def owner_of(machine: str) -> str:
+    """Who looks after a machine."""
+
+
+def compiled_for_operations(request, *replies):
+    oracle, tools = ScriptedOracle(replies), [server_status, restart_server, open_tickets, owner_of]
+    runtime = Runtime([Agent("helper", "Explains things.")], tools)
+    return str(Session(LLMCompiler(oracle), runtime).compile(request)), oracle.requests
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        'print(server_status("db1"))\nrestart_server("db1")\nprint(open_tickets())',
+        'server_status("db1")\nrestart_server("db1")',
+        'print(helper("Show the status of db1 and restart it"))',
+    ],
+    ids=["a tool that was only listed", "a look-up that is dropped", "talk in place of a tool"],
+)
+def test_a_second_attempt_sees_only_the_tools_that_fit(first):
+    right = 'print(server_status("db1"))\nrestart_server("db1")'
+    program, requests = compiled_for_operations("Show db1's status, and restart it", first, right)
+    assert program == compiled_for_operations("Show db1's status, and restart it", right)[0]
+    assert ["open_tickets" in sent.messages[-1].text for sent in requests] == [True, False]
+
+
+def test_a_tool_in_other_words_is_kept_if_a_step_needs_its_result():
+    script = 'restart_server(owner_of("db1"))'
+    program, requests = compiled_for_operations("Restart whatever runs db1", script)
+    assert ("owner_of" in program, len(requests)) == (True, 1)

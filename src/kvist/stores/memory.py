@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class MemoryStore(TableStore):
     def __init__(self) -> None:
         self._gate = Gate(_MemoryTables.name)
-        self._artifacts: "Artifacts | None" = None
+        self._artifacts: Artifacts | None = None
         self._rows = _MemoryTables(self._gate)
         super().__init__(self._rows)
 

@@ -36,7 +36,7 @@ def faults(program: Program, request: str, context: Mapping[str, Json]) -> Itera
     for name in _unused(program, AskStep, CallStep):
         yield f"the variable {name} must be used or printed"
     for step in steps:
-        if isinstance(step, ToolStep) and not step.target and wording.only_reads(step.tool):
+        if isinstance(step, ToolStep) and not step.target and _looks_up(step.tool, context):
             yield f"the result of {step.tool} must be used or printed"
     # Where tools handle files, a name that is only said, or told to an agent, is not handled.
     has_file_tools = any("file" in name.lower() for name in context.get("tools") or ())
@@ -57,6 +57,9 @@ def faults(program: Program, request: str, context: Mapping[str, Json]) -> Itera
     if _CONSENT.search(request) and not any(isinstance(s, IfBlock | RepeatBlock) for s in steps):
         yield "the script must ask for a yes with input(), and test the answer with if"
     yield from relevance.misfits(steps, request, context)
+    if not any(isinstance(step, ToolStep) for step in steps):
+        for name in relevance.passed_over(steps, request, context)[:1]:
+            yield f"the script must call {name}"
     if _only_talks(program, request):
         yield "the script only prints text, and does not do what is asked"
 
@@ -67,6 +70,8 @@ def doubts(program: Program, request: str, context: Mapping[str, Json]) -> Itera
     agents = context.get("agents") or {}
     for name in _unused(program, ToolStep):
         yield f"the variable {name} must be used or printed"
+    for name in relevance.extras(steps, request, context):
+        yield f"the request does not ask for {name}"
     known = " ".join([literal_text(steps), *agents, *(context.get("tools") or ())])
     if dropped := [one for one in wording.particulars(request) if not wording.mentions(known, one)]:
         yield f"the script must mention {', '.join(dict.fromkeys(dropped))}"
@@ -90,6 +95,11 @@ def doubts(program: Program, request: str, context: Mapping[str, Json]) -> Itera
             yield "the script must ask the user, with input()"
     elif not _INVITING.search(request):
         yield "the script must not use input(); take the values from the request"
+
+
+def _looks_up(tool: str, context: Mapping[str, Json]) -> bool:
+    gives_data = (context["tools"][tool].get("returns") or {}).get("type") in ("object", "array")
+    return wording.only_reads(tool) or (gives_data and not wording.has_effect(tool))
 
 
 def _unused(program: Program, *kinds: type[AskStep | CallStep | ToolStep]) -> list[str]:

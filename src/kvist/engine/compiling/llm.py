@@ -8,9 +8,9 @@ from kvist.core.conversation import Message, Reply, Request
 from kvist.core.retries import back_off
 from kvist.engine.compiling import prompt
 from kvist.engine.compiling.attempts import Attempt, judged
-from kvist.engine.compiling.relevance import is_out_of_reach
+from kvist.engine.compiling.relevance import is_out_of_reach, related
 from kvist.errors import KvistError, OracleError
-from kvist.language.lowering.functions import functions_of
+from kvist.language.lowering.functions import Function, functions_of
 from kvist.language.parser import parse, starts_with_sign
 from kvist.language.program import Program
 from kvist.oracles.local.repeatable import RepeatableRequest
@@ -60,23 +60,20 @@ class LLMCompiler:
         A capable model mends the script that it is shown. A small one often copies it.
         """
         functions, scope = functions_of(context), context.get("scope") or ()
+        fitting = _fitting(functions, request, context)
         attempts: list[Attempt] = []
         max_tokens = _SCRIPT_TOKENS + len(request)
         opening: list[Message] = []
         is_repair = False
         for number in range(MAX_ATTEMPTS):
-            code = attempts[-1].code if attempts else ""
-            # Told to mend a copy of an example, a model only renames its functions.
-            is_repair = (
-                not is_repair and bool(code) and not prompt.copied_functions(code, functions)
-            )
+            failed = "".join(attempt.code for attempt in attempts)
+            fresh = prompt.opening(request, fitting if number else functions, scope, failed)
+            # A prompt with less to go wrong on does more than a repair.
+            is_repair = not is_repair and fresh == opening and bool(attempts[-1].code)
+            temperature = _RESAMPLING_TEMPERATURE if fresh == opening and not is_repair else 0.0
+            messages = opening = fresh
             if is_repair:
-                messages, temperature = opening + prompt.repair(code, attempts[-1].findings), 0.0
-            else:
-                failed = "".join(attempt.code for attempt in attempts)
-                messages = prompt.opening(request, functions, scope, failed)
-                temperature = _RESAMPLING_TEMPERATURE if messages == opening else 0.0
-                opening = messages
+                messages = opening + prompt.repair(attempts[-1].code, attempts[-1].findings)
             reply = await self._reply(
                 RepeatableRequest(
                     prompt.INSTRUCTIONS,
@@ -107,6 +104,15 @@ class LLMCompiler:
                 if error.kind != "outage" or delay is None:
                     raise
             await asyncio.sleep(delay)
+
+
+def _fitting(
+    functions: dict[str, Function], request: str, context: dict[str, Any]
+) -> dict[str, Function]:
+    """Those that share a word with the request, and the agents; or all, if no tool does."""
+    names = related(request, context)
+    kept = {key: one for key, one in functions.items() if one.is_agent or one.name in names}
+    return kept if any(not one.is_agent for one in kept.values()) else functions
 
 
 def _settles_it(attempts: list[Attempt], request: str, context: dict[str, Any]) -> bool:

@@ -1,8 +1,10 @@
 """What the model is told. The fixed part comes first, so that a model can reuse its reading."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 from kvist.core.conversation import Message
+from kvist.engine.compiling.examples import APPS, App
 from kvist.language.lowering.functions import Function, Parameter
 from kvist.values import Json
 
@@ -14,53 +16,7 @@ Use input(), print(), the listed functions, variables, f-strings, if, for and wh
 No imports, def, arithmetic or methods. Print what the user wants to know.
 If the listed functions cannot do the job, reply impossible("what is missing")."""
 
-# The examples share one list. Given a list each, small models learn to call all that is listed.
-_EXAMPLE_FUNCTIONS = """\
-stock(product: str) -> dict  # A product's stock record. Fields: price, count
-headlines(subject: str) -> list[str]  # The latest news headlines.
-load(path: str) -> str  # The content of a document.
-keep(path: str, content: str)  # Store a document.
-editor(task: str, text: str = '') -> str  # An AI agent. Drafts and reviews.
-assistant(task: str, text: str = '') -> str  # An AI agent. Answers, simplifies and explains."""
-
-_SIGNATURES = {line.partition("(")[0]: line for line in _EXAMPLE_FUNCTIONS.splitlines()}
-
-_EXAMPLES = {
-    "kettle, toaster, fan: how much are they?": """\
-for product in ["kettle", "toaster", "fan"]:
-    record = stock(product)
-    print(product, record["price"])""",
-    "Simplify memo.txt for children, let me see that, and put it in easy.txt": """\
-memo = load("memo.txt")
-simple = assistant("Simplify this for children", memo)
-print(simple)
-keep("easy.txt", simple)""",
-    "Order a taxi to the station": """\
-impossible("no function orders a taxi")""",
-    "how do tides work?": """\
-explanation = assistant("How do tides work?")
-print(explanation)""",
-    "Ask what product. With fewer than 5 left tell me to reorder, if not tell me all good": """\
-product = input("What product?")
-record = stock(product)
-if record["count"] < 5:
-    print("Reorder")
-else:
-    print("All good")""",
-    "I need the editor's comment on every headline about rowing": """\
-found = headlines("rowing")
-for headline in found:
-    comment = editor("Comment on this headline", headline)
-    print(comment)""",
-    "Ask me for an occasion. Get toasts for it from the editor until I like one": """\
-occasion = input("What occasion?")
-while True:
-    toast = editor("Draft a toast for this occasion", occasion)
-    print(toast)
-    answer = input("Do you like it? (yes/no)")
-    if answer == "yes":
-        break""",
-}
+_HEADING = "A new app. Its only functions:\n"
 
 _TYPES = {
     "string": "str",
@@ -78,29 +34,27 @@ def opening(
 ) -> list[Message]:
     """The examples, and then the real functions and request.
 
-    If the `failed` code calls a function of the examples, the examples that have it are left out.
+    If the `failed` code calls a function of the examples, that function's app is left out.
     """
-    copied = copied_functions(failed, functions)
-    shown = "\n".join(line for name, line in _SIGNATURES.items() if name not in copied)
+    copied = copied_apps(failed, functions)
     messages: list[Message] = []
-    for example, code in _EXAMPLES.items():
-        if not any(f"{name}(" in code for name in copied):
-            heading = "" if messages else f"Functions:\n{shown}\n\n"
-            messages += [
-                Message("user", f"{heading}Request: {example}"),
-                Message("assistant", code),
-            ]
+    for app in APPS:
+        heading = f"{_HEADING}{app.functions}\n\n"
+        for example, code in app.scripts.items() if app not in copied else ():
+            messages += Message("user", f"{heading}Request: {example}"), Message("assistant", code)
+            heading = ""
     listed = "\n".join(map(_signature, functions, functions.values())) or "(none)"
-    parts = [f"Those functions are gone. The only functions now:\n{listed}"]
+    parts = [_HEADING + listed]
     if variables := ", ".join(name for name in scope if name.isidentifier()):
         parts.append(f"Variables that are already set: {variables}")
     parts.append(f"Request: {request}")
     return [*messages, Message("user", "\n\n".join(parts))]
 
 
-def copied_functions(code: str, functions: Mapping[str, Function]) -> list[str]:
-    """Those that `code` calls, and that only the examples have."""
-    return [name for name in _SIGNATURES if f"{name}(" in code and name not in functions]
+def copied_apps(code: str, functions: Mapping[str, Function]) -> list[App]:
+    """The examples whose functions `code` calls, though the real app lacks them."""
+    called = set(re.findall(r"\b(\w{1,100})\(", code)) - functions.keys()
+    return [app for app in APPS if called.intersection(app.names)]
 
 
 def repair(code: str, faults: Iterable[str]) -> list[Message]:

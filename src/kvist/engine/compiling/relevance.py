@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from kvist.engine.compiling import wording
-from kvist.engine.compiling.usage import literal_text
+from kvist.engine.compiling.usage import literal_text, variables_needed
 from kvist.language.program import CallStep, Instruction, ToolStep
 from kvist.language.schema import listed, properties
 from kvist.values import Json
@@ -35,6 +35,41 @@ def misfits(steps: list[Instruction], request: str, context: Mapping[str, Json])
             yield f"{name} has nothing to do with the request; see if {better[0]} fits"
         elif is_adrift and name not in (context.get("agents") or ()):
             yield f"{name} has nothing to do with the request"
+
+
+def passed_over(steps: list[Instruction], request: str, context: Mapping[str, Json]) -> list[str]:
+    """The unused tools whose verb the request has, as `restart` for `restart_server`."""
+    called = " ".join(step.tool for step in steps if isinstance(step, ToolStep))
+    wanted = set(wording.words(request)) - set(wording.words(called))
+    return [
+        name
+        for name in context.get("tools") or ()
+        if wanted.intersection(wording.words(name)[:1])
+        and wording.has_effect(wording.words(name)[0])
+    ]
+
+
+def extras(steps: list[Instruction], request: str, context: Mapping[str, Json]) -> list[str]:
+    """The tools that look called only because they were listed.
+
+    They share no word with the request, and no other step needs their result. One such may be the
+    request in other words, if it has an effect or is the only call.
+    """
+    fitting = related(request, context)
+    needed = variables_needed(steps)
+    calls = [step for step in steps if isinstance(step, ToolStep | CallStep)]
+    tools = [step for step in calls if isinstance(step, ToolStep)]
+    strangers = sorted({s.tool for s in tools if s.tool not in fitting and s.target not in needed})
+    has_company = len({getattr(step, "tool", "") for step in calls}) > 1
+    if len(strangers) == 1 and (wording.has_effect(strangers[0]) or not has_company):
+        return []
+    return strangers
+
+
+def related(request: str, context: Mapping[str, Json]) -> set[str]:
+    """The tools and agents that share a word with the request."""
+    asked = _topics_asked(request)
+    return {name for name, own in _topics_offered(context, with_notes=False).items() if own & asked}
 
 
 def is_out_of_reach(code: str, request: str, context: Mapping[str, Json]) -> bool:

@@ -12,6 +12,12 @@ def variables_read(program: p.Program) -> set[str]:
     return {placeholder.name for text in texts for placeholder in placeholders(text)}
 
 
+def variables_needed(steps: Iterable[p.Instruction]) -> set[str]:
+    """Those that are read for more than being said."""
+    texts = _texts(step for step in steps if not isinstance(step, p.SayStep))
+    return {placeholder.name for text in texts for placeholder in placeholders(text)}
+
+
 def literal_text(steps: Iterable[p.Instruction]) -> str:
     """What these instructions spell out, without their placeholders."""
     parts = (piece for text in _texts(steps) for piece in pieces(text))

@@ -21,6 +21,7 @@ would should will may are was were been has have had does did not but also then 
 which why when where much many please pls want need like know tell show give given get find look
 check make use using work out calculate compute determine retrieve fetch return returns provide
 information details specific specified certain based default optional current value name now"""
+_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|s)$")
 _FIGURE = re.compile(r"\d*\.?\d+(?:e[-+]?\d+)?", re.IGNORECASE)
 _SPELT = re.compile(
     r"\b(?:zero|once|twice|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen"
@@ -58,7 +59,7 @@ def topics(text: str) -> set[str]:
     """The stems that tell what a text is about."""
     general = _GENERAL.split()
     telling = (word for word in words(text) if word.isalpha() and word not in general)
-    return stems(" ".join(word.removesuffix("s") for word in telling if word not in _FILLERS))
+    return stems(" ".join(_ENDING.sub("", word) for word in telling if word not in _FILLERS))
 
 
 def is_english(request: str) -> bool:

@@ -55,7 +55,7 @@ class LLMCompiler:
         return best.program
 
     async def _attempts(self, request: str, context: dict[str, Any]) -> list[Attempt]:
-        """Ask until a reply settles it. Repairs alternate with fresh samples.
+        """Ask until a reply settles it: with a narrower prompt, then by repairs and samples.
 
         A capable model mends the script that it is shown. A small one often copies it.
         """

@@ -36,11 +36,11 @@ def opening(
 
     If the `failed` code calls a function of the examples, that function's app is left out.
     """
-    copied = copied_apps(failed, functions)
+    copied = _copied_app(failed, functions)
     messages: list[Message] = []
     for app in APPS:
         heading = f"{_HEADING}{app.functions}\n\n"
-        for example, code in app.scripts.items() if app not in copied else ():
+        for example, code in app.scripts.items() if app is not copied else ():
             messages += Message("user", f"{heading}Request: {example}"), Message("assistant", code)
             heading = ""
     listed = "\n".join(map(_signature, functions, functions.values())) or "(none)"
@@ -51,10 +51,10 @@ def opening(
     return [*messages, Message("user", "\n\n".join(parts))]
 
 
-def copied_apps(code: str, functions: Mapping[str, Function]) -> list[App]:
-    """The examples whose functions `code` calls, though the real app lacks them."""
-    called = set(re.findall(r"\b(\w{1,100})\(", code)) - functions.keys()
-    return [app for app in APPS if called.intersection(app.names)]
+def _copied_app(code: str, functions: Mapping[str, Function]) -> App | None:
+    """Only the first, since each other set of examples is a long prompt to read anew."""
+    called = [name for name in re.findall(r"\b(\w{1,100})\(", code) if name not in functions]
+    return next((app for name in called for app in APPS if name in app.names), None)
 
 
 def repair(code: str, faults: Iterable[str]) -> list[Message]:

@@ -61,7 +61,9 @@ def without_passwords(text: str) -> str:
     """For an error that may quote a URL which was typed in the wrong place."""
     # The second alternative takes the rest of a word without `@`, so that it is searched only once.
     return re.sub(
-        r"(://[^\s:/@]*:)(?:(\S*@)|\S*)", lambda url: f"{url[1]}***@" if url[2] else url[0], text
+        r"(://(?!USER:PASSWORD@)[^\s:/@]*:)(?:(\S*@)|\S*)",
+        lambda url: f"{url[1]}***@" if url[2] else url[0],
+        text,
     )
 
 

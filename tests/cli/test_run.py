@@ -6,7 +6,6 @@ import pytest
 from command_line import kvist, kvist_here
 
 from kvist.engine.terms import Terms
-from kvist.oracles import names
 from kvist.testing import ScriptedOracle
 
 ESCAPE = "\x1b]0;title\x07\x1b[2J[bold]x[/]"
@@ -16,7 +15,10 @@ ESCAPE = "\x1b]0;title\x07\x1b[2J[bold]x[/]"
 def model(monkeypatch):
     """The oracle behind the name `local:scripted`."""
     oracle = ScriptedOracle([])
-    monkeypatch.setattr(names, "LocalOracle", lambda name: oracle if name == "scripted" else None)
+    monkeypatch.setattr(
+        "kvist.oracles.local.oracle.LocalOracle",
+        lambda name: oracle if name == "scripted" else None,
+    )
     return oracle
 
 

@@ -10,7 +10,6 @@ from kvist.engine.templates import Template
 from kvist.errors import KvistError
 from kvist.folders.cast import Cast
 from kvist.folders.chains import Chains
-from kvist.folders.contents import Folder
 from kvist.folders.reading import read_folder
 
 
@@ -20,10 +19,7 @@ def registries_in(path: str | os.PathLike[str], env_vars: Mapping[str, Any]) -> 
         raise KvistError("\n".join(map(str, fatal)))
     for fault in faults:
         warnings.warn(str(fault), stacklevel=3)
-    return registries_of(replace(folder, env_vars=dict(env_vars)))
-
-
-def registries_of(folder: Folder) -> dict[str, Any]:
+    folder = replace(folder, env_vars=dict(env_vars))
     cast = Cast(folder)
     chains = Chains(folder, cast)
     return {

@@ -8,20 +8,22 @@ from kvist.values import Json, as_text
 
 
 def variables_read(program: p.Program) -> set[str]:
-    texts = _texts(p.walk(program.instructions))
-    return {placeholder.name for text in texts for placeholder in placeholders(text)}
+    return _read_by(p.walk(program.instructions))
 
 
 def variables_needed(steps: Iterable[p.Instruction]) -> set[str]:
     """Those that are read for more than being said."""
-    texts = _texts(step for step in steps if not isinstance(step, p.SayStep))
-    return {placeholder.name for text in texts for placeholder in placeholders(text)}
+    return _read_by(step for step in steps if not isinstance(step, p.SayStep))
 
 
 def literal_text(steps: Iterable[p.Instruction]) -> str:
     """What these instructions spell out, without their placeholders."""
     parts = (piece for text in _texts(steps) for piece in pieces(text))
     return " ".join(part for part in parts if isinstance(part, str))
+
+
+def _read_by(steps: Iterable[p.Instruction]) -> set[str]:
+    return {placeholder.name for text in _texts(steps) for placeholder in placeholders(text)}
 
 
 def _texts(steps: Iterable[p.Instruction]) -> Iterator[str]:

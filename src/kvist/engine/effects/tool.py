@@ -33,11 +33,12 @@ async def run_tool(
     deadline = None if tool.timeout is None else asyncio.timeout(tool.timeout)
     try:
         bound = tool._bind(intent.arguments, injected)
+        running = bound() if tool._is_async else call_sync(bound)
         if deadline:
             async with deadline:
-                value = await (bound() if tool._is_async else call_sync(bound))
+                value = await running
         else:
-            value = await (bound() if tool._is_async else call_sync(bound))
+            value = await running
     except (Exception, asyncio.CancelledError) as error:
         raise_if_cancelled()
         expired = bool(deadline and deadline.expired())

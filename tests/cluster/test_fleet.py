@@ -53,8 +53,10 @@ def test_the_same_calls_run_on_the_fleet_and_only_ids_reach_temporal(env, hire, 
     workers = hire(2)
     (session := env.session("ticket-7")).detach()
     waiting = session.call("clerk", "confidential")
-    assert (waiting.status, env.store.find("ticket-7").driven) == ("waiting", False)
+    assert waiting.status == "waiting"
     wait_until(lambda: not asyncio.run(workflows(temporal, env, "AND ExecutionStatus = 'Running'")))
+    # It was due twice, so a second worker may take a short look after the first has let go.
+    wait_until(lambda: not env.store.find("ticket-7").driven)
 
     session.answer(waiting.questions[0].id, "yes")
     assert session.resume().output == "Paid confidential"
@@ -111,7 +113,7 @@ def test_a_timer_holds_no_worker_and_outlives_all_of_them(env, hire):
     near = detached(env, "tool nap seconds=2\ntool mark name=awake", "near")
     assert far.result(60).wake_at
     wait_until(lambda: "ToolResult" in kinds(near) and not env.store.find("near").queued)
-    assert not env.store.find("near").driven
+    wait_until(lambda: not any(record.driven for record in env.store.sessions()))
     worker.kill()
     hire()
     assert (near.result(60).status, len(runners("awake"))) == ("done", 1)

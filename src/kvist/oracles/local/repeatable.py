@@ -10,8 +10,10 @@ class RepeatableRequest(Request):
     """To any other oracle, this is a plain request.
 
     The instructions and the first `fixed_messages` hold nothing of the user's, so the model's
-    reading of them may be kept on disk. The same `seed` gives the same sample.
+    reading of them may be kept on disk. The same `seed` gives the same sample. The reply
+    cannot hold the word `avoided`, which is of ASCII letters.
     """
 
     fixed_messages: int = 0
     seed: int = 0
+    avoided: str = ""

@@ -41,6 +41,9 @@ def _load(file: str, context_tokens: int, states: str, api_key: str) -> Any:
     params.n_ctx = context_tokens
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = available_cpus()
     params.n_batch = params.n_ubatch = 128  # a reply can be stopped only between batches
+    if all(device["name"] == "CPU" for device in xllamacpp.get_device_info()):
+        # On a CPU, flash attention slows the writing of a reply, the more so the longer the prompt.
+        params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
     params.cache_ram_mib = 1024  # for earlier prompts, so that agents can take turns cheaply
     params.slot_save_path = states and os.path.join(states, "")
     params.prefill_assistant = False

@@ -94,12 +94,19 @@ def test_findings_go_back_to_the_model():
     assert fresh.temperature > first.temperature
 
 
-def test_an_example_that_was_copied_is_left_out_of_the_fresh_start():
-    oracle = ScriptedOracle(["print(stock('hi'))", "print('hi')"])
-    LLMCompiler(oracle).compile("Say hi")
-    shown = [any("stock(" in one.text for one in sent.messages) for sent in oracle.requests]
-    assert shown == [True, False]
-    assert [sent.temperature for sent in oracle.requests] == [0, 0]
+def test_a_fresh_start_has_the_findings_as_notes_and_may_bar_questions():
+    oracle = ScriptedOracle(["print(tides_look_up(input()))", "print(tides_look_up('Brest'))"])
+    LLMCompiler(oracle).compile("What is the tide in Brest?", CONTEXT)
+    first, second = oracle.requests
+    assert first.messages[:-1] == second.messages[:-1]
+    assert "\nNote: the script must mention Brest" in second.messages[-1].text
+    assert (first.avoided, second.avoided) == ("", "input")
+
+
+def test_the_prompt_spells_out_what_the_wording_implies():
+    oracle = ScriptedOracle(["if input('Go on?') == 'yes':\n  lamp('on')"])
+    LLMCompiler(oracle).compile("Lamp on, but check with me first", CONTEXT)
+    assert oracle.requests[0].messages[-1].text.endswith("\nLikely needs: input, if")
 
 
 def test_a_cut_off_reply_is_not_a_program():
@@ -133,7 +140,7 @@ def test_an_outage_is_not_taken_for_a_refusal():
     [
         ("Bake a cake", "bake('cake')", "unknown function 'bake'"),
         ("A poem, please", "write_verse()", "unknown function 'write_verse'"),
-        ("What is in a.txt?", "read_file('a.txt')\nprint('Read')", "result of read_file"),
+        ("What is in a.txt?", "read_file('a.txt')\nprint(home)", "result of read_file"),
         ("Bake a cake", "I am sorry, but I cannot.", "no script"),
         ("Bake a cake", "print('The cake is ready')", "only prints"),
         ("Bake a cake", "print('Bake a cake')", "only prints"),
@@ -145,7 +152,13 @@ def test_an_outage_is_not_taken_for_a_refusal():
         ("Let bo@example.com know", "print(poet('Hi'), 'bo@example.com')", "bo@example.com must"),
         ("Ask me for a port", "print(tides_look_up('Brest'))", "must ask"),
         ("Dim the lamp if I agree", "lamp('dim')", "ask for a yes"),
-        ("High tide in Brest?", "print(tides_look_up(input()))", "Brest"),
+        ("What is the tide in Brest?", "print(tides_look_up(input()))", "Brest"),
+        ("Renew my passport", "print(poet('Renew my passport'))", "can 'Renew my passport'"),
+        (
+            "Notify Bo if I agree",
+            "notify('Bo', 'Hi')\nif input() == 'yes':\n  print(1)",
+            "first ask",
+        ),
         ("Add to a.txt", "with open('a.txt', 'a') as f:\n  f.write('x')", "not supported"),
     ],
 )
@@ -305,11 +318,10 @@ def compiled_for_operations(request, *replies):
 @pytest.mark.parametrize(
     "first",
     [
-        'print(server_status("db1"))\nrestart_server("db1")\nprint(open_tickets())',
-        'server_status("db1")\nrestart_server("db1")',
+        'print(server_status("db1"))\nrestart_server("db1")\nprint(owner_of("mail"))',
         'print(helper("Show the status of db1 and restart it"))',
     ],
-    ids=["a tool that was only listed", "a look-up that is dropped", "talk in place of a tool"],
+    ids=["a tool that was only listed", "talk in place of a tool"],
 )
 def test_a_second_attempt_sees_only_the_tools_that_fit(first):
     right = 'print(server_status("db1"))\nrestart_server("db1")'

@@ -1,10 +1,13 @@
 """The compiler on the embedded model, judged by what its programs call."""
 
+import asyncio
+
 import pytest
 from models import CAPABLE
 
-from kvist import Agent, KvistError, Runtime, ScriptedIO, Session
+from kvist import Agent, KvistError, Message, Model, Runtime, ScriptedIO, Session
 from kvist.engine.compiling.llm import LLMCompiler
+from kvist.oracles.local.repeatable import RepeatableRequest
 
 pytestmark = [pytest.mark.model, pytest.mark.timeout(600)]
 
@@ -42,3 +45,12 @@ def test_a_loose_request():
 def test_what_the_tools_cannot_do_is_refused():
     with pytest.raises(KvistError, match="Tools: read_file, write_file"):
         session_with([], {}).turn("Play some jazz")
+
+
+def test_the_embedded_model_cannot_write_an_avoided_word():
+    def written(avoided):
+        asked = [Message("user", "Repeat this exactly: name = input()")]
+        request = RepeatableRequest("", asked, max_tokens=12, avoided=avoided)
+        return asyncio.run(Model(CAPABLE).reply(request)).text
+
+    assert ["input" in written(word) for word in ("", "input")] == [True, False]

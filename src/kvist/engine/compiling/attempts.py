@@ -4,13 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from kvist.core.conversation import Reply
-from kvist.engine.compiling import lints
-from kvist.engine.compiling.mends import (
-    with_agents_briefed,
-    with_calls_mended,
-    with_results_shown,
-)
+from kvist.engine.compiling import lints, shape
+from kvist.engine.compiling.mends import mended
 from kvist.engine.compiling.replies import code_in, refusal_in
+from kvist.engine.compiling.script_mends import mended_script
 from kvist.errors import ProgramError
 from kvist.language.checker import check
 from kvist.language.lowering import lower
@@ -37,8 +34,13 @@ class Attempt:
         return list(dict.fromkeys(self.faults + self.doubts))[:_MAX_FINDINGS]
 
     @property
+    def notes(self) -> list[str]:
+        """The findings that make sense without the code."""
+        return self.findings if self.program else list(self.doubts)
+
+    @property
     def is_usable(self) -> bool:
-        return not self.faults and len(self.doubts) <= 1
+        return not self.faults and len(set(self.doubts)) <= 1
 
     @property
     def rank(self) -> tuple[bool, bool, int]:
@@ -54,8 +56,9 @@ def judged(reply: Reply, request: str, context: Mapping[str, Json]) -> Attempt:
         return Attempt(code, faults=(reason,), declined=True)
     if reply.stop != "complete":
         return Attempt("", faults=("the reply was cut off",))
+    unasked = tuple(shape.unasked_questions(code, request, context))
     try:
-        code = with_calls_mended(code, context)
+        code = mended_script(code, request, context)
         program = lower(code, context)
         if not program.instructions:
             return Attempt(code, faults=("the reply holds no script",))
@@ -64,11 +67,11 @@ def judged(reply: Reply, request: str, context: Mapping[str, Json]) -> Attempt:
     except ProgramError as error:
         lines = dict(enumerate(code.split("\n"), 1))
         faults = (f"in `{lines.get(p.line, '').strip()[:80]}`: {p.message}" for p in error.problems)
-        return Attempt(code, faults=tuple(faults))
-    program = with_results_shown(with_agents_briefed(program, request), context)
+        return Attempt(code, faults=tuple(faults), doubts=unasked)
+    program = mended(program, request, context)
     return Attempt(
         code,
         parse(str(program)),  # from here on, lines are those of the listing
         tuple(lints.faults(program, request, context)),
-        tuple(lints.doubts(program, request, context)),
+        (*lints.doubts(program, request, context), *unasked),
     )

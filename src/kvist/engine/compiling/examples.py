@@ -1,111 +1,170 @@
 """The worked examples of the prompt.
 
-They come in several apps, so that a model learns to use the latest list of functions. Each app has
-a few requests, so that it does not learn to call all that is listed.
+Each has its own list of functions, so that a model learns to use the latest list. Most leave some
+unused, so that it does not learn to call all that is listed.
 """
 
 from typing import NamedTuple
 
-
-class App(NamedTuple):
-    functions: str
-    scripts: dict[str, str]  # by request
-
-    @property
-    def names(self) -> list[str]:
-        return [line.partition("(")[0] for line in self.functions.splitlines()]
-
-
-_SHOP = App(
-    """\
-stock(product: str) -> dict  # A product's stock record. Fields: price, count
+_AGENT = "(task: str, text: str = '') -> str  # An AI agent."
+_SIGNATURES = f"""\
+stock(product: str) -> dict  # A product, with the fields price and count.
 reorder(product: str, count: int)  # Buy more from the supplier.
-returns(day: str) -> list[dict]  # What came back that day. Fields: product, reason""",
-    {
-        "kettle, toaster, fan: how much are they?": """\
-for product in ["kettle", "toaster", "fan"]:
-    record = stock(product)
-    print(product, record["price"])""",
-        "we low on mugs? under 5 get 40 more, otherwise just say all good": """\
-record = stock("mugs")
-if record["count"] < 5:
-    reorder("mugs", 40)
-else:
-    print("All good")""",
-        "which of monday's returns were broken": """\
-for item in returns("monday"):
-    if item["reason"] == "broken":
-        print(item["product"])""",
-    },
-)
-
-_DESK = App(
-    """\
+returns(day: str) -> list[dict]  # What came back, with the fields product and reason.
 load(path: str) -> str  # The content of a document.
 keep(path: str, content: str)  # Store a document.
-headlines(subject: str) -> list[str]  # The latest news headlines.
-assistant(task: str, text: str = '') -> str  # An AI agent. Answers, simplifies and explains.""",
-    {
-        "Simplify memo.txt for children, let me see that, and put it in easy.txt": """\
+headlines() -> list[str]  # The latest news headlines.
+assistant{_AGENT} Answers and simplifies.
+poet{_AGENT} Writes verse.
+member(name: str) -> dict  # A member, with the fields phone and team.
+squad(team: str) -> dict  # A team, with the fields league and players.
+send_sms(phone: str, text: str)  # Send a text message.
+matches(team: str) -> list[str]  # A team's coming matches.
+enrol(name: str)  # Sign a player up.
+coach{_AGENT} Gives advice.
+fare(origin: str, destination: str, seats: int = 1) -> float  # The price of a ticket.
+exchange(amount: float, currency: str) -> float  # Euros in another currency.
+water(bed: str, litres: int)  # Water a flower bed.
+moisture(bed: str) -> int  # How wet the soil is, in percent."""
+_BY_NAME = {line.partition("(")[0]: line for line in _SIGNATURES.splitlines()}
+
+
+class Example(NamedTuple):
+    functions: str  # their names
+    request: str
+    script: str
+    notes: tuple[str, ...] = ()  # findings on an earlier attempt
+
+    @property
+    def signatures(self) -> list[str]:
+        return [_BY_NAME[name] for name in self.functions.split()]
+
+
+EXAMPLES = [
+    Example(
+        "stock reorder",
+        "kettle, toaster, fan: how much are they?",
+        """\
+for product in ["kettle", "toaster", "fan"]:
+    print(product, stock(product)["price"])""",
+    ),
+    Example(
+        "load keep headlines assistant",
+        "Simplify memo.txt for children, let me see that, and put it in easy.txt",
+        """\
 memo = load("memo.txt")
 simple = assistant("Simplify this for children", memo)
 print(simple)
 keep("easy.txt", simple)""",
-        "Order a taxi to the station": """\
-impossible("no function orders a taxi")""",
-        "how do tides work?": """\
-explanation = assistant("How do tides work?")
-print(explanation)""",
-        "Ask me for a title and then for an author, and note them both in books.txt": """\
+    ),
+    Example(
+        "member send_sms coach",
+        "Order a taxi to the station",
+        'impossible("no function orders a taxi")',
+    ),
+    Example(
+        "moisture water",
+        "roses look dry. under 30 give them 8 litres, otherwise just say all good",
+        """\
+percent = moisture("roses")
+if percent < 30:
+    water("roses", 8)
+else:
+    print("All good")""",
+    ),
+    Example(
+        "matches member send_sms",
+        "let Bo know training is off, but check with me first",
+        """\
+answer = input("Tell Bo that training is off? (yes/no)")
+if answer == "yes":
+    person = member("Bo")
+    send_sms(person["phone"], "Training is off")""",
+    ),
+    Example("headlines assistant", "how do tides work?", 'print(assistant("How do tides work?"))'),
+    Example(
+        "stock returns",
+        "which of monday's returns were broken",
+        """\
+for item in returns("monday"):
+    if item["reason"] == "broken":
+        print(item["product"])""",
+    ),
+    Example(
+        "enrol matches",
+        "keep taking names from me and signing them up till I type done",
+        """\
+while True:
+    name = input("Which name? (or done)")
+    if name == "done":
+        break
+    enrol(name)""",
+    ),
+    Example(
+        "load keep",
+        "Ask me for a title and then for an author, and note them both in books.txt",
+        """\
 title = input("What title?")
 author = input("What author?")
 keep("books.txt", f"{title}\\n{author}")""",
-    },
-)
-
-_CLUB = App(
-    """\
-member(name: str) -> dict  # Look a member up. Fields: phone, team, owes
-send_sms(phone: str, text: str)  # Send a text message.
-matches(team: str) -> list[str]  # A team's coming matches.
-coach(task: str, text: str = '') -> str  # An AI agent. Gives advice and drafts messages.""",
-    {
-        "let Bo know training is off, but check with me first": """\
-person = member("Bo")
-answer = input("Tell Bo that training is off? (yes/no)")
-if answer == "yes":
-    send_sms(person["phone"], "Training is off")""",
-        "I need the coach's tip for every match the Otters have left": """\
+    ),
+    Example(
+        "fare exchange",
+        "how tall is the tallest tree in the world?",
+        'impossible("no function knows about trees")',
+    ),
+    Example(
+        "matches member coach",
+        "I need the coach's tip for every match the Otters have left",
+        """\
 for match in matches("Otters"):
     tip = coach("Give a tip for this match", match)
     print(tip)""",
-        "Ask what the occasion is. Get cheers for it from the coach until I like one": """\
+    ),
+    Example(
+        "moisture water",
+        "tulips and lilies are thirsty, 5 litres pls",
+        'water("tulips", 5)\nwater("lilies", 5)',
+        ("the script must not use input(); take the values from the request",),
+    ),
+    Example(
+        "keep poet",
+        "Ask what the occasion is. Get rhymes for it from the poet until I like one",
+        """\
 occasion = input("What is the occasion?")
 while True:
-    cheer = coach("Draft a cheer for this occasion", occasion)
-    print(cheer)
+    rhyme = poet("Write a rhyme for this occasion", occasion)
+    print(rhyme)
     answer = input("Do you like it? (yes/no)")
     if answer == "yes":
         break""",
-    },
-)
-
-_TRIPS = App(
-    """\
-fare(origin: str, destination: str, seats: int = 1) -> float  # The price of a train ticket.
-exchange(amount: float, currency: str) -> float  # Euros in another currency.
-nearest_station(place: str) -> str  # The station closest to a place.""",
-    {
-        "What would 3 seats from Lyon to Turin cost, and one from Turin to Bern?": """\
-print(fare("Lyon", "Turin", seats=3))
-print(fare("Turin", "Bern"))""",
-        "how tall is the tallest tree in the world?": """\
-impossible("no function knows about trees")""",
-        "not sure where im going yet so ask. whats the ticket from Ghent there in yen": """\
+    ),
+    Example(
+        "member squad",
+        "I'd like the phone of everyone who plays for the Owls",
+        """\
+team = squad("Owls")
+for name in team["players"]:
+    print(name, member(name)["phone"])""",
+        ("the script must call squad",),
+    ),
+    Example(
+        "fare exchange",
+        "let me pick where to go. whats the ticket from Ghent there in yen",
+        """\
 destination = input("Where are you going?")
 euros = fare("Ghent", destination)
 print(exchange(euros, "yen"))""",
-    },
-)
-
-APPS = _SHOP, _DESK, _CLUB, _TRIPS
+    ),
+    Example(
+        "headlines assistant poet",
+        "have the assistant sum up the news and the poet make a limerick of that",
+        """\
+news = headlines()
+summary = assistant("Sum up this news", news)
+limerick = poet("Make a limerick of this", summary)
+print(limerick)""",
+    ),
+    Example("stock headlines", "Say good morning", 'print("Good morning")'),
+    Example("enrol member coach", "which team is Kim on?", 'print(member("Kim")["team"])'),
+]

@@ -6,28 +6,20 @@ Each finding is worded for the model, and is also what the person reads if it is
 import re
 from collections.abc import Iterator, Mapping
 
-from kvist.engine.compiling import relevance, wording
+from kvist.engine.compiling import arguments, relevance, shape, wording
+from kvist.engine.compiling.cues import cues_in
 from kvist.engine.compiling.usage import literal_text, variables_read
 from kvist.language.program import (
     AskStep,
     CallStep,
     EachBlock,
-    IfBlock,
     Instruction,
     Program,
-    RepeatBlock,
     SayStep,
     ToolStep,
     walk,
 )
 from kvist.values import Json
-
-_ASKING = re.compile(r"\b(?:ask|asking) (?:for|wh\w+|if|how|my|the user)\b", re.IGNORECASE)
-_CONSENT = re.compile(r"\b(?:if|once) I (?:say|agree|approve|confirm|accept)\b", re.IGNORECASE)
-_INVITING = re.compile(
-    r"\b(?:ask\w*|prompt|quiz|confirm\w*|approv\w*|user|input|find out|(?:let|from|with) me|I)\b",
-    re.IGNORECASE,
-)
 
 
 def faults(program: Program, request: str, context: Mapping[str, Json]) -> Iterator[str]:
@@ -36,7 +28,11 @@ def faults(program: Program, request: str, context: Mapping[str, Json]) -> Itera
     for name in _unused(program, AskStep, CallStep):
         yield f"the variable {name} must be used or printed"
     for step in steps:
-        if isinstance(step, ToolStep) and not step.target and _looks_up(step.tool, context):
+        if (
+            isinstance(step, ToolStep)
+            and not step.target
+            and relevance.looks_up(step.tool, context)
+        ):
             yield f"the result of {step.tool} must be used or printed"
     # Where tools handle files, a name that is only said, or told to an agent, is not handled.
     has_file_tools = any("file" in name.lower() for name in context.get("tools") or ())
@@ -51,15 +47,18 @@ def faults(program: Program, request: str, context: Mapping[str, Json]) -> Itera
     for clause, verbs in wording.deeds(request):
         if not any(_may_do(step, clause, verbs, request, context) for step in steps):
             yield f"no function that the script calls can {clause!r}"
-    must_ask = wording.mentions(request, "ask me") or _ASKING.match(request)
-    if must_ask and not any(isinstance(s, AskStep) for s in steps):
-        yield "the script must ask the user, with input()"
-    if _CONSENT.search(request) and not any(isinstance(s, IfBlock | RepeatBlock) for s in steps):
-        yield "the script must ask for a yes with input(), and test the answer with if"
+    cues = cues_in(request, context.get("agents") or ())
+    yield from shape.faults(steps, cues)
+    if cues.is_question:
+        changing = {s.tool for s in steps if isinstance(s, ToolStep) and wording.has_effect(s.tool)}
+        for name in sorted(changing - relevance.related(request, context)):
+            yield f"the request does not ask for {name}"
     yield from relevance.misfits(steps, request, context)
     if not any(isinstance(step, ToolStep) for step in steps):
         for name in relevance.passed_over(steps, request, context)[:1]:
             yield f"the script must call {name}"
+        if relevance.stand_ins(steps, request, context) and (chore := wording.chore(request)):
+            yield f"no function that the script calls can {chore!r}"
     if _only_talks(program, request):
         yield "the script only prints text, and does not do what is asked"
 
@@ -70,7 +69,10 @@ def doubts(program: Program, request: str, context: Mapping[str, Json]) -> Itera
     agents = context.get("agents") or {}
     for name in _unused(program, ToolStep):
         yield f"the variable {name} must be used or printed"
-    for name in relevance.extras(steps, request, context):
+    for name in (
+        *relevance.extras(steps, request, context),
+        *relevance.idle_agents(steps, request, context),
+    ):
         yield f"the request does not ask for {name}"
     known = " ".join([literal_text(steps), *agents, *(context.get("tools") or ())])
     if dropped := [one for one in wording.particulars(request) if not wording.mentions(known, one)]:
@@ -82,24 +84,15 @@ def doubts(program: Program, request: str, context: Mapping[str, Json]) -> Itera
     for name in wording.files(passed):
         if not wording.mentions(request, name.rpartition(".")[0]):
             yield f"the request does not name the file {name}"
-    for step in steps:
-        if isinstance(step, ToolStep):
-            for name in relevance.made_up_numbers(step, request, context):
-                yield f"the request does not give {name}={step.arguments[name]}"
+    yield from arguments.doubts(steps, request, context)
     called = {step.agent for step in steps if isinstance(step, CallStep)}
     for agent in agents:
         if agent not in called and wording.mentions(request, agent):
             yield f"the script must call {agent}"
-    if not any(isinstance(step, AskStep) for step in steps):
-        if _ASKING.search(request):
-            yield "the script must ask the user, with input()"
-    elif not _INVITING.search(request):
-        yield "the script must not use input(); take the values from the request"
-
-
-def _looks_up(tool: str, context: Mapping[str, Json]) -> bool:
-    gives_data = (context["tools"][tool].get("returns") or {}).get("type") in ("object", "array")
-    return wording.only_reads(tool) or (gives_data and not wording.has_effect(tool))
+    for name in relevance.left_out(steps, request, context)[:1]:
+        others = relevance.stand_ins(steps, request, context)
+        yield f"the script must call {name}" + (f", and not {others[0]}" if others else "")
+    yield from shape.doubts(steps, cues_in(request, agents), context)
 
 
 def _unused(program: Program, *kinds: type[AskStep | CallStep | ToolStep]) -> list[str]:
@@ -129,7 +122,9 @@ def _may_do(
             says_so = re.search(
                 rf"(?:^|\b(?:to|and|or) )(?:{verbs})s?\b", description, re.IGNORECASE
             )
-            return bool(says_so) or not wording.is_for_other_work(tool, verbs)
+            gives = (context["tools"][tool].get("returns") or {}).get("type")
+            only_measures = gives == "number" and not wording.has_effect(tool)
+            return bool(says_so) or not (only_measures or wording.is_for_other_work(tool, verbs))
         case CallStep(agent):
             described = wording.stems(f"{agent} {context['agents'][agent]}")
             return wording.mentions(request, agent) or bool(described & wording.stems(clause))

@@ -9,10 +9,12 @@ from kvist.core.retries import back_off
 from kvist.engine.compiling import prompt
 from kvist.engine.compiling.attempts import Attempt, judged
 from kvist.engine.compiling.relevance import is_out_of_reach, related
+from kvist.engine.compiling.shape import ASKS_UNASKED
+from kvist.engine.compiling.wording import mentions
 from kvist.errors import KvistError, OracleError
 from kvist.language.lowering.functions import Function, functions_of
 from kvist.language.parser import parse, starts_with_sign
-from kvist.language.program import Program
+from kvist.language.program import Program, ToolStep, walk
 from kvist.oracles.local.repeatable import RepeatableRequest
 from kvist.oracles.names import default_model, oracle_named
 from kvist.oracles.protocol import Oracle
@@ -22,7 +24,7 @@ from kvist.threads import run_blocking
 MAX_REQUEST_CHARACTERS = 10_000
 MAX_ATTEMPTS = 4
 
-_RESAMPLING_TEMPERATURE = 0.5
+_RESAMPLING_TEMPERATURE = 0.7
 _SCRIPT_TOKENS = 300
 _THINKING_TOKENS = 8000
 _MAX_NAMES_SHOWN = 20
@@ -59,15 +61,15 @@ class LLMCompiler:
 
         A capable model mends the script that it is shown. A small one often copies it.
         """
-        functions, scope = functions_of(context), context.get("scope") or ()
-        fitting = _fitting(functions, request, context)
+        scope = context.get("scope") or ()
         attempts: list[Attempt] = []
         max_tokens = _SCRIPT_TOKENS + len(request)
         opening: list[Message] = []
         is_repair = False
         for number in range(MAX_ATTEMPTS):
-            failed = "".join(attempt.code for attempt in attempts)
-            fresh = prompt.opening(request, fitting if number else functions, scope, failed)
+            notes = attempts[0].notes if attempts else []
+            offer = _narrowed(attempts[0], request, context) if attempts else functions_of(context)
+            fresh = prompt.opening(request, offer, scope, notes)
             # A prompt with less to go wrong on does more than a repair.
             is_repair = not is_repair and fresh == opening and bool(attempts[-1].code)
             temperature = _RESAMPLING_TEMPERATURE if fresh == opening and not is_repair else 0.0
@@ -82,6 +84,7 @@ class LLMCompiler:
                     temperature=temperature,
                     fixed_messages=len(opening) - 1,
                     seed=number,
+                    avoided="input" if any(ASKS_UNASKED in one.doubts for one in attempts) else "",
                 )
             )
             attempts.append(judged(reply, request, context))
@@ -106,12 +109,24 @@ class LLMCompiler:
             await asyncio.sleep(delay)
 
 
-def _fitting(
-    functions: dict[str, Function], request: str, context: dict[str, Any]
-) -> dict[str, Function]:
-    """Those that share a word with the request, and the agents; or all, if no tool does."""
-    names = related(request, context)
-    kept = {key: one for key, one in functions.items() if one.is_agent or one.name in names}
+def _narrowed(first: Attempt, request: str, context: dict[str, Any]) -> dict[str, Function]:
+    """A small model calls what is listed, so later attempts see less, if a tool is left.
+
+    They keep what shares a word with the request; and the other agents and the tools of the first
+    program, where no finding names them.
+    """
+    functions, fitting = functions_of(context), related(request, context)
+    steps = walk(first.program.instructions) if first.program else ()
+    called, notes = (
+        {step.tool for step in steps if isinstance(step, ToolStep)},
+        " ".join(first.notes),
+    )
+    kept = {
+        key: one
+        for key, one in functions.items()
+        if one.name in fitting
+        or ((one.is_agent or one.name in called) and not mentions(notes, one.name))
+    }
     return kept if any(not one.is_agent for one in kept.values()) else functions
 
 

@@ -1,17 +1,17 @@
-"""Slips that small models make often, and that can be mended without asking again."""
+"""Slips in a program that small models make often, mended without asking again."""
 
-import ast
-import builtins
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
-from kvist.engine.compiling.prompt import default_of
-from kvist.engine.compiling.usage import literal_text, variables_read
-from kvist.engine.compiling.wording import has_effect, stems, task_for, words
-from kvist.language.lowering.functions import Function, functions_of, identifier
-from kvist.language.lowering.syntax import nodes, script_of
+from kvist.engine.compiling.cues import cues_in
+from kvist.engine.compiling.relevance import looks_up, strays
+from kvist.engine.compiling.usage import literal_text, variables_needed, variables_read
+from kvist.engine.compiling.wording import has_effect, stems, task_for
+from kvist.language.lowering.functions import identifier
 from kvist.language.placeholders import escape
 from kvist.language.program import (
+    AskStep,
     CallStep,
     EachBlock,
     IfBlock,
@@ -26,81 +26,114 @@ from kvist.language.program import (
 from kvist.values import Json
 
 
-def with_calls_mended(code: str, context: Mapping[str, Json]) -> str:
-    functions, script = functions_of(context), script_of(code)
-    if (before := _written(script)) is None:
-        return code
-    # An agent gives an answer. A call whose result is dropped was meant to have an effect.
-    dropped = {node.value for node in nodes(script) if isinstance(node, ast.Expr)}
-    for call in [node for node in nodes(script) if isinstance(node, ast.Call)]:
-        if function := functions.get(identifier(ast.unparse(call.func))):
-            _omit_nones(call, function)
-        elif call not in dropped:
-            _delegate(call, functions)
-    after = _written(script)
-    return after if after and after != before else code
+def mended(program: Program, request: str, context: Mapping[str, Json]) -> Program:
+    program = _without_strays(_without_repeats(program), request, context)
+    program = _with_agents_briefed(program, request)
+    return _with_results_shown(_with_wanted_shown(program, request, context), context)
 
 
-def _written(script: list[ast.stmt]) -> str | None:
-    try:
-        return "\n".join(map(ast.unparse, script))
-    except ValueError:  # an f-string or an integer that this Python cannot write
-        return None
+def _rewritten(
+    steps: list[Instruction], rewrite: Callable[[Instruction], list[Instruction]]
+) -> list[Instruction]:
+    """With what `rewrite` gives in place of each instruction that is not a block."""
+    result: list[Instruction] = []
+    for step in steps:
+        match step:
+            case IfBlock(_, body, otherwise):
+                yes, no = _rewritten(body, rewrite), _rewritten(otherwise, rewrite)
+                result.append(replace(step, body=yes, otherwise=no))
+            case EachBlock(body=body) | RepeatBlock(body=body):
+                result.append(replace(step, body=_rewritten(body, rewrite)))
+            case _:
+                result += rewrite(step)
+    return result
 
 
-def _omit_nones(call: ast.Call, function: Function) -> None:
-    """A signature shows `= None` for an optional parameter, though its schema may allow no null."""
-    optional = [
-        name
-        for name, parameter in function.parameters.items()
-        if not parameter.required and default_of(parameter) is None
-    ]
-    call.keywords = [
-        keyword
-        for keyword in call.keywords
-        if not (keyword.arg in optional and getattr(keyword.value, "value", ...) is None)
-    ]
+def _without_repeats(program: Program) -> Program:
+    """`print(f(1))` and then `g(f(1))` mean one look-up, and so do `if f(1) ... elif f(1)`."""
+    steps = [*program.instructions]
+    needed = variables_needed(walk(steps))
+    for place, first in enumerate(steps):
+        if not isinstance(first, ToolStep) or has_effect(first.tool):
+            continue
+        match later := _next_action(steps[place + 1 :]):
+            case IfBlock(_, body, otherwise):
+                candidates = [_next_action(body), _next_action(otherwise)]
+            case ToolStep(target=target) if first.target not in needed:
+                candidates = [later] if target in needed or not first.target else []
+            case _:
+                continue
+        for again in candidates:
+            if isinstance(again, ToolStep) and replace(first, target=again.target) == again:
+                if not again.target or first.target in variables_needed([first]):
+                    continue
+                steps[place] = first = replace(first, target=first.target or again.target)
+                alias = SetStep(again.target, f"{{{first.target}}}")
+                same: list[Instruction] = [] if first.target == again.target else [alias]
+                steps[place + 1 :] = _rewritten(steps[place + 1 :], partial(_swapped, again, same))
+    return Program(steps)
 
 
-def _delegate(call: ast.Call, functions: Mapping[str, Function]) -> None:
-    """Give a made-up `x = translator(...)` to the one agent that is described as translating."""
-    if not isinstance(call.func, ast.Name) or hasattr(builtins, name := call.func.id):
-        return
-    wanted = stems(name) - {"get", "text"}
-    able = [
-        agent
-        for agent, function in functions.items()
-        if function.is_agent and wanted and wanted <= stems(function.description)
-    ]
-    if len(able) == 1:
-        call.func.id = able[0]
-        call.args.insert(0, ast.Constant(" ".join(words(name)).capitalize() + ":"))
+def _next_action(steps: list[Instruction]) -> Instruction | None:
+    return next((step for step in steps if not isinstance(step, SayStep)), None)
 
 
-def with_agents_briefed(program: Program, request: str) -> Program:
+def _swapped(old: Instruction, new: list[Instruction], step: Instruction) -> list[Instruction]:
+    return new if step is old else [step]
+
+
+def _without_strays(program: Program, request: str, context: Mapping[str, Json]) -> Program:
+    """Without the look-ups that were added only because they were listed, and what shows them."""
+    unwanted = strays(list(walk(program.instructions)), request, context)
+    names = {step.target for step in unwanted}
+
+    def kept(step: Instruction) -> list[Instruction]:
+        shows_it = isinstance(step, SayStep) and variables_read(Program([step])) & names
+        return [] if shows_it or step in unwanted else [step]
+
+    pruned = Program(_rewritten(program.instructions, kept))
+    has_hollow = any(getattr(step, "body", None) == [] for step in walk(pruned.instructions))
+    return program if has_hollow or not pruned.instructions else pruned
+
+
+def _with_wanted_shown(program: Program, request: str, context: Mapping[str, Json]) -> Program:
+    """Show a look-up whose result is dropped, and a draft that the person is to see or judge."""
+    steps = list(walk(program.instructions))
+    cues = cues_in(request, context.get("agents") or ())
+    said = variables_read(Program([s for s in steps if isinstance(s, SayStep | AskStep)]))
+    drafts = [step for step in steps if isinstance(step, CallStep) and step.target]
+    is_unseen = (cues.shows or cues.needs_consent) and not said & {s.target for s in drafts}
+    name = identifier("result", {*variables_read(program), *(context.get("scope") or ())})
+
+    def shown(step: Instruction) -> list[Instruction]:
+        match step:
+            case CallStep(target=str(target)) if is_unseen and step is drafts[-1] and not said:
+                return [step, SayStep(f"{{{target}}}")]
+            case ToolStep(tool, target=None) if looks_up(tool, context) and not said:
+                return [replace(step, target=name), SayStep(f"{{{name}}}")]
+        return [step]
+
+    is_collected = any(isinstance(step, EachBlock) and step.target for step in steps)
+    return program if is_collected else Program(_rewritten(program.instructions, shown))
+
+
+def _with_agents_briefed(program: Program, request: str) -> Program:
     """Put the task that the request gives an agent before a prompt that has no word of it."""
     steps = list(walk(program.instructions))
     agents = [step.agent for step in steps if isinstance(step, CallStep)]
     shared = literal_text(step for step in steps if isinstance(step, SetStep))
 
-    def briefed(step: Instruction) -> Instruction:
-        match step:
-            case CallStep(agent, text) if agents.count(agent) == 1:
-                task = task_for(agent, request)
-                if stems(task) and not stems(task) & stems(f"{literal_text([step])} {shared}"):
-                    return replace(step, text=f"{escape(task[0].upper() + task[1:])}:\n{text}")
-            case IfBlock(_, body, otherwise):
-                return replace(
-                    step, body=[*map(briefed, body)], otherwise=[*map(briefed, otherwise)]
-                )
-            case EachBlock(body=body) | RepeatBlock(body=body):
-                return replace(step, body=[*map(briefed, body)])
-        return step
+    def briefed(step: Instruction) -> list[Instruction]:
+        if isinstance(step, CallStep) and agents.count(step.agent) == 1:
+            task = task_for(step.agent, request)
+            if stems(task) and not stems(task) & stems(f"{literal_text([step])} {shared}"):
+                return [replace(step, text=f"{escape(task[0].upper() + task[1:])}:\n{step.text}")]
+        return [step]
 
-    return Program([*map(briefed, program.instructions)])
+    return Program(_rewritten(program.instructions, briefed))
 
 
-def with_results_shown(program: Program, context: Mapping[str, Json]) -> Program:
+def _with_results_shown(program: Program, context: Mapping[str, Json]) -> Program:
     """Of a program that is only a row of look-ups, every result is wanted."""
     steps = program.instructions
     if variables_read(program) or not all(

@@ -1,10 +1,10 @@
 """What the model is told. The fixed part comes first, so that a model can reuse its reading."""
 
-import re
 from collections.abc import Iterable, Mapping
 
 from kvist.core.conversation import Message
-from kvist.engine.compiling.examples import APPS, App
+from kvist.engine.compiling.cues import Cues, cues_in
+from kvist.engine.compiling.examples import EXAMPLES
 from kvist.language.lowering.functions import Function, Parameter
 from kvist.values import Json
 
@@ -15,8 +15,6 @@ Turn each request into a short Python script that does every step of it, and not
 Use input(), print(), the listed functions, variables, f-strings, if, for and while. \
 No imports, def, arithmetic or methods. Print what the user wants to know.
 If the listed functions cannot do the job, reply impossible("what is missing")."""
-
-_HEADING = "A new app. Its only functions:\n"
 
 _TYPES = {
     "string": "str",
@@ -30,31 +28,34 @@ _TYPES = {
 
 
 def opening(
-    request: str, functions: Mapping[str, Function], scope: Iterable[str], failed: str = ""
+    request: str, functions: Mapping[str, Function], scope: Iterable[str], notes: Iterable[str] = ()
 ) -> list[Message]:
-    """The examples, and then the real functions and request.
-
-    If the `failed` code calls a function of the examples, that function's app is left out.
-    """
-    copied = _copied_app(failed, functions)
+    """The examples, and then the real functions and request."""
     messages: list[Message] = []
-    for app in APPS:
-        heading = f"{_HEADING}{app.functions}\n\n"
-        for example, code in app.scripts.items() if app is not copied else ():
-            messages += Message("user", f"{heading}Request: {example}"), Message("assistant", code)
-            heading = ""
-    listed = "\n".join(map(_signature, functions, functions.values())) or "(none)"
-    parts = [_HEADING + listed]
+    for example in EXAMPLES:
+        messages.append(
+            _task(example.signatures, example.request, cues_in(example.request), example.notes)
+        )
+        messages.append(Message("assistant", example.script))
+    listed = [*map(_signature, functions, functions.values())] or ["(none)"]
     if variables := ", ".join(name for name in scope if name.isidentifier()):
-        parts.append(f"Variables that are already set: {variables}")
-    parts.append(f"Request: {request}")
-    return [*messages, Message("user", "\n\n".join(parts))]
+        listed.append(f"Variables that are already set: {variables}")
+    agents = [function.name for function in functions.values() if function.is_agent]
+    return [*messages, _task(listed, request, cues_in(request, agents), notes)]
 
 
-def _copied_app(code: str, functions: Mapping[str, Function]) -> App | None:
-    """Only the first, since each other set of examples is a long prompt to read anew."""
-    called = [name for name in re.findall(r"\b(\w{1,100})\(", code) if name not in functions]
-    return next((app for name in called for app in APPS if name in app.names), None)
+def _task(listed: list[str], request: str, cues: Cues, notes: Iterable[str]) -> Message:
+    """A small model misses what the wording implies, so the last line spells it out."""
+    likely = {
+        "input": cues.asks,
+        "while": cues.repeats,
+        "for": cues.goes_through and not cues.repeats,
+        "if": cues.has_condition,
+    }
+    lines = ["Functions:", *listed, "", f"Request: {request}"]
+    if hint := ", ".join(word for word, is_likely in likely.items() if is_likely):
+        lines.append(f"Likely needs: {hint}")
+    return Message("user", "\n".join([*lines, *(f"Note: {note}" for note in notes)]))
 
 
 def repair(code: str, faults: Iterable[str]) -> list[Message]:

@@ -1,15 +1,17 @@
-"""Whether the tools that a program calls, and the values it gives them, come from the request.
+"""Whether the tools and agents that a program calls are those that the request is about.
 
-A small model that has no fitting tool takes the nearest one, and makes up its arguments.
+A small model that has no fitting tool takes the nearest one.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from kvist.engine.compiling import wording
+from kvist.engine.compiling.arguments import made_up_names
+from kvist.engine.compiling.cues import cues_in
 from kvist.engine.compiling.usage import literal_text, variables_needed
-from kvist.language.program import CallStep, Instruction, ToolStep
-from kvist.language.schema import listed, properties
+from kvist.language.program import AskStep, CallStep, Instruction, ToolStep
+from kvist.language.schema import properties
 from kvist.values import Json
 
 _BUILT_IN = wording.topics("print input range open round format join split sum max min len list")
@@ -28,8 +30,8 @@ def misfits(steps: list[Instruction], request: str, context: Mapping[str, Json])
     # The notes on parameters can explain a word, but are too many to show that a tool fits.
     purposes = _topics_offered(context, with_notes=False)
     strangers = sorted(name for name in called if not asked & purposes[name])
-    unexplained = unmet - wording.topics(literal_text(steps))
-    is_adrift = len(strangers) == len(called) and len(unexplained) >= _TELLING
+    unexplained = unmet - _topics_spelt(steps)
+    is_adrift = len(strangers) == len(called) == 1 and len(unexplained) >= _TELLING
     for name in strangers:
         if len(called) == 1 and better:
             yield f"{name} has nothing to do with the request; see if {better[0]} fits"
@@ -52,18 +54,109 @@ def passed_over(steps: list[Instruction], request: str, context: Mapping[str, Js
 def extras(steps: list[Instruction], request: str, context: Mapping[str, Json]) -> list[str]:
     """The tools that look called only because they were listed.
 
-    They share no word with the request, and no other step needs their result. One such may be the
-    request in other words, if it has an effect or is the only call.
+    They share no word with the request, are not the first to be given one, and no other step needs
+    their result. One such may be the request in other words, if it is the only call, or the only
+    one with an effect.
     """
     fitting = related(request, context)
     needed = variables_needed(steps)
     calls = [step for step in steps if isinstance(step, ToolStep | CallStep)]
     tools = [step for step in calls if isinstance(step, ToolStep)]
+    asked = _topics_asked(request)
+    for place, step in enumerate(tools):
+        if asked & _topics_spelt([step]) - _topics_spelt(tools[:place]):
+            fitting.add(step.tool)
     strangers = sorted({s.tool for s in tools if s.tool not in fitting and s.target not in needed})
     has_company = len({getattr(step, "tool", "") for step in calls}) > 1
-    if len(strangers) == 1 and (wording.has_effect(strangers[0]) or not has_company):
+    effects = {step.tool for step in tools if wording.has_effect(step.tool)}
+    if len(strangers) == 1 and (effects == {*strangers} or not has_company):
         return []
     return strangers
+
+
+def strays(steps: list[Instruction], request: str, context: Mapping[str, Json]) -> list[ToolStep]:
+    """The look-ups that no step needs, and for which the rest leaves no word of the request."""
+    if not wording.is_english(request):
+        return []
+    offered, needed = _topics_offered(context, with_notes=False), variables_needed(steps)
+    calls = [step for step in steps if isinstance(step, ToolStep | CallStep)]
+    wants_output = cues_in(request).shows or "?" in request
+
+    def is_stray(step: ToolStep) -> bool:
+        others = [call for call in calls if _callee(call) != step.tool]
+        shown = [call for call in others if call.target and not wording.has_effect(_callee(call))]
+        unmet = _unmet_without(step.tool, steps, request, offered)
+        if made_up_names(step, request, context):  # then other words are unlikely to mean it
+            unmet &= offered[step.tool]
+        return bool(others) and not unmet and (bool(shown) or not wants_output)
+
+    return [
+        step
+        for step in calls
+        if isinstance(step, ToolStep) and step.target and step.target not in needed
+        if looks_up(step.tool, context) and is_stray(step)
+    ]
+
+
+def idle_agents(steps: list[Instruction], request: str, context: Mapping[str, Json]) -> list[str]:
+    """The agents for which the other calls leave no word of the request."""
+    called = {_callee(step) for step in steps if isinstance(step, ToolStep | CallStep)}
+    offered, fitting = _topics_offered(context, with_notes=False), related(request, context)
+    return [
+        name
+        for name in context.get("agents") or ()
+        if name in called - fitting and len(called) > 1 and wording.is_english(request)
+        if not _unmet_without(name, steps, request, offered)
+    ]
+
+
+def _unmet_without(
+    name: str, steps: list[Instruction], request: str, offered: Mapping[str, set[str]]
+) -> set[str]:
+    calls = [step for step in steps if isinstance(step, ToolStep | CallStep)]
+    others = [call for call in calls if _callee(call) != name]
+    questions = [step for step in steps if isinstance(step, AskStep)]
+    spelt = _topics_spelt([*questions, *others]) | wording.topics("ask say")
+    return _topics_asked(request).difference(spelt, *(offered[_callee(one)] for one in others))
+
+
+def left_out(steps: list[Instruction], request: str, context: Mapping[str, Json]) -> list[str]:
+    """The unused tools with a word of the request that the program lacks, the likeliest first."""
+    offered = _topics_offered(context, with_notes=False)
+    called = {_callee(step) for step in steps if isinstance(step, ToolStep | CallStep)}
+    is_question = cues_in(request).is_question
+    strangers = [] if is_question else stand_ins(steps, request, context)
+    handled = literal_text(s for s in steps if getattr(s, "agent", None) not in strangers)
+    unmet = _topics_asked(request).difference(
+        wording.topics(handled), *(offered[name] for name in called)
+    )
+    wanted = {word for word in wording.singulars(request) if wording.topics(word) & unmet}
+    shared = {
+        name: len(wanted & wording.singulars(name))
+        + len(wanted & wording.singulars(tool.get("description") or ""))
+        for name, tool in (context.get("tools") or {}).items()
+        if name not in called and not (is_question and wording.has_effect(name))
+    }
+    return sorted(filter(shared.get, shared), key=lambda name: -shared[name])
+
+
+def stand_ins(steps: list[Instruction], request: str, context: Mapping[str, Json]) -> list[str]:
+    """The unrelated agents that are given only words, and no data: a model at a loss does that."""
+    fitting = related(request, context)
+    return [
+        step.agent
+        for step in steps
+        if isinstance(step, CallStep) and step.agent not in fitting and not variables_needed([step])
+    ]
+
+
+def _callee(step: ToolStep | CallStep) -> str:
+    return step.tool if isinstance(step, ToolStep) else step.agent
+
+
+def looks_up(tool: str, context: Mapping[str, Json]) -> bool:
+    gives_data = (context["tools"][tool].get("returns") or {}).get("type") in ("object", "array")
+    return wording.only_reads(tool) or (gives_data and not wording.has_effect(tool))
 
 
 def related(request: str, context: Mapping[str, Json]) -> set[str]:
@@ -86,15 +179,8 @@ def is_out_of_reach(code: str, request: str, context: Mapping[str, Json]) -> boo
     return (unmet == asked and len(asked) > 1) or bool(unmet & (called - _BUILT_IN))
 
 
-def made_up_numbers(step: ToolStep, request: str, context: Mapping[str, Json]) -> list[str]:
-    """The required parameters whose numbers the request does not give."""
-    required = listed(context["tools"][step.tool].get("parameters") or {}, "required")
-    return [
-        name
-        for name, value in step.arguments.items()
-        if name in required and type(value) in (int, float)
-        if not wording.gives_number(request, value)
-    ]
+def _topics_spelt(steps: Iterable[Instruction]) -> set[str]:
+    return wording.topics(literal_text(steps))
 
 
 def _topics_asked(request: str) -> set[str]:

@@ -14,13 +14,19 @@ _FILLERS = {"the", "and", "for", "about", "this", "that", "them", "into", "with"
 SPEAKING = re.compile(
     r"\b(?:say|print|echo|greet|welcome|thank|wish|count|repeat|hello|hi)\b", re.IGNORECASE
 )
-_ENGLISH = re.compile(r"\b(?:the|what|who|how|which|why|when|where|and|my|with|you)\b", re.I)
+_ENGLISH = re.compile(
+    r"\b(?:the|what|who|how|which|why|when|where|and|my|with|you|if|it|please|anything|this|that"
+    r"|from|about|each|every|ask|tell|show)\b",
+    re.IGNORECASE,
+)
+_MAYBE_ENGLISH = re.compile(r"\b(?:to|of|for|are|pls|up|now)\b", re.IGNORECASE)
 # Words that could be in any request or description, whatever it is about.
 _GENERAL = """a an any all some every it its they their there these those you your our can could
 would should will may are was were been has have had does did not but also then than what who how
 which why when where much many please pls want need like know tell show give given get find look
 check make use using work out calculate compute determine retrieve fetch return returns provide
-information details specific specified certain based default optional current value name now"""
+information details specific specified certain based default optional current value name now
+whats wheres whos result results wanna gonna thing things stuff thanks just really okay"""
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|s)$")
 _FIGURE = re.compile(r"\d*\.?\d+(?:e[-+]?\d+)?", re.IGNORECASE)
 _SPELT = re.compile(
@@ -41,14 +47,30 @@ _DEEDS = [
     r"play",
     r"phone|dial",
 ]
+# More of them, of which no tool's name says whether it can do them.
+_CHORES = (
+    "renew|reset|download|scan|ship|deliver|(?:un)?subscribe|(?:un)?block|(?:un)?mute|connect|water"
+    "|feed|heat|clean|fax|sign|register|hire|rent|sell|remind|wake|set|stop|update|upgrade|back up"
+)
+_NUMBERED = r"(?:order|message|post|book|refund|purchase) #?\d"  # a thing, and no verb
 _CLAUSE_START = r"(?:^|[.,;:!?\n]|\b(?:and|then|please|pls|you)\b)[ \t]*"
 _READING = ("get", "read", "fetch", "find", "search", "list", "look", "lookup", "now")
+_FACTS = ("info", "details", "status", "history", "count", "list", "total", "lookup", "search")
+_ALSO_NOUNS = ("book", "order", "email", "mail", "message", "phone", "purchase", "store", "refund")
+_DEED = re.compile(rf"\b(?:write|save|{'|'.join(_DEEDS)})\b")
+_CHANGING = re.compile(
+    r"(?:add|append|assign|create|insert|make|mark|put|set|start|stop|store|submit|update)\b"
+)
 _OTHER_WORK = re.compile(rf"\b(?:load|write|save|{'|'.join([*_READING, *_DEEDS])})\b")
 
 
 def words(text: str) -> list[str]:
     """Words in lower case, also those of `snake_case` and `camelCase` names."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
+
+
+def singulars(text: str) -> set[str]:
+    return {word.removesuffix("s") for word in words(text)}
 
 
 def stems(text: str) -> set[str]:
@@ -63,7 +85,7 @@ def topics(text: str) -> set[str]:
 
 
 def is_english(request: str) -> bool:
-    return bool(_ENGLISH.search(request))
+    return bool(_ENGLISH.search(request) or (request.isascii() and _MAYBE_ENGLISH.search(request)))
 
 
 def is_talk(request: str) -> bool:
@@ -81,6 +103,10 @@ def gives_number(request: str, number: float) -> bool:
 
     figures = _FIGURE.findall(f"{request} {request.replace(',', '')} 0 1")
     return digits(str(abs(number))) in map(digits, figures) or bool(_SPELT.search(request))
+
+
+def unquoted(request: str) -> str:
+    return _QUOTED.sub("it", request)
 
 
 def mentions(text: str, phrase: str) -> bool:
@@ -118,22 +144,34 @@ def deeds(request: str) -> list[tuple[str, str]]:
         (clause.strip(), verbs)
         for verbs in _DEEDS
         for clause in re.findall(
-            rf"{_CLAUSE_START}((?:{verbs})(?: (?!\d|(?:and|or)\b)\S+){{1,6}})",
-            _QUESTION.sub("", _QUOTED.sub("it", request)),
+            rf"{_CLAUSE_START}(?!{_NUMBERED})((?:{verbs})(?: (?!(?:and|or)\b)\S+){{1,6}})",
+            _QUESTION.sub("", unquoted(request)),
             re.IGNORECASE,
         )
     ]
 
 
+def chore(request: str) -> str:
+    """The start of the request, if it orders something else that takes a tool."""
+    found = re.match(rf"(?:please |pls |c\w+ you )?((?:{_CHORES})(?: \S+){{1,6}})", request, re.I)
+    return found[1] if found else ""
+
+
 def only_reads(tool: str) -> bool:
-    return any(word in _READING for word in words(tool)[:1])
+    """By its verb, or since `book_info` and `order_status` have none."""
+    parts = words(tool)
+    is_noun = len(parts) == 2 and parts[1] in _FACTS and parts[0] in _ALSO_NOUNS
+    return is_noun or any(word in _READING for word in parts[:1])
 
 
 def has_effect(tool: str) -> bool:
-    return bool(re.search(rf"\b(?:write|save|{'|'.join(_DEEDS)})\b", " ".join(words(tool))))
+    name = " ".join(words(tool))
+    return not only_reads(tool) and bool(_CHANGING.match(name) or _DEED.search(name))
 
 
 def is_for_other_work(tool: str, verbs: str) -> bool:
     """Whether the first known verb in a tool's name is none of `verbs`."""
+    if re.fullmatch(verbs, "delete") and words(tool)[:1] in (["add"], ["create"]):
+        return True
     found = _OTHER_WORK.search(" ".join(words(tool)))
     return bool(found and not re.fullmatch(verbs, found[0]))

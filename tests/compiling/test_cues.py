@@ -1,0 +1,41 @@
+"""What is read from a request's wording."""
+
+import pytest
+
+from kvist.engine.compiling.cues import cues_in
+from kvist.engine.compiling.examples import EXAMPLES
+
+
+@pytest.mark.parametrize(
+    ("asked", "expected"),
+    [
+        ("Ask me for a port", "asks surely_asks"),
+        ("Ask first name and last name", "asks"),
+        ("ask the poet for a sonnet", ""),
+        ("Let me pick a colour", "asks"),
+        ("Wipe the disk, but ask first", "asks needs_consent has_condition"),
+        ("Publish it once I’ve approved", "asks needs_consent has_condition"),
+        ("Send it to Bo for approval", ""),
+        ("Look up my confirmation number", ""),
+        ("Ask if I like cats", "asks surely_asks"),
+        ("Tell me if it rains", "shows"),
+        ("Water it unless it rains", "has_condition"),
+        ("Keep guessing until I say stop", "asks repeats"),
+        ("Hold my mail until Friday", ""),
+        ("Show each of them", "goes_through shows"),
+        ("Say 'ask me if I agree'", ""),
+        ("who is on call?", "is_question"),
+        ("who is on call? page them", ""),
+    ],
+)
+def test_cues(asked, expected):
+    found = cues_in(asked, ["poet"])._asdict()
+    assert {name for name, is_there in found.items() if is_there} == set(expected.split())
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.request)
+def test_the_examples_bear_out_their_hints(example):
+    cues = cues_in(example.request)
+    assert cues.asks == ("input(" in example.script)
+    assert cues.repeats == ("while " in example.script)
+    assert "if " in example.script or not cues.has_condition

@@ -117,10 +117,8 @@ def _narrowed(first: Attempt, request: str, context: dict[str, Any]) -> dict[str
     """
     functions, fitting = functions_of(context), related(request, context)
     steps = walk(first.program.instructions) if first.program else ()
-    called, notes = (
-        {step.tool for step in steps if isinstance(step, ToolStep)},
-        " ".join(first.notes),
-    )
+    called = {step.tool for step in steps if isinstance(step, ToolStep)}
+    notes = " ".join(first.notes)
     kept = {
         key: one
         for key, one in functions.items()

@@ -102,19 +102,19 @@ def _with_wanted_shown(program: Program, request: str, context: Mapping[str, Jso
     cues = cues_in(request, context.get("agents") or ())
     said = variables_read(Program([s for s in steps if isinstance(s, SayStep | AskStep)]))
     drafts = [step for step in steps if isinstance(step, CallStep) and step.target]
-    is_unseen = (cues.shows or cues.needs_consent) and not said & {s.target for s in drafts}
+    must_be_seen = cues.shows or cues.needs_consent
     name = identifier("result", {*variables_read(program), *(context.get("scope") or ())})
 
     def shown(step: Instruction) -> list[Instruction]:
         match step:
-            case CallStep(target=str(target)) if is_unseen and step is drafts[-1] and not said:
+            case CallStep(target=str(target)) if must_be_seen and step is drafts[-1]:
                 return [step, SayStep(f"{{{target}}}")]
-            case ToolStep(tool, target=None) if looks_up(tool, context) and not said:
+            case ToolStep(tool, target=None) if looks_up(tool, context):
                 return [replace(step, target=name), SayStep(f"{{{name}}}")]
         return [step]
 
     is_collected = any(isinstance(step, EachBlock) and step.target for step in steps)
-    return program if is_collected else Program(_rewritten(program.instructions, shown))
+    return program if said or is_collected else Program(_rewritten(program.instructions, shown))
 
 
 def _with_agents_briefed(program: Program, request: str) -> Program:

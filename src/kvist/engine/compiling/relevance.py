@@ -23,8 +23,7 @@ def misfits(steps: list[Instruction], request: str, context: Mapping[str, Json])
     if not wording.is_english(request):
         return
     asked, offered = _topics_asked(request), _topics_offered(context)
-    tools = [step for step in steps if isinstance(step, ToolStep)]
-    called = {step.tool for step in tools} | {s.agent for s in steps if isinstance(s, CallStep)}
+    called = _called(steps)
     unmet = asked.difference(*(offered[name] for name in called))
     better = [name for name in context.get("tools") or () if set() < wording.topics(name) <= unmet]
     # The notes on parameters can explain a word, but are too many to show that a tool fits.
@@ -100,7 +99,7 @@ def strays(steps: list[Instruction], request: str, context: Mapping[str, Json]) 
 
 def idle_agents(steps: list[Instruction], request: str, context: Mapping[str, Json]) -> list[str]:
     """The agents for which the other calls leave no word of the request."""
-    called = {_callee(step) for step in steps if isinstance(step, ToolStep | CallStep)}
+    called = _called(steps)
     offered, fitting = _topics_offered(context, with_notes=False), related(request, context)
     return [
         name
@@ -123,7 +122,7 @@ def _unmet_without(
 def left_out(steps: list[Instruction], request: str, context: Mapping[str, Json]) -> list[str]:
     """The unused tools with a word of the request that the program lacks, the likeliest first."""
     offered = _topics_offered(context, with_notes=False)
-    called = {_callee(step) for step in steps if isinstance(step, ToolStep | CallStep)}
+    called = _called(steps)
     is_question = cues_in(request).is_question
     strangers = [] if is_question else stand_ins(steps, request, context)
     handled = literal_text(s for s in steps if getattr(s, "agent", None) not in strangers)
@@ -148,6 +147,10 @@ def stand_ins(steps: list[Instruction], request: str, context: Mapping[str, Json
         for step in steps
         if isinstance(step, CallStep) and step.agent not in fitting and not variables_needed([step])
     ]
+
+
+def _called(steps: list[Instruction]) -> set[str]:
+    return {_callee(step) for step in steps if isinstance(step, ToolStep | CallStep)}
 
 
 def _callee(step: ToolStep | CallStep) -> str:

@@ -151,3 +151,8 @@ def test_a_doubt_leads_to_another_attempt(asked, wrong, note, right):
     listing, requests = compiled(asked, wrong, right)
     assert note in requests[1].messages[-1].text
     assert listing == compiled(asked, right)[0]
+
+
+def test_a_stray_stays_if_its_line_also_shows_what_is_wanted():
+    script = "p = parcel_info('k9')\nd = depots()\nprint(p, d)"
+    assert "say {p} {d}" in compiled("Show the parcel k9", *[script] * 3)[0]

@@ -88,12 +88,13 @@ def _without_strays(program: Program, request: str, context: Mapping[str, Json])
     names = {step.target for step in unwanted}
 
     def kept(step: Instruction) -> list[Instruction]:
-        shows_it = isinstance(step, SayStep) and variables_read(Program([step])) & names
+        shows_it = isinstance(step, SayStep) and set() < variables_read(Program([step])) <= names
         return [] if shows_it or step in unwanted else [step]
 
     pruned = Program(_rewritten(program.instructions, kept))
     has_hollow = any(getattr(step, "body", None) == [] for step in walk(pruned.instructions))
-    return program if has_hollow or not pruned.instructions else pruned
+    is_still_read = variables_read(pruned) & names
+    return program if has_hollow or is_still_read or not pruned.instructions else pruned
 
 
 def _with_wanted_shown(program: Program, request: str, context: Mapping[str, Json]) -> Program:

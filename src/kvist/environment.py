@@ -10,8 +10,9 @@ from kvist.engine.compiling.protocol import Compiler
 from kvist.engine.effects.surroundings import DEFAULT_SCOPE
 from kvist.engine.exports import import_session
 from kvist.engine.io import IO
+from kvist.engine.loans import Lent, Loans
 from kvist.engine.registry import Named, agents_by_name, instances_by_name, tools_by_name
-from kvist.engine.runtime import Loans, Runtime
+from kvist.engine.runtime import Runtime
 from kvist.engine.session import Session
 from kvist.engine.task import Task
 from kvist.engine.templates import Template
@@ -53,7 +54,7 @@ class Environment:
         self.programs = {name: _parsed(name, given) for name, given in (programs or {}).items()}
         self.namespaces = rights_of(namespaces, "the app")
         self._where = store
-        self._lent: dict[tuple[str, str, str, str], Any] = {}
+        self._lent: Lent = {}
         self._model: str | Oracle | None = None
         self._origin: dict[str, Json] = {}
 

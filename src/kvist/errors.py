@@ -4,7 +4,10 @@ import difflib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
+
+_MOST_COMPARED = 5000  # names; a hint is not worth a long wait
 
 
 class KvistError(Exception):
@@ -72,7 +75,7 @@ class OracleError(KvistError):
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """The known name that `name` is most likely a misspelling of."""
-    by_folded = {candidate.casefold(): candidate for candidate in known}
+    by_folded = {candidate.casefold(): candidate for candidate in islice(known, _MOST_COMPARED)}
     close = difflib.get_close_matches(name[:100].casefold(), by_folded, n=1)
     return by_folded[close[0]] if close else None
 

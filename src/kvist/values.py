@@ -44,6 +44,18 @@ def as_json_text(value: Json) -> str:
     return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
 
 
+def from_json_text(text: str, what: str) -> Json:
+    try:
+        return to_json(msgspec.json.decode(text), what)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise BadValueError(f"{what} is not valid JSON: {error}") from None
+
+
+def canonical(value: Json) -> bytes:
+    """JSON with sorted keys, so that equal values give equal bytes."""
+    return msgspec.json.encode(value, order="sorted")
+
+
 def storable_text(text: str) -> str:
     """Text without lone surrogates, which file names and terminals yield and UTF-8 lacks."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)

@@ -12,7 +12,7 @@ from kvist.language.evaluation import fill
 from kvist.language.parser import parse
 from kvist.language.placeholders import Placeholder, compose, escape
 from kvist.language.printer import listing
-from kvist.language.schema import fit
+from kvist.language.schema import fit_arguments
 
 TOKENS = [
     *'{}{}[]""\'“”„‘’\\,,:=?!@#<>.-x1  \t\n\r\x1b\x85\xa0\u2028\ufeff\ud800é→',
@@ -122,4 +122,4 @@ schemas = st.recursive(
 @given(values, schemas)
 def test_a_malformed_schema_gives_a_value_or_a_clear_error(value, schema):
     with contextlib.suppress(BadValueError):
-        assert fit(value, schema) is not ...
+        assert fit_arguments({"it": value}, {"properties": {"it": schema}})["it"] is not ...

@@ -1,7 +1,9 @@
+import json
+
 import pytest
 
 from kvist.errors import BadValueError
-from kvist.language.schema import fit, fit_arguments
+from kvist.language.schema import fit_arguments
 
 INTEGER, STRING = {"type": "integer"}, {"type": "string"}
 ORDER = {
@@ -10,6 +12,12 @@ ORDER = {
     "required": ["id"],
     "$defs": {"Line": {"properties": {"count": INTEGER}, "additionalProperties": False}},
 }
+
+
+def fit(value, schema):
+    """As the one argument of a tool, so references lead there."""
+    moved = json.loads(json.dumps(schema).replace('"#', '"#/properties/it'))
+    return fit_arguments({"it": value}, {"properties": {"it": moved}})["it"]
 
 
 @pytest.mark.parametrize(
@@ -54,8 +62,8 @@ def test_fits(value, schema, expected):
         ("11", {"type": "integer", "maximum": 10}, "at most 10"),
         ("abc", {"maxLength": 2}, "at most 2 characters"),
         ([], {"minItems": 1}, "at least 1 items"),
-        ({"lines": [{"count": "x"}]}, ORDER, "'lines.0.count' must be .*; field 'id' is missing"),
-        ({"id": "", "lines": [{"cont": 1}]}, ORDER, "'lines.0': unknown field 'cont'; did you"),
+        ({"lines": [{"count": "x"}]}, ORDER, "'it.lines.0.count' must be .* 'it.id' is missing"),
+        ({"id": "", "lines": [{"cont": 1}]}, ORDER, "'it.lines.0': unknown field 'cont'; did"),
         (1, {"$ref": "#"}, "refers to itself"),
     ],
 )

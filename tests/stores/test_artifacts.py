@@ -1,4 +1,4 @@
-"""The contract of `Artifacts`. To hold another store to it, add a line to `STORES`."""
+"""The contract of `Artifacts`. The fixture `store` gives each store that it holds for."""
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor
@@ -11,23 +11,7 @@ from hypothesis import strategies as st
 from kvist.errors import KvistError, StoreError
 from kvist.stores.artifacts import full_text, meaning
 from kvist.stores.artifacts.protocol import MAX_CHARACTERS, MAX_NAME, Artifact, Rating, Review
-from kvist.stores.memory import MemoryStore
-from kvist.stores.postgres.store import PostgresStore
 from kvist.stores.protocol import SessionRecord
-from kvist.stores.sqlite import SqliteStore
-
-STORES = {
-    "memory": lambda fixture: MemoryStore(),
-    "sqlite": lambda fixture: SqliteStore(fixture("tmp_path") / "store.db"),
-    "postgres": lambda fixture: PostgresStore(fixture("postgres_url")),
-}
-
-
-@pytest.fixture(params=STORES)
-def store(request):
-    store = STORES[request.param](request.getfixturevalue)
-    yield store
-    store.close()
 
 
 @pytest.fixture

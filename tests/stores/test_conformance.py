@@ -1,4 +1,4 @@
-"""The contract of `Store`. To hold another store to it, add a line to `STORES`."""
+"""The contract of `Store`. The fixture `store` gives each store that it holds for."""
 
 import contextlib
 import queue
@@ -12,24 +12,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from kvist.errors import KvistError, SessionBusyError, StoreError
-from kvist.stores.memory import MemoryStore
-from kvist.stores.opening import open_store
 from kvist.stores.protocol import Append, SessionRecord, Store
-from kvist.stores.sqlite import SqliteStore
 
-STORES = {
-    "memory": lambda fixture: MemoryStore(),
-    "sqlite": lambda fixture: SqliteStore(fixture("tmp_path") / "store.db"),
-    "postgres": lambda fixture: open_store(fixture("postgres_url")),
-}
 A, B, C, D = (b'{"n":%d}' % n for n in range(4))
-
-
-@pytest.fixture(params=STORES)
-def store(request):
-    store = STORES[request.param](request.getfixturevalue)
-    yield store
-    store.close()
 
 
 @pytest.fixture

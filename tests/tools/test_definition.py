@@ -10,8 +10,9 @@ from unittest.mock import AsyncMock, Mock, create_autospec
 import pytest
 
 from kvist.errors import BadValueError, KvistError
-from kvist.tools.context import Context, SharedState
+from kvist.tools.context import Context
 from kvist.tools.definition import Tool, as_tool, tool
+from kvist.tools.shared_state import SharedState
 
 SCHEMA = {
     "type": "object",

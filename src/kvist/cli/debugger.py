@@ -54,7 +54,7 @@ class Debugger:
                 case "t" | "to", [tool] if tool in self._tools():
                     self._advance(tool)
                 case "t" | "to", [tool]:
-                    self._terminal.note(str(unknown("tool", tool, self._tools())))
+                    self._terminal.note(unknown("tool", tool, self._tools()))
                 case "c" | "continue", []:
                     return past_timers(self._session.resume())
                 case "n" | "next", []:

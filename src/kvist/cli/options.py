@@ -18,8 +18,8 @@ _LIMITS = {
 
 
 def _variables(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
-    from kvist.core.questions import read_json
     from kvist.errors import BadValueError
+    from kvist.values import from_json_text
 
     variables = {}
     for pair in pairs:
@@ -27,7 +27,7 @@ def _variables(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) ->
         if not equals or not name.strip().isidentifier():
             raise click.BadParameter(f"{pair[:80]!r} is not NAME=VALUE, such as city=Oslo")
         try:
-            parsed = read_json(value, name)
+            parsed = from_json_text(value, name)
             # A number that would be written otherwise, such as 1.10, is more likely meant as text.
             exact = not isinstance(parsed, float) or str(parsed) == value.strip()
             variables[name.strip()] = parsed if exact else value

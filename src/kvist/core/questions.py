@@ -4,10 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-import msgspec
-
-from kvist.errors import BadValueError, KvistError
-from kvist.values import Json, as_json_text, storable_text, to_json
+from kvist.errors import KvistError
+from kvist.values import Json, as_json_text, from_json_text, storable_text
 
 APPROVE_CHOICES = ("yes", "no")
 DOUBT_CHOICES = ("retry", "result: <JSON>", "error: <text>")
@@ -56,7 +54,7 @@ def read_answer(question: Question, text: str) -> str:
             case "doubt", "error", _ if rest:
                 return f"error: {rest}"
             case "doubt", "result", _ if rest:
-                read_json(rest, "the result")
+                from_json_text(rest, "the result")
                 return f"result: {rest}"
     fitting = ["yes", "no", "no: <reason>"] if question.kind == "approve" else question.choices
     raise KvistError(
@@ -68,13 +66,6 @@ def split_verdict(text: str) -> tuple[str, str]:
     """`no: too much` as its word and the rest."""
     found = _WORD_AND_REST.fullmatch(text)
     return (found[1].lower(), (found[2] or "").strip()) if found else ("", text)
-
-
-def read_json(text: str, what: str) -> Json:
-    try:
-        return to_json(msgspec.json.decode(text), what)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise BadValueError(f"{what} is not valid JSON: {error}") from None
 
 
 def show_call(tool: str, arguments: dict[str, Json]) -> str:

@@ -20,7 +20,7 @@ from kvist.engine.journal import Journal
 from kvist.engine.results import Result, result_of
 from kvist.stores.memory import MemoryStore
 from kvist.text import printable
-from kvist.values import Json
+from kvist.values import Json, canonical
 
 _INCIDENTAL = frozenset(
     {"seq", "time", "stack", "slot", "seconds", "delay", "retry_after"}
@@ -30,8 +30,6 @@ _BOOKKEEPING = ("AskOracle", "Pass")  # they part two logs, but what follows the
 _SHOWN_CHANGES = 40
 _EXCERPT, _LEAD = 200, 40  # characters in all, and bytes before the first that differs
 _MAX_MATCHED = 250_000  # pairs of entries; longer stretches are paired by position
-
-_canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 @dataclass(frozen=True)
@@ -95,11 +93,11 @@ class Comparison:
                     yield f"{sign} {excerpt.seq:>4}  {excerpt.text}".rstrip()
         if len(self.changes) > _SHOWN_CHANGES:
             yield f"\n… and {len(self.changes) - _SHOWN_CHANGES:,} more."
-        outputs = _excerpts(_canonical(self.a.output), _canonical(self.b.output))
+        outputs = _excerpts(canonical(self.a.output), canonical(self.b.output))
         for sign, ending, output in zip("-+", (self.a, self.b), outputs, strict=True):
             yield f"\n{sign} {ending.id}: {ending.status}"
             if ending.error is not None:
-                yield f"    error   {_cut(_canonical(ending.error), 0)}"
+                yield f"    error   {_cut(canonical(ending.error), 0)}"
             yield f"    output  {output}"
             usage = ending.usage
             cost = "" if usage.dollars is None else f", ${usage.dollars:.4f}"
@@ -150,7 +148,7 @@ def _by_place(log: Sequence[e.AnyEntry], places: _Places) -> dict[int, list[_Fac
     facts = {}
     for stack, entries in _lanes(log).items():  # a stack comes after the one that started it
         here = known[stack] if stack in known else place(None, stack.partition("#")[0])
-        facts[here] = [_Fact(entry, _canonical(content_of(entry))) for entry in entries]
+        facts[here] = [_Fact(entry, canonical(content_of(entry))) for entry in entries]
         for entry in entries:
             for child in _started_by(entry):
                 known[child] = place(here, child.partition("#")[0])
@@ -219,7 +217,7 @@ def _unequal(a: list[_Fact], b: list[_Fact]) -> Iterator[_Pair]:
 def _change(a: _Fact | None, b: _Fact | None) -> Change:
     entries = [fact.entry for fact in (a, b) if fact]
     old, new = (
-        {k: _canonical(v) for k, v in content_of(fact.entry).items() if k != "kind"} if fact else {}
+        {k: canonical(v) for k, v in content_of(fact.entry).items() if k != "kind"} if fact else {}
         for fact in (a, b)
     )
     name = ""

@@ -16,38 +16,22 @@ from typing import Annotated
 import msgspec
 
 from kvist.core import entries as e
-from kvist.core.directives import Until
 from kvist.core.entries import decode, encode
 from kvist.core.fold import apply
-from kvist.core.state import AgentStack, ProgramStack, Stack, State
+from kvist.core.state import State
 from kvist.engine.ids import checked_id
 from kvist.engine.journal import read_entry
+from kvist.engine.readiness import is_due
 from kvist.engine.results import summary_of
 from kvist.errors import KvistError, describe, unknown
-from kvist.language import program as p
 from kvist.saving import replace_file
 from kvist.stores.protocol import SessionRecord, Store
 from kvist.text import printable_json
-from kvist.values import MAX_DEPTH, Json
+from kvist.values import MAX_DEPTH, Json, canonical
 
 FORMAT = 1
 MAX_BYTES = 500_000_000
 MAX_NESTING = 2 * MAX_DEPTH
-_LONGEST_DELAY = 3600  # seconds before a model call; a resumed run sits them out
-
-_CALLS = (e.ToolCall, e.ToolResult, e.AskHuman, e.AgentCall, e.AgentResult, e.Interrupted, e.Wake)
-_STEPS: dict[type, tuple[type, ...]] = {
-    p.SayStep: (e.Say,),
-    p.SetStep: (e.Assign,),
-    p.IfBlock: (e.Choice,),
-    p.RepeatBlock: (e.Choice,),
-    p.EachBlock: (e.Each, e.Pass),
-    p.AskStep: (e.AskHuman,),
-    p.ToolStep: _CALLS,
-    p.CallStep: _CALLS,
-}
-
-_canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 class _Header(msgspec.Struct, tag_field="kvist", tag="session"):
@@ -124,7 +108,7 @@ def _line(fields: dict[str, Json]) -> bytes:
 
 
 def _checksum(fields: dict[str, Json]) -> str:
-    return f"{zlib.crc32(_canonical(fields)):08x}"
+    return f"{zlib.crc32(canonical(fields)):08x}"
 
 
 def _lines(data: bytes, name: str) -> Iterator[tuple[int, str]]:
@@ -170,7 +154,7 @@ def _take(state: State, line: str) -> bytes:
             "a line is missing, doubled or moved"
         )
     try:
-        if _is_due(state, entry):
+        if is_due(state, entry):
             apply(state, entry)
             if isinstance(entry, e.AskOracle):
                 state.agent_stack(entry.stack).request()
@@ -179,59 +163,6 @@ def _take(state: State, line: str) -> bytes:
     except Exception as error:  # the fold trusts its entries, so it can fail in any way
         cause = describe(error)
     raise KvistError(f"entry {entry.seq} does not follow from those before it ({cause})")
-
-
-def _is_due(state: State, entry: e.AnyEntry) -> bool:
-    """What the fold takes on trust, and a resumed run relies on: the stack is ready for `entry`."""
-    stack = state.active.get(entry.stack) if state.open_turn else None
-    match entry:
-        case e.TaskDefinition():
-            return isinstance(stack, AgentStack) and not stack.working_on
-        case e.AskOracle(skip=skip, clip=clip, delay=delay):
-            return _is_between_calls(stack) and min(skip, clip) >= 0 and delay <= _LONGEST_DELAY
-        case e.Correction() | e.TaskResult():
-            return _is_between_calls(stack)
-        case e.Stop():
-            return isinstance(stack, ProgramStack) and not (stack.calls or stack.loop)
-        case e.Say() | e.Assign() | e.Choice() | e.Each() | e.Pass():
-            return isinstance(stack, ProgramStack) and _is_next_step(stack, entry)
-    if not isinstance(entry, _CALLS) or entry.slot is None:
-        return True
-    if isinstance(stack, ProgramStack) and not _is_next_step(stack, entry):
-        return False
-    call = stack.calls.get(entry.slot) if stack else None
-    match call.phase if call else "new":
-        case "running":
-            return isinstance(entry, e.ToolResult | e.Interrupted)
-        case "directed":
-            return isinstance(entry, e.AskHuman)
-        case "waiting" if call and isinstance(call.then, Until):
-            return isinstance(entry, e.ToolResult)
-        case "waiting" if call and call.delegation:
-            return isinstance(entry, e.AgentCall | e.AgentResult)
-        case "waiting":
-            return isinstance(entry, e.Wake)
-    return bool(stack) and not (call and call.phase == "settled")
-
-
-def _is_between_calls(stack: Stack | None) -> bool:
-    if not isinstance(stack, AgentStack):
-        return False
-    return bool(stack.working_on) and not (stack.asking or stack.calls)
-
-
-def _is_next_step(stack: ProgramStack, entry: e.AnyEntry) -> bool:
-    step = stack.node.instruction
-    if not isinstance(entry, _STEPS.get(type(step), ())):
-        return False
-    match entry:
-        case e.Choice(line=line):
-            return line == step.line
-        case e.Each():
-            return not stack.loop
-        case e.Pass(index=index):
-            return stack.loop is not None and index == stack.loop.started
-    return True
 
 
 def _fields(line: str) -> dict[str, Json]:

@@ -2,10 +2,11 @@
 
 import copy
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from kvist.engine.agent import Agent
 from kvist.engine.io import IO, ClickIO
+from kvist.engine.loans import Loans
 from kvist.engine.registry import Named, agents_by_name, tools_by_name
 from kvist.engine.task import Task
 from kvist.engine.templates import Template
@@ -17,33 +18,6 @@ if TYPE_CHECKING:
     from kvist.engine.results import Result
 
 _TERMINAL = ClickIO()
-
-
-class Loans(NamedTuple):
-    """A log holds only names. These are the tools, models and tasks that were given as objects.
-
-    An environment's sessions share `objects`, so the loans last as long as it does.
-    """
-
-    session: str
-    objects: dict[tuple[str, str, str, str], list[tuple[int, Any]]]
-
-    def lend(self, agent: str, what: str, name: str, thing: object, after: int = 0) -> None:
-        """`after` is the length of the log, so that an earlier fork does not get the loan."""
-        loans = self.objects.setdefault((self.session, agent, what, name), [])
-        loans[:] = [*(loan for loan in loans if loan[0] < after), (after, thing)]
-
-    def find(self, agent: str, what: str, name: str) -> Any:
-        loans = self.objects.get((self.session, agent, what, name))
-        return loans[-1][1] if loans else None
-
-    def for_fork(self, id: str, at: int) -> "Loans":
-        for (session, *rest), loans in list(self.objects.items()):
-            if session == self.session:
-                self.objects[id, rest[0], rest[1], rest[2]] = [
-                    loan for loan in loans if loan[0] < at
-                ]
-        return Loans(id, self.objects)
 
 
 class Runtime:

@@ -51,9 +51,8 @@ def _next_effect(journal: Journal, catalog: RuntimeCatalog, now: float) -> AnyEn
         if not (entry := decide(state, catalog)):
             break
         if isinstance(entry, Recall):
-            entry = SessionSurroundings(state, catalog, journal.store, journal.session).recalled(
-                entry
-            )
+            around = SessionSurroundings(state, catalog, journal.store, journal.session)
+            entry = around.recalled(entry)
         if isinstance(entry := journal.stage(entry, now), AskOracle | ToolCall | Say):
             return entry
     if not state.open_turn or state.open_turn.halt:

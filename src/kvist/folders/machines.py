@@ -10,9 +10,9 @@ from kvist.core.directives import Fail
 from kvist.errors import OutcomeUnknownError, describe
 from kvist.folders.contents import COMPARISONS, StateMachine, Transition
 from kvist.threads import call
-from kvist.tools.context import Context, SharedState
+from kvist.tools.context import Context
 from kvist.tools.definition import Tool
-from kvist.tools.shared_state import COMMON
+from kvist.tools.shared_state import COMMON, SharedState
 from kvist.tools.toolset import Toolset
 from kvist.values import Json
 

@@ -7,13 +7,12 @@ from types import SimpleNamespace
 from typing import Any
 
 from kvist.core.conversation import Message
-from kvist.core.questions import read_json
 from kvist.engine.templates import Scene, Template, render
 from kvist.errors import BadValueError, KvistError
 from kvist.folders.contents import Folder, Parameter
 from kvist.folders.hugin.configs import config_of
 from kvist.tools.shared_state import COMMON
-from kvist.values import Json, as_text
+from kvist.values import Json, as_text, from_json_text
 
 _MAX_EMBEDDING = 20
 _AS_SPEC = re.compile(r"""(\w+)\s*(?:\.|\[\s*["'])(value|description|default|required)\b""")
@@ -129,7 +128,7 @@ def _last_result(messages: Sequence[Message], tool: str | None) -> SimpleNamespa
     for message in reversed(messages):
         if message.role == "tool" and tool in (None, message.tool):
             try:
-                result = read_json(message.text, "the result")
+                result = from_json_text(message.text, "the result")
             except BadValueError:
                 result = message.text
             return SimpleNamespace(result=result, tool_name=message.tool, is_error=message.is_error)

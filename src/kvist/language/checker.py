@@ -214,7 +214,7 @@ class _Checker:
             for fault in faults:
                 if not (fault.path in meant and fault.path[0] not in arguments):
                     column = place.argument(fault.path[0]) if fault.path else place.subject()
-                    self._report(place, column, f"{step.tool}: {fault.describe('argument')}")
+                    self._report(place, column, f"{step.tool}: {fault}")
         return Shape(tool.get("returns"), tool.get("returns"))
 
     def _read(self, value: Json, place: _Place, bound: _Bound) -> Shape:

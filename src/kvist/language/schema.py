@@ -56,27 +56,31 @@ class Fault:
     complaint: str = ""
     known: tuple[str, ...] | None = None
 
-    def describe(self, noun: str) -> str:
+    def __str__(self) -> str:
         if self.known is None:
-            subject = f"{noun} {'.'.join(self.path)!r}" if self.path else "the value"
+            subject = f"argument {'.'.join(self.path)!r}" if self.path else "the value"
             return f"{subject} {self.complaint}"
         *outer, name = self.path
         if not outer:
-            return unknown(noun, name, self.known)
-        return f"in {noun} {'.'.join(outer)!r}: {unknown('field', name, self.known)}"
+            return unknown("argument", name, self.known)
+        return f"in argument {'.'.join(outer)!r}: {unknown('field', name, self.known)}"
 
 
 _Fitted: TypeAlias = tuple[Json, list[Fault]]
 
 
-def fit(value: Json, schema: Json) -> Json:
-    """`value` as `schema` needs it. Raises BadValueError, which names each field at fault."""
-    return _or_raise(_Fitter(schema).run(to_json(value), schema), "field")
-
-
 def fit_arguments(arguments: Mapping[str, Json], parameters: Json) -> dict[str, Json]:
-    """As `fit`, but a name must be among the `properties` unless the schema allows others."""
-    return dict(_or_raise(try_arguments(to_json(arguments, "the call"), parameters), "argument"))
+    """The arguments as the schema needs them, or a `BadValueError` that names each one at fault.
+
+    A name must be among the `properties`, unless the schema allows others.
+    """
+    fitted, faults = try_arguments(to_json(arguments, "the call"), parameters)
+    if not faults:
+        return dict(fitted)
+    messages = list(map(str, faults[:_MAX_FAULTS_SHOWN]))
+    if len(faults) > _MAX_FAULTS_SHOWN:
+        messages.append(f"and {len(faults) - _MAX_FAULTS_SHOWN} more")
+    raise BadValueError("; ".join(messages))
 
 
 def try_arguments(arguments: Mapping[str, Json], parameters: Json) -> _Fitted:
@@ -135,16 +139,6 @@ def types(schema: dict[str, Json]) -> list[str]:
     if not all(isinstance(name, str) and name in TYPE_NAMES for name in names):
         return []
     return [*names, "null"] if schema.get("nullable") is True else names
-
-
-def _or_raise(fitted: _Fitted, noun: str) -> Json:
-    value, faults = fitted
-    if not faults:
-        return value
-    messages = [fault.describe(noun) for fault in faults[:_MAX_FAULTS_SHOWN]]
-    if len(faults) > _MAX_FAULTS_SHOWN:
-        messages.append(f"and {len(faults) - _MAX_FAULTS_SHOWN} more")
-    raise BadValueError("; ".join(messages))
 
 
 class _Fitter:

@@ -76,15 +76,15 @@ def pending(db: sqlite3.Connection, name: str) -> range:
     ).fetchone()
     if (application != APPLICATION_ID or version < 1) and (application or version or tables):
         raise StoreError(f"{name}: not a Kvist store, but another program's SQLite database")
-    refuse_newer(version, name)
+    refuse_newer(version, len(MIGRATIONS), name)
     return range(version + 1, len(MIGRATIONS) + 1)
 
 
-def refuse_newer(version: int, name: str) -> None:
-    if version > len(MIGRATIONS):
+def refuse_newer(version: int, newest: int, name: str) -> None:
+    if version > newest:
         raise StoreError(
             f"{name}: the store has format {version}, and this Kvist reads up to format "
-            f"{len(MIGRATIONS)}; upgrade Kvist"
+            f"{newest}; upgrade Kvist"
         )
 
 

@@ -158,7 +158,7 @@ class SqliteFile:
     def _check_format(self) -> None:
         """A newer Kvist may have migrated the file since it was opened."""
         [(version,)] = self.db.execute("PRAGMA user_version")
-        migrations.refuse_newer(version, self.name)
+        migrations.refuse_newer(version, len(migrations.MIGRATIONS), self.name)
 
     def _create(self) -> None:
         with suppress(FileExistsError):  # a file in the folder's place: the next step says so

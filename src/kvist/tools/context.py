@@ -10,13 +10,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 from kvist.core.directives import Job
 from kvist.core.entries import AnyEntry, Configure, Handover, OutsideInput
 from kvist.errors import KvistError, unknown
-from kvist.tools.shared_state import SharedState
 from kvist.values import Json
 
 if TYPE_CHECKING:
     from kvist.tools.memory.scoped import Memory
-
-__all__ = ["Context", "SharedState", "Surroundings"]
 
 
 class Surroundings(Protocol):

@@ -19,7 +19,7 @@ from kvist.values import Json, to_json
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_OPTIONS = "__kvist_tool__"
+OPTIONS_MARK = "__kvist_tool__"  # `@tool` leaves it, even with no options
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +155,7 @@ def tool(function: Any = None, /, **options: Unpack[_Options]) -> Any:
     merged: dict[str, Any] = {**options_of(function), **options}
     _check_options(**{"name": name_of(function), **merged})
     twin = _twin(function)
-    setattr(twin, _OPTIONS, merged)
+    setattr(twin, OPTIONS_MARK, merged)
     return twin
 
 
@@ -181,8 +181,8 @@ def as_tool(thing: object, name: str | None = None) -> Tool:
 
 def options_of(function: Callable[..., Any]) -> dict[str, Any]:
     """Looks through partials and other decorators, so that wrapping never drops an approval."""
-    marked = (layer for layer in layers(function) if hasattr(layer, _OPTIONS))
-    return cast(dict[str, Any], getattr(next(marked, None), _OPTIONS, {}))
+    marked = (layer for layer in layers(function) if hasattr(layer, OPTIONS_MARK))
+    return cast(dict[str, Any], getattr(next(marked, None), OPTIONS_MARK, {}))
 
 
 def _without_blanks(arguments: dict[str, Json], parameters: Json) -> dict[str, Json]:

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 from inspect import Parameter
 from typing import Annotated, Any, NamedTuple
 
-from kvist.tools.context import Context, SharedState
+from kvist.tools.context import Context
+from kvist.tools.shared_state import SharedState
 
 _INJECTABLE = {"Context": Context, "SharedState": SharedState}
 

@@ -78,15 +78,14 @@ def fork(
     Nothing runs until you resume the fork.
     """
     from kvist.cli.stores import store_without_app
-    from kvist.core.questions import read_json
     from kvist.environment import Environment
-    from kvist.values import storable_text
+    from kvist.values import from_json_text, storable_text
 
     if replace is not None and replace_json is not None:
         raise KvistError("give either --replace or --replace-json")
     given: dict[str, Any] = {} if replace is None else {"replace": storable_text(replace)}
     if replace_json is not None:
-        given["replace"] = read_json(storable_text(replace_json), "--replace-json")
+        given["replace"] = from_json_text(storable_text(replace_json), "--replace-json")
     terminal, stored = invocation.terminal, store_without_app(invocation)
     parent = stored.record(id)
     new = Environment(store=stored.store).session(id).fork(at, id=new_id, **given).id

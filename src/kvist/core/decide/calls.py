@@ -11,10 +11,10 @@ from kvist.core.entries import (
     ToolCall,
     ToolResult,
 )
-from kvist.core.questions import APPROVE_CHOICES, DOUBT_CHOICES, read_json, show_call
+from kvist.core.questions import APPROVE_CHOICES, DOUBT_CHOICES, show_call
 from kvist.core.state import AgentStack, Call, Stack, State
 from kvist.errors import BadValueError
-from kvist.values import Json, as_text
+from kvist.values import Json, as_text, from_json_text
 
 # An idempotent tool that takes its process down would otherwise do so at every resume.
 _UNASKED_ATTEMPTS = 10
@@ -118,7 +118,7 @@ def _as_object(arguments: Json) -> Json:
         return arguments
     sent = as_text(arguments)
     try:
-        read_json(sent, "it")
+        from_json_text(sent, "it")
         fault = "it is another kind of JSON value"
     except BadValueError as error:
         fault = str(error)

@@ -15,8 +15,9 @@ from kvist.core.entries import (
     Wake,
 )
 from kvist.core.fold import agents, programs
-from kvist.core.questions import read_json, split_verdict
+from kvist.core.questions import split_verdict
 from kvist.core.state import AgentStack, Call, Delegation, Outcome, Stack, State
+from kvist.values import from_json_text
 
 
 def start_tool(state: State, entry: ToolCall) -> None:
@@ -108,7 +109,7 @@ def take_answer(state: State, entry: HumanResponse) -> None:
         case "yes" | "retry", _:
             call.phase, call.since = "cleared", entry.seq
         case "result", value:
-            _settle(state, stack, call, Outcome(read_json(value, "the result")))
+            _settle(state, stack, call, Outcome(from_json_text(value, "the result")))
         case "error", reason:
             _settle(state, stack, call, Outcome(error=reason))
         case _, reason:

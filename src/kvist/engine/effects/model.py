@@ -9,17 +9,11 @@ from functools import partial
 import msgspec
 
 from kvist.core.conversation import Reply, Request, ToolUse, Usage
-from kvist.core.entries import (
-    AskOracle,
-    OracleFailure,
-    OracleResponse,
-    readable,
-)
-from kvist.core.questions import read_json
+from kvist.core.entries import AskOracle, OracleFailure, OracleResponse, readable
 from kvist.engine.effects.attempt import raise_if_cancelled, since
 from kvist.errors import BadValueError, KvistError, OracleError, describe
 from kvist.oracles.protocol import Oracle
-from kvist.values import Json, as_json_text, storable_text, to_json
+from kvist.values import Json, as_json_text, from_json_text, storable_text, to_json
 
 _USABLE_CALL_ID = re.compile(r"[\w-]{1,40}", re.ASCII)
 
@@ -83,7 +77,7 @@ def _read_arguments(sent: object) -> Json:
     try:
         arguments = to_json(sent)
         if isinstance(arguments, str):
-            arguments = read_json(arguments, "") if arguments.strip() else None
+            arguments = from_json_text(arguments, "") if arguments.strip() else None
     except BadValueError:
         return storable_text(str(sent))
     if arguments is None:

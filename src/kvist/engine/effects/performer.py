@@ -11,12 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
 
-from kvist.core.entries import (
-    AnyEntry,
-    AskOracle,
-    HumanResponse,
-    ToolCall,
-)
+from kvist.core.entries import AnyEntry, AskOracle, HumanResponse, ToolCall
 from kvist.core.questions import Question, prompt_of, read_answer
 from kvist.core.state import AgentStack, Stack, State
 from kvist.engine import tracing
@@ -28,8 +23,8 @@ from kvist.engine.io import IO
 from kvist.errors import KvistError
 from kvist.stores.protocol import Store
 from kvist.threads import on_calling_thread
-from kvist.tools.context import SharedState
 from kvist.tools.definition import Tool
+from kvist.tools.shared_state import SharedState
 
 Effect: TypeAlias = Callable[[], Awaitable[AnyEntry | None]]
 

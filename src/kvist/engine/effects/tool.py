@@ -6,17 +6,13 @@ from functools import partial
 
 from kvist.core.conversation import ToolUse
 from kvist.core.directives import Ask, Delegate, Directive, Fail, Finish, Until, Wait
-from kvist.core.entries import (
-    Interrupted,
-    ToolCall,
-    ToolResult,
-    readable,
-)
+from kvist.core.entries import Interrupted, ToolCall, ToolResult, readable
 from kvist.engine.effects.attempt import raise_if_cancelled, since
 from kvist.errors import BadValueError, OutcomeUnknownError, describe
 from kvist.threads import call_sync
-from kvist.tools.context import Context, SharedState
+from kvist.tools.context import Context
 from kvist.tools.definition import Tool
+from kvist.tools.shared_state import SharedState
 from kvist.values import as_text, storable_text, to_json
 
 _FIRST_RETRY_SECONDS = 0.1

@@ -14,8 +14,9 @@ from kvist.folders.hugin.content import converted
 from kvist.folders.hugin.responses import ANSWERED, answered, outcome_of
 from kvist.folders.hugin.stack import Session
 from kvist.folders.hugin.waits import POLL, poll
-from kvist.tools.context import Context, SharedState
+from kvist.tools.context import Context
 from kvist.tools.definition import Tool
+from kvist.tools.shared_state import SharedState
 from kvist.values import Json, to_json
 
 _REASON = {"type": "string", "description": "Why you are calling this tool"}

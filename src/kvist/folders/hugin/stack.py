@@ -11,8 +11,8 @@ from kvist.folders.hugin.configs import Config, config_of
 from kvist.folders.hugin.history import LINE, History, Line
 from kvist.folders.hugin.interactions import Interaction, TaskDefinition, ToolResult, Waiting
 from kvist.folders.hugin.tasks import task_of
-from kvist.tools.context import Context, SharedState
-from kvist.tools.shared_state import COMMON
+from kvist.tools.context import Context
+from kvist.tools.shared_state import COMMON, SharedState
 from kvist.values import storable_text
 
 _Item = TypeVar("_Item")

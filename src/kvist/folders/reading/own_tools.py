@@ -17,9 +17,7 @@ from kvist.folders.reading.modules import Modules, Parts
 from kvist.folders.reading.nodes import Node, node_of
 from kvist.folders.reading.parameters import tool_parameters_of
 from kvist.folders.reading.shapes import TOOL
-from kvist.tools.definition import Tool, as_tool, options_of
-
-_DECORATED = "__kvist_tool__"  # `@tool` leaves it, even with no options
+from kvist.tools.definition import OPTIONS_MARK, Tool, as_tool, options_of
 
 
 class OwnTools:
@@ -138,7 +136,7 @@ class OwnTools:
         made = {name: value for name, value in vars(module).items() if isinstance(value, Tool)}
         candidates: dict[str, Any] = {**_defined_in(module), **made}
         for name, function in candidates.items():
-            is_marked = name in made or hasattr(function, _DECORATED)
+            is_marked = name in made or hasattr(function, OPTIONS_MARK)
             if name.startswith("_") or function in claimed or (only_marked and not is_marked):
                 continue
             place = self._place_of(function.function if name in made else function)

@@ -27,7 +27,7 @@ _RESULT_TAGS = ("<tool_response>", "</tool_response>")  # plain text to some mod
 Chunk = dict[str, Any]
 
 
-class Model:
+class LoadedModel:
     """One GGUF file. It answers one request at a time, and is loaded again if its worker dies."""
 
     def __init__(self, file: Path) -> None:
@@ -137,9 +137,9 @@ class Worker:
         return log.splitlines()[-1] if log else f"llama.cpp ended with status {status}"
 
 
-_models: dict[tuple[int, Path], Model] = {}
+_models: dict[tuple[int, Path], LoadedModel] = {}
 
 
-def model_in(file: Path) -> Model:
+def model_in(file: Path) -> LoadedModel:
     key = os.getpid(), file.resolve()  # a forked process must not share its parent's pipes
-    return _models.get(key) or _models.setdefault(key, Model(file))
+    return _models.get(key) or _models.setdefault(key, LoadedModel(file))

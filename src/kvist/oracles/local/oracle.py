@@ -11,7 +11,7 @@ from typing import Any
 from kvist.core.conversation import Reply, Request
 from kvist.errors import missing_extra
 from kvist.oracles.local import chat, tool_calling
-from kvist.oracles.local.model import MAX_CONTEXT_TOKENS, Chunk, Model, model_in
+from kvist.oracles.local.model import MAX_CONTEXT_TOKENS, Chunk, LoadedModel, model_in
 from kvist.oracles.local.sources import parse_source
 from kvist.threads import in_thread
 
@@ -24,7 +24,7 @@ class LocalOracle:
     def __init__(self, source: str | None = None) -> None:
         self.name = f"local:{source}" if source else "local"
         self._source = parse_source(source) if source else None
-        self._model: Model | None = None
+        self._model: LoadedModel | None = None
         self._preparing = threading.Lock()
 
     @property
@@ -40,12 +40,12 @@ class LocalOracle:
         )
         return model.control_tokens.unescape_reply(reply)
 
-    async def _generate(self, model: Model, request: Request, **options: Any) -> Reply:
+    async def _generate(self, model: LoadedModel, request: Request, **options: Any) -> Reply:
         body = chat.request_body(request) | options
         async with contextlib.aclosing(_stream(model, body)) as stream:
             return await chat.read_reply(stream, request, f"local:{self._source}")
 
-    def _prepare(self) -> Model:
+    def _prepare(self) -> LoadedModel:
         if not all(map(importlib.util.find_spec, _EXTRA_MODULES)):
             raise missing_extra("local", "the local model")
         from kvist.oracles.local import cache, choice
@@ -56,7 +56,7 @@ class LocalOracle:
             return self._model
 
 
-async def _stream(model: Model, body: dict[str, Any]) -> AsyncGenerator[Chunk, None]:
+async def _stream(model: LoadedModel, body: dict[str, Any]) -> AsyncGenerator[Chunk, None]:
     """The chunks of a reply, on the event loop. Generation stops when this is closed."""
     loop, stop = asyncio.get_running_loop(), threading.Event()
     chunks: asyncio.Queue[Chunk | None] = asyncio.Queue()

@@ -17,6 +17,7 @@ from psycopg.pq import TransactionStatus
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from kvist.errors import KvistError, StoreError
+from kvist.stores.migrations import refuse_newer
 from kvist.stores.postgres import migrations
 from kvist.stores.postgres.address import Address
 
@@ -149,7 +150,7 @@ class Database:
         db.writes += 1
         cursor = db.execute(f"BEGIN; {_COUNT.format(db.writer, db.writes)}".encode(), prepare=False)
         cursor.nextset()
-        migrations.refuse_newer(cursor.fetchall()[0][1], self.name)
+        refuse_newer(cursor.fetchall()[0][1], len(migrations.MIGRATIONS), self.name)
 
     def _has_committed(self, writer: uuid.UUID, number: int) -> bool:
         """Writing to the same row waits for the transaction, if the server is still at it."""

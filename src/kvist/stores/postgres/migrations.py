@@ -8,7 +8,7 @@ from typing import Any
 import psycopg
 
 from kvist.errors import StoreError
-from kvist.stores.migrations import APPLICATION_ID
+from kvist.stores.migrations import APPLICATION_ID, refuse_newer
 
 # Ids and entries are bytes, since `text` refuses NUL and depends on the database's encoding.
 _LOGS = """
@@ -124,14 +124,6 @@ def migrate(db: psycopg.Connection[Any], name: str) -> None:
     db.execute("SELECT pg_advisory_unlock(%s)", [APPLICATION_ID])
 
 
-def refuse_newer(version: int, name: str) -> None:
-    if version > len(MIGRATIONS):
-        raise StoreError(
-            f"{name}: the store has format {version}, and this Kvist reads up to format "
-            f"{len(MIGRATIONS)}; upgrade Kvist"
-        )
-
-
 def _format(db: psycopg.Connection[Any], name: str) -> int:
     rows = db.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'kvist'").fetchall()
     if not rows:
@@ -139,6 +131,6 @@ def _format(db: psycopg.Connection[Any], name: str) -> int:
     if {("store",), ("sessions",), ("entries",)} <= set(rows):
         match db.execute("SELECT to_jsonb(store) -> 'format' FROM kvist.store").fetchall():
             case [(int(version),)] if version > 0:
-                refuse_newer(version, name)
+                refuse_newer(version, len(MIGRATIONS), name)
                 return version
     raise StoreError(f"{name}: the schema 'kvist' holds tables that are not a Kvist store's")

@@ -6,18 +6,20 @@ import re
 import shlex
 from functools import cached_property, reduce
 from importlib import import_module
+from typing import get_args
 
 import pytest
 from manual import FENCED, PAGES, ROOT, blocks_of, commands_in, name_of, text_of
 
 import kvist
 from kvist.cli import kvist as command_line
+from kvist.core.entries import AnyEntry
 
 API, EXTENDING, COMMANDS = (
     ROOT / "docs" / f"{name}.md" for name in ("api", "extending", "commands")
 )
 PROTOCOLS = kvist.Compiler, kvist.IO, kvist.Oracle, kvist.Store
-MADE_BY_KVIST = kvist.Context, kvist.Instruction, kvist.SharedState
+MADE_BY_KVIST = kvist.Context, kvist.Entry, kvist.Instruction, kvist.SharedState
 FLAG = re.compile(r"(?<![\w-])--?[a-z][a-z-]*")
 
 
@@ -146,7 +148,7 @@ def test_commands_in_blocks_parse(page):
             if program.rpartition("/")[2] == "kvist" and not {"--help", "--version"} & {*arguments}:
                 command, rest = command_named(arguments)
                 assert command is not command_line, line
-                command.make_context(command.name, rest).close()
+                command.make_context(command.name, rest, **command_line.context_settings).close()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
@@ -155,3 +157,12 @@ def test_commands_in_prose_exist_and_have_those_flags(page):
         command, rest = command_named(mention.replace("[", "").replace("]", "").split())
         assert command is not command_line, mention
         assert set(FLAG.findall(" ".join(rest))) <= {*flags_of(command), "--help"}, mention
+
+
+def test_every_field_of_every_entry_is_listed():
+    text = text_of(ROOT / "docs" / "stored-format.md")
+    rows = re.findall(r"^\| `([A-Z][a-z]\w+)` \|.*\| (`.*`) \|$", text, re.MULTILINE)
+    assert {kind: set(re.findall(r"\w+", fields)) for kind, fields in rows} == {
+        kind.__name__: {*kind.__struct_fields__} - {*kvist.Entry.__struct_fields__}
+        for kind in get_args(AnyEntry)
+    }

@@ -8,6 +8,7 @@ _EXPORTS = {
     "core.budget": ["Budget"],
     "core.conversation": ["Message", "Reply", "Request", "ToolUse", "Usage"],
     "core.directives": ["Ask", "Wait"],
+    "core.entries": ["Entry"],
     "core.questions": ["Question"],
     "engine.agent": ["Agent"],
     "engine.compiling.llm": ["LLMCompiler"],
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from kvist.core.conversation import Usage as Usage
     from kvist.core.directives import Ask as Ask
     from kvist.core.directives import Wait as Wait
+    from kvist.core.entries import Entry as Entry
     from kvist.core.questions import Question as Question
     from kvist.engine.agent import Agent as Agent
     from kvist.engine.compiling.llm import LLMCompiler as LLMCompiler

@@ -293,8 +293,9 @@ def test_seconds_count_work_and_not_waiting(monkeypatch):
     assert s.resume().status == "done"
 
 
-def test_a_budget_in_dollars_is_not_ignored_when_the_price_is_unknown():
-    reply = Reply(calls=(ToolUse("now"),), usage=Usage(1, 8, 2))
+@pytest.mark.parametrize("usage", [Usage(1, 8, 2), Usage(1)], ids=["tokens", "none counted"])
+def test_a_budget_in_dollars_is_not_ignored_when_the_price_is_unknown(usage):
+    reply = Reply(calls=(ToolUse("now"),), usage=usage)
     s, _ = session(lambda request: reply, ["now"], budget=Budget(dollars=1))
     assert "price is unknown" in s.call("a", "go").error
 

@@ -3,7 +3,19 @@ import threading
 
 import pytest
 
-from kvist import Agent, Context, Environment, KvistError, Reply, Tool, ToolUse, Usage, Wait, tool
+from kvist import (
+    Agent,
+    Context,
+    Environment,
+    KvistError,
+    Model,
+    Reply,
+    Tool,
+    ToolUse,
+    Usage,
+    Wait,
+    tool,
+)
 from kvist.testing import ScriptedOracle
 
 
@@ -118,3 +130,23 @@ def test_another_process_finds_a_configured_tool_anywhere_in_the_app():
         app().call("a", "go")
     app(Agent("b", tools=[extra])).call("a", "go")
     assert oracle.requests[1].messages[-1].text == "found"
+
+
+def test_a_configured_model_object_is_never_traded_for_its_name():
+    private = Model("openai-chat:m", base_url="http://127.0.0.1:9/v1", api_key="dummy")
+    first = Environment([Agent("a")])
+    first.session("s").configure("a", model=private)
+    first.session("s").configure("a", instructions="Be brief.")
+
+    with pytest.raises(KvistError, match="an object for the model 'openai-chat:m'"):
+        Environment([Agent("a")], store=first.store).session("s").call("a", "go", paused=True)
+    holding = Environment([Agent("a"), Agent("b", model=private)], store=first.store)
+    assert holding.session("s").call("a", "go", paused=True).status == "paused"
+
+
+def test_a_watcher_that_would_never_be_awaited_is_refused():
+    async def note(entry):
+        pass
+
+    with pytest.raises(KvistError, match="plain"), Environment().session().watch(on_entry=note):
+        pass

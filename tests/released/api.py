@@ -20,11 +20,12 @@ import kvist.hugin
 import kvist.testing
 from kvist.cli.exits import Exit
 from kvist.core.conversation import ToolSpec
+from kvist.core.entries import AnyEntry
 from kvist.engine.diff import Comparison
 from kvist.engine.replay import Difference
 from kvist.engine.results import PastTurn
 from kvist.monitor.server import _PARTS
-from kvist.stores.artifacts.protocol import Artifact, Artifacts, Hit, Rating, Review
+from kvist.stores.artifacts.protocol import Artifact, Rating
 from kvist.stores.protocol import Append
 from kvist.tools.builtin import BUILTIN_TOOLS
 from kvist.tools.definition import as_tool
@@ -36,9 +37,10 @@ HEADER = f"# Later releases keep all of this working. To add what is new: {COMMA
 
 # Programs are handed these, so their members are public, though where they live is not.
 HANDED_OUT = [
-    *(Comparison, Difference, PastTurn, ToolSpec, Memory, Artifact, Rating),
-    *(Append, Artifacts, Hit, Review),
+    *(Comparison, Difference, PastTurn, ToolSpec, Memory, Artifact, Rating, Append),
+    *get_args(AnyEntry),
 ]
+NEVER_MADE = kvist.SharedState, kvist.Instruction, kvist.Entry
 SPECIAL = re.compile(r"__(call|enter|exit|aenter|aexit|iter|len|contains|add|(get|set|del)item)__")
 Parameter = inspect.Parameter
 
@@ -88,12 +90,12 @@ def class_lines(name, cls):
     inherits_builtin_init = issubclass(cls, Exception) and not inspect.isfunction(cls.__init__)
     if is_protocol:  # users implement it, so one more member would break their classes
         yield f"{name}: protocol of {', '.join(members_of(cls))}"
-    elif "." not in name or cls is kvist.SharedState or inherits_builtin_init:
+    elif "." not in name or cls in NEVER_MADE or inherits_builtin_init:
         yield f"{name}: class"
     else:
         yield f"{name}: class {signature_of(cls)}"
     for base in cls.__mro__[1:]:
-        if base.__name__ in (*kvist.__all__, "Exception", "Mapping", "MutableMapping", "tuple"):
+        if base.__name__ in (*kvist.__all__, "Exception", "Mapping", "MutableMapping"):
             yield f"{name}: is a {base.__name__}"
     for member in members_of(cls):
         value = getattr(cls, member, None)

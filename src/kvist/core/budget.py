@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from kvist.core.conversation import Record, Usage
 from kvist.errors import KvistError
 
+ONE_CALL = Usage(calls=1)
 _LOOP_LIMIT = 100
 
 
@@ -44,9 +45,10 @@ class Meter:
     seconds: float = 0.0
     unpriced: bool = False
 
-    def charge(self, usage: Usage) -> None:
-        self.usage += usage
-        if usage.dollars is None and (usage.input_tokens or usage.output_tokens):
+    def charge(self, usage: Usage | None) -> None:
+        """A model that reports no usage at all, as a scripted one, counts as free."""
+        self.usage += usage or ONE_CALL
+        if usage and usage.dollars is None:
             self.unpriced = True
 
     def out_of_time(self) -> str | None:

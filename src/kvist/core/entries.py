@@ -129,7 +129,10 @@ class Config(Entry, frozen=True, kw_only=True):
 
 
 class Configure(Entry, frozen=True, kw_only=True):
-    """A change to an agent, for this session. With `templated`, `instructions` is a template."""
+    """A change to an agent, for this session.
+
+    With `templated`, `instructions` is a template. With `lent`, `model` is the name of an object.
+    """
 
     agent: str
     instructions: str | None = None
@@ -137,6 +140,7 @@ class Configure(Entry, frozen=True, kw_only=True):
     task: str | None = None
     tools: tuple[str, ...] | None = None
     model: str | None = None
+    lent: bool = False
 
 
 class OutsideInput(Entry, frozen=True, kw_only=True):

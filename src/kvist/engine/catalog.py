@@ -22,6 +22,7 @@ from kvist.engine.templates import Template
 from kvist.engine.toolboxes import PROMPT_PARAMETER, Toolbox, Toolboxes, shown, spec_of, toolsets_in
 from kvist.errors import BadValueError, KvistError, unknown
 from kvist.language.schema import fit_arguments
+from kvist.oracles.model import Model
 from kvist.oracles.names import default_model, oracle_named
 from kvist.oracles.protocol import Oracle
 from kvist.threads import in_thread
@@ -154,8 +155,9 @@ class RuntimeCatalog:
     def oracle(self, state: State, name: str) -> Oracle:
         agent, change = self.agent(name), state.changes.get(name)
         if change and change.model:
-            lent: Oracle | None = self._runtime._loans.find(name, "model", change.model)
-            return lent or self._oracle_named(change.model)
+            if change.lent:
+                return self._lent_oracle(name, change.model)
+            return self._oracle_named(change.model)
         if not agent._uses_model:
             return RuntimeOracle(name, agent.runtime)
         usual = self._runtime._default_model or default_model()
@@ -189,7 +191,9 @@ class RuntimeCatalog:
         agent = self.agent(name)
         if all(part is None for part in (instructions, task, tools, model)):
             raise KvistError("configure needs instructions=, task=, tools= or model=")
-        if isinstance(model, Oracle):
+        if isinstance(model, Model) and model._is_plain:
+            model = model.name
+        if is_lent := isinstance(model, Oracle):
             self._runtime._loans.lend(name, "model", _oracle_name(model), model, state.length)
             model = _oracle_name(model)
         elif isinstance(model, str):
@@ -202,6 +206,7 @@ class RuntimeCatalog:
             task=None if task is None else self.prompts.replacement(state, job, task),
             tools=None if tools is None else self.toolboxes.lend(agent, tools, state.length),
             model=model,
+            lent=is_lent,
         )
         return readable(change, f"the change to agent {name!r}")
 
@@ -216,6 +221,18 @@ class RuntimeCatalog:
         change = state.changes.get(name)
         at_work = self.prompts.task(task) if task else None
         return self.toolboxes.of_agent(self.agent(name), at_work, change.tools if change else None)
+
+    def _lent_oracle(self, agent: str, model: str) -> Oracle:
+        """Its name alone would lose its settings, and so might lead to another server."""
+        lent: Oracle | None = self._runtime._loans.find(agent, "model", model)
+        held = (each.model for each in self.agents.values() if isinstance(each.model, Oracle))
+        alike = [lent] if lent else [one for one in held if _oracle_name(one) == model]
+        if len(set(map(id, alike))) != 1:
+            raise KvistError(
+                f"agent {agent!r} was configured with an object for the model {model!r}, which "
+                "this process does not have: give it to `configure` again"
+            )
+        return alike[0]
 
     def _oracle_named(self, model: str) -> Oracle:
         if model not in self._oracles:

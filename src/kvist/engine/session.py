@@ -1,5 +1,6 @@
 """A session: one log, and everything that can be done with it."""
 
+import inspect
 import math
 import os
 from collections import defaultdict
@@ -47,9 +48,12 @@ class Session:
     def __init__(self, compiler: Compiler | None = None, runtime: Runtime | None = None) -> None:
         self.compiler = compiler or StubCompiler()
         self.runtime = runtime or Runtime()
-        compiles = hasattr(self.compiler, "compile") and not isinstance(self.compiler, type)
-        if not compiles or not isinstance(self.runtime, Runtime):
-            raise KvistError("Session takes a compiler, such as StubCompiler(), and then a Runtime")
+        if not hasattr(self.compiler, "compile") or isinstance(self.compiler, type):
+            raise KvistError(
+                f"compiler= takes one such as StubCompiler() or LLMCompiler(), not {compiler!r}"
+            )
+        if not isinstance(self.runtime, Runtime):
+            raise KvistError(f"runtime= takes a Runtime, not {runtime!r}")
         self._keeper = Keeper(MemoryStore(), new_id(), {})
 
     def _attach(self, store: Store, id: str | None, origin: dict[str, Json]) -> Self:
@@ -197,6 +201,8 @@ class Session:
         """Where this session and another part, and how. Print it."""
         from kvist.engine.diff import compare
 
+        if not isinstance(other, Session):
+            raise KvistError(f"diff takes a Session, such as env.session(id), not {other!r}")
         return compare(self.id, self.log, other.id, other.log)
 
     def export(self, path: str | os.PathLike[str]) -> None:
@@ -293,6 +299,8 @@ class Session:
         `on_entry(entry)` gets each entry once it is committed, and `on_text(agent, text)` each
         piece of a reply as the model writes it. Both run on the driver's loop: keep them quick.
         """
+        if any(map(inspect.iscoroutinefunction, (on_entry, on_text))):
+            raise KvistError("watch takes plain functions; from async code, use queue.put_nowait")
         self._keeper.watchers.append(watcher := Watcher(on_entry, on_text))
         try:
             yield

@@ -40,6 +40,7 @@ class Model:
             _checked_price(price), base_url, api_key, context_window, max_tokens, _checked(options)
         )
         self._oracle = oracle_named(name, settings)
+        self._is_plain = settings == Settings()
         self.name: str = getattr(self._oracle, "name", name)
 
     @property

@@ -2,9 +2,9 @@
 
 from msgspec.structs import asdict, replace
 
-from kvist.core.budget import Meter
+from kvist.core.budget import ONE_CALL, Meter
 from kvist.core.context import Setup
-from kvist.core.conversation import Message, ToolUse, Usage
+from kvist.core.conversation import Message, ToolUse
 from kvist.core.directives import Finish, Job
 from kvist.core.entries import (
     AskOracle,
@@ -23,7 +23,6 @@ from kvist.core.entries import (
 from kvist.core.fold import branches
 from kvist.core.state import AgentStack, Call, Outcome, State
 
-_ONE_CALL = Usage(calls=1)
 _CUT_OFF = OracleFailure(error="the model's reply was cut off before its end", cause="fault")
 
 
@@ -80,6 +79,8 @@ def steer(state: State, entry: Configure | OutsideInput) -> None:
     changed = {name: value for name, value in asdict(entry).items() if value is not None}
     if entry.instructions is None:
         del changed["templated"]
+    if entry.model is None:
+        del changed["lent"]
     state.changes[entry.agent] = replace(state.changes.get(entry.agent, entry), **changed)
     if entry.task is not None:
         _change_task(state, entry.agent, entry.task)
@@ -105,10 +106,9 @@ def take_response(state: State, entry: OracleResponse) -> None:
     stack = _stop_asking(state, entry)
     stack.failures, stack.replied = 0, entry.seq
     if stack.setup.model:
-        usage = entry.usage or _ONE_CALL
-        state.usage += usage
+        state.usage += entry.usage or ONE_CALL
         for meter in stack.meters:
-            meter.charge(usage)
+            meter.charge(entry.usage)
     if entry.stop == "cut_off":
         stack.failure = _CUT_OFF
     elif entry.stop == "refused":

@@ -45,7 +45,7 @@ async def consult(
 
 
 def _counted(usage: Usage) -> Usage | None:
-    known = usage.tokens or usage.dollars is not None
+    known = usage.calls or usage.tokens or usage.dollars is not None
     return msgspec.structs.replace(usage, calls=1) if known else None
 
 

@@ -1,6 +1,7 @@
 """The compiler, with a scripted model."""
 
 import pytest
+from compiling.small_model import SmallModel
 
 from kvist import Agent, KvistError, OracleError, Reply, Runtime, Session
 from kvist.engine.compiling.llm import MAX_ATTEMPTS, MAX_REQUEST_CHARACTERS, LLMCompiler
@@ -28,7 +29,7 @@ CONTEXT = {
 
 
 def compiled(request, *replies):
-    oracle = ScriptedOracle(replies)
+    oracle = SmallModel(replies)
     program = LLMCompiler(oracle).compile(request, CONTEXT)
     assert not oracle.replies
     return program
@@ -54,11 +55,11 @@ def test_a_model_is_a_name_or_an_oracle():
 
 
 def test_needs_no_context():
-    assert str(LLMCompiler(ScriptedOracle(["print('hi')"])).compile("say hi")) == "say hi"
+    assert str(LLMCompiler(SmallModel(["print('hi')"])).compile("say hi")) == "say hi"
 
 
 def test_only_the_last_message_varies():
-    oracle = ScriptedOracle(["print('hi')"] * 2)
+    oracle = SmallModel(["print('hi')"] * 2)
     LLMCompiler(oracle).compile("Say hi", CONTEXT)
     LLMCompiler(oracle).compile("Greet me")
     first, second = oracle.requests
@@ -95,7 +96,7 @@ def test_findings_go_back_to_the_model():
 
 
 def test_a_fresh_start_has_the_findings_as_notes_and_may_bar_questions():
-    oracle = ScriptedOracle(["print(tides_look_up(input()))", "print(tides_look_up('Brest'))"])
+    oracle = SmallModel(["print(tides_look_up(input()))", "print(tides_look_up('Brest'))"])
     LLMCompiler(oracle).compile("What is the tide in Brest?", CONTEXT)
     first, second = oracle.requests
     assert first.messages[:-1] == second.messages[:-1]
@@ -104,13 +105,13 @@ def test_a_fresh_start_has_the_findings_as_notes_and_may_bar_questions():
 
 
 def test_the_prompt_spells_out_what_the_wording_implies():
-    oracle = ScriptedOracle(["if input('Go on?') == 'yes':\n  lamp('on')"])
+    oracle = SmallModel(["if input('Go on?') == 'yes':\n  lamp('on')"])
     LLMCompiler(oracle).compile("Lamp on, but check with me first", CONTEXT)
     assert oracle.requests[0].messages[-1].text.endswith("\nLikely needs: input, if")
 
 
 def test_a_cut_off_reply_is_not_a_program():
-    oracle = ScriptedOracle([Reply("print('a')", stop="cut_off"), "print('a b')"])
+    oracle = SmallModel([Reply("print('a')", stop="cut_off"), "print('a b')"])
     assert str(LLMCompiler(oracle).compile("say a b")) == "say a b"
     assert oracle.requests[1].max_tokens > oracle.requests[0].max_tokens
 
@@ -231,7 +232,7 @@ TOOLS_ONLY = {"tools": {"solid.cone": CONE, "scores": tool("Results of a footbal
 
 def attempted(request, reply):
     """The listing or the refusal, and how often a model that keeps to one reply was asked."""
-    oracle = ScriptedOracle([reply] * MAX_ATTEMPTS)
+    oracle = SmallModel([reply] * MAX_ATTEMPTS)
     try:
         outcome = str(LLMCompiler(oracle).compile(request, TOOLS_ONLY))
     except KvistError as error:
@@ -283,7 +284,7 @@ def test_each_look_up_is_shown_and_none_is_left_out():
 
 
 def test_the_model_sees_the_keys_of_a_dict_parameter():
-    oracle = ScriptedOracle(["print('hi')"])
+    oracle = SmallModel(["print('hi')"])
     LLMCompiler(oracle).compile("Say hi", TOOLS_ONLY)
     assert "tip: {'cut': bool} = None" in oracle.requests[0].messages[-1].text
 
@@ -310,7 +311,7 @@ def owner_of(machine: str) -> str:
 
 
 def compiled_for_operations(request, *replies):
-    oracle, tools = ScriptedOracle(replies), [server_status, restart_server, open_tickets, owner_of]
+    oracle, tools = SmallModel(replies), [server_status, restart_server, open_tickets, owner_of]
     runtime = Runtime([Agent("helper", "Explains things.")], tools)
     return str(Session(LLMCompiler(oracle), runtime).compile(request)), oracle.requests
 

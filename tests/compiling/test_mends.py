@@ -1,10 +1,10 @@
 """Slips that are mended, findings that lead to another attempt, and right scripts left alone."""
 
 import pytest
+from compiling.small_model import SmallModel
 
 from kvist import Agent, Runtime, Session
 from kvist.engine.compiling.llm import LLMCompiler
-from kvist.testing import ScriptedOracle
 
 
 def parcel_info(code: str) -> dict:
@@ -30,7 +30,7 @@ def roll() -> int:
 def compiled(request, *replies):
     agents = [Agent("guide", "Explains routes."), Agent("scribe", "Drafts letters.")]
     runtime = Runtime(agents, [parcel_info, depots, add_label, postage, roll])
-    oracle = ScriptedOracle(replies)
+    oracle = SmallModel(replies)
     program = Session(LLMCompiler(oracle), runtime).compile(request)
     assert not oracle.replies
     return [line.strip() for line in str(program).splitlines()], oracle.requests

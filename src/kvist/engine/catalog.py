@@ -180,6 +180,7 @@ class RuntimeCatalog:
                 "description": spec.description,
                 "parameters": spec.parameters,
                 "returns": returns,
+                "approve": isinstance(item, Tool) and item.approve,
             }
         agents = {name: agent._summary for name, agent in self.agents.items()}
         return {"tools": tools, "agents": agents, "scope": list(self._runtime.scope)}

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from kvist.core.conversation import Reply
-from kvist.engine.compiling import lints, shape
-from kvist.engine.compiling.mends import mended
+from kvist.engine.compiling import lints
+from kvist.engine.compiling.guessing import delegation, mends, shape
+from kvist.engine.compiling.guessing import lints as guesses
 from kvist.engine.compiling.replies import code_in, refusal_in
 from kvist.engine.compiling.script_mends import mended_script
+from kvist.engine.compiling.showing import with_results_shown
 from kvist.errors import ProgramError
 from kvist.language.checker import check
 from kvist.language.lowering import lower
@@ -48,7 +51,7 @@ class Attempt:
         return not self.declined, not self.is_usable, len(self.doubts) if self.is_usable else 0
 
 
-def judged(reply: Reply, request: str, context: Mapping[str, Json]) -> Attempt:
+def judged(reply: Reply, request: str, context: Mapping[str, Json], is_small: bool) -> Attempt:
     code = code_in(reply.text)
     reason = "the model declined" if reply.stop == "refused" else refusal_in(code)
     if reason is not None:
@@ -56,9 +59,10 @@ def judged(reply: Reply, request: str, context: Mapping[str, Json]) -> Attempt:
         return Attempt(code, faults=(reason,), declined=True)
     if reply.stop != "complete":
         return Attempt("", faults=("the reply was cut off",))
-    unasked = tuple(shape.unasked_questions(code, request, context))
+    unasked = tuple(shape.unasked_questions(code, request, context)) if is_small else ()
+    redirects = [partial(delegation.redirect, request, context)] if is_small else []
     try:
-        code = mended_script(code, request, context)
+        code = mended_script(code, context, *redirects)
         program = lower(code, context)
         if not program.instructions:
             return Attempt(code, faults=("the reply holds no script",))
@@ -66,12 +70,13 @@ def judged(reply: Reply, request: str, context: Mapping[str, Json]) -> Attempt:
             raise ProgramError(problems)
     except ProgramError as error:
         lines = dict(enumerate(code.split("\n"), 1))
-        faults = (f"in `{lines.get(p.line, '').strip()[:80]}`: {p.message}" for p in error.problems)
-        return Attempt(code, faults=tuple(faults), doubts=unasked)
-    program = mended(program, request, context)
-    return Attempt(
-        code,
-        parse(str(program)),  # from here on, lines are those of the listing
-        tuple(lints.faults(program, request, context)),
-        (*lints.doubts(program, request, context), *unasked),
-    )
+        found = (f"in `{lines.get(p.line, '').strip()[:80]}`: {p.message}" for p in error.problems)
+        return Attempt(code, faults=tuple(found), doubts=unasked)
+    program = mends.mended(program, request, context) if is_small else program
+    program = with_results_shown(program, context)
+    faults, doubts = [*lints.faults(program)], [*lints.doubts(program, context)]
+    if is_small:
+        faults += guesses.faults(program, request, context)
+        doubts += [*guesses.doubts(program, request, context), *unasked]
+    # From here on, lines are those of the listing.
+    return Attempt(code, parse(str(program)), tuple(faults), tuple(doubts))

@@ -20,6 +20,7 @@ _CONSENT = _any_of(r"""
     | confirm\ (?:first|before|with\ me) | me\ (?:to\ )?confirm
     | ask\ (?:me\ )?(?:first(?![ ]\w)|before)
     | (?:make\ sure|if|whether)\ I(?:'m|\ am)?\ (?:sure|certain|(?:really\ )?mean\ it)""")
+_WAIVED = _any_of(r"(?:no\ need\ to|do(?:n'?t|\ not)|without|never)\ (?:ask|check|confirm)[^.,;]*")
 _SURELY_ASKING = _any_of(r"ask\ me | ^ask(?:ing)?\ (?:for|wh\w+|if|how|my|the\ user)")
 _ASKING = _any_of(r"""
     ask(?:ing)? | prompt\ (?:me|for) | quiz\ me | from\ me | I\ have\ in\ mind
@@ -52,6 +53,7 @@ class Cues(NamedTuple):
 
 def cues_in(request: str, agents: Iterable[str] = ()) -> Cues:
     text = unquoted(request).replace("’", "'")
+    text = _WAIVED.sub("", text)
     if names := "|".join(map(re.escape, agents)):
         text = re.sub(_ASKING_ANOTHER.format(names), "", text, flags=re.IGNORECASE)
     needs_consent, repeats = bool(_CONSENT.search(text)), bool(_UNTIL.search(text))

@@ -8,13 +8,16 @@ from kvist.core.conversation import Message, Reply, Request
 from kvist.core.retries import back_off
 from kvist.engine.compiling import prompt
 from kvist.engine.compiling.attempts import Attempt, judged
-from kvist.engine.compiling.relevance import is_out_of_reach, related
-from kvist.engine.compiling.shape import ASKS_UNASKED
-from kvist.engine.compiling.wording import mentions
+from kvist.engine.compiling.context import checked_context
+from kvist.engine.compiling.guessing.narrowing import narrowed
+from kvist.engine.compiling.guessing.relevance import is_out_of_reach
+from kvist.engine.compiling.guessing.shape import ASKS_UNASKED
+from kvist.engine.compiling.guessing.size import is_small
+from kvist.engine.registry import name_of
 from kvist.errors import KvistError, OracleError
-from kvist.language.lowering.functions import Function, functions_of
+from kvist.language.lowering.functions import functions_of
 from kvist.language.parser import parse, starts_with_sign
-from kvist.language.program import Program, ToolStep, walk
+from kvist.language.program import Program
 from kvist.oracles.local.repeatable import RepeatableRequest
 from kvist.oracles.names import default_model, oracle_named
 from kvist.oracles.protocol import Oracle
@@ -26,6 +29,7 @@ MAX_ATTEMPTS = 4
 
 _RESAMPLING_TEMPERATURE = 0.7
 _SCRIPT_TOKENS = 300
+_RAMBLING_TOKENS = 180  # so many fewer for a small model, whose long scripts only repeat themselves
 _THINKING_TOKENS = 8000
 _MAX_NAMES_SHOWN = 20
 
@@ -50,49 +54,38 @@ class LLMCompiler:
             raise KvistError(
                 f"the request is too long: the limit is {MAX_REQUEST_CHARACTERS:,} characters"
             )
-        context = context or {}
+        context = checked_context(context)
         best = min(run_blocking(self._attempts(request, context)), key=lambda one: one.rank)
         if best.program is None or not best.is_usable:
             raise KvistError(_refusal(best, context))
         return best.program
 
     async def _attempts(self, request: str, context: dict[str, Any]) -> list[Attempt]:
-        """Ask until a reply settles it: with a narrower prompt, then by repairs and samples.
-
-        A capable model mends the script that it is shown. A small one often copies it.
-        """
-        scope = context.get("scope") or ()
+        """Ask until a reply settles it."""
         attempts: list[Attempt] = []
-        max_tokens = _SCRIPT_TOKENS + len(request)
-        opening: list[Message] = []
-        is_repair = False
+        max_tokens, small = _SCRIPT_TOKENS + len(request), is_small(name_of(self._oracle))
+        asked: list[list[Message]] = []
         for number in range(MAX_ATTEMPTS):
-            notes = attempts[0].notes if attempts else []
-            offer = _narrowed(attempts[0], request, context) if attempts else functions_of(context)
-            fresh = prompt.opening(request, offer, scope, notes)
-            # A prompt with less to go wrong on does more than a repair.
-            is_repair = not is_repair and fresh == opening and bool(attempts[-1].code)
-            temperature = _RESAMPLING_TEMPERATURE if fresh == opening and not is_repair else 0.0
-            messages = opening = fresh
-            if is_repair:
-                messages = opening + prompt.repair(attempts[-1].code, attempts[-1].findings)
+            messages = (_afresh if small else _mending)(attempts, request, context)
             reply = await self._reply(
                 RepeatableRequest(
                     prompt.INSTRUCTIONS,
                     messages,
-                    max_tokens=max_tokens,
-                    temperature=temperature,
-                    fixed_messages=len(opening) - 1,
+                    max_tokens=max_tokens - _RAMBLING_TOKENS * small,
+                    temperature=_RESAMPLING_TEMPERATURE if messages in asked else 0.0,
+                    fixed_messages=prompt.FIXED_MESSAGES,
                     seed=number,
                     avoided="input" if any(ASKS_UNASKED in one.doubts for one in attempts) else "",
                 )
             )
-            attempts.append(judged(reply, request, context))
-            if _settles_it(attempts, request, context):
+            asked.append(messages)
+            small = small or is_small(reply.model)
+            attempts.append(judged(reply, request, context, small))
+            if _settles_it(attempts) or (small and _is_hopeless(attempts, request, context)):
                 break
             # A model that thinks first needs room. One that rambles must not be given more.
             if reply.stop == "cut_off" and (
-                len(reply.text) < max_tokens or "<think>" in reply.text
+                len(reply.text) < max_tokens - _RAMBLING_TOKENS * small or "<think>" in reply.text
             ):
                 max_tokens = _THINKING_TOKENS + len(request)
         return attempts
@@ -109,36 +102,35 @@ class LLMCompiler:
             await asyncio.sleep(delay)
 
 
-def _narrowed(first: Attempt, request: str, context: dict[str, Any]) -> dict[str, Function]:
-    """A small model calls what is listed, so later attempts see less, if a tool is left.
-
-    They keep what shares a word with the request; and the other agents and the tools of the first
-    program, where no finding names them.
-    """
-    functions, fitting = functions_of(context), related(request, context)
-    steps = walk(first.program.instructions) if first.program else ()
-    called = {step.tool for step in steps if isinstance(step, ToolStep)}
-    notes = " ".join(first.notes)
-    kept = {
-        key: one
-        for key, one in functions.items()
-        if one.name in fitting
-        or ((one.is_agent or one.name in called) and not mentions(notes, one.name))
-    }
-    return kept if any(not one.is_agent for one in kept.values()) else functions
+def _mending(attempts: list[Attempt], request: str, context: dict[str, Any]) -> list[Message]:
+    """A capable model mends the script that it is shown. Between repairs, it starts again."""
+    opening = prompt.opening(request, functions_of(context), context["scope"])
+    if len(attempts) % 2 and (last := attempts[-1]).code:
+        return opening + prompt.repair(last.code, last.findings)
+    return opening
 
 
-def _settles_it(attempts: list[Attempt], request: str, context: dict[str, Any]) -> bool:
-    """Whether the last attempt is flawless, or shows that another would be no better."""
+def _afresh(attempts: list[Attempt], request: str, context: dict[str, Any]) -> list[Message]:
+    """A small model copies a script that it is shown. It does better with less to go wrong on."""
+    if not attempts:
+        return prompt.opening(request, functions_of(context), context["scope"])
+    first = attempts[0]
+    offer = narrowed(first.program, first.notes, request, context)
+    return prompt.opening(request, offer, context["scope"], first.notes)
+
+
+def _settles_it(attempts: list[Attempt]) -> bool:
+    """Whether the last attempt is flawless, or the third to have the same findings."""
     last = attempts[-1]
-    if last.declined or not last.findings:
-        return True
-    if len(attempts) == 1:
-        return (
-            bool(last.code) and not last.is_usable and is_out_of_reach(last.code, request, context)
-        )
-    # Neither a repair nor a fresh sample has changed anything.
-    return len(attempts) == 3 and all(one.findings == last.findings for one in attempts)
+    is_stuck = len(attempts) == 3 and all(one.findings == last.findings for one in attempts)
+    return last.declined or not last.findings or is_stuck
+
+
+def _is_hopeless(attempts: list[Attempt], request: str, context: dict[str, Any]) -> bool:
+    match attempts:
+        case [only] if only.code and not only.is_usable:
+            return is_out_of_reach(only.code, request, context)
+    return False
 
 
 def _refusal(attempt: Attempt, context: dict[str, Any]) -> str:

@@ -9,6 +9,7 @@ from kvist.language.lowering.functions import Function, Parameter
 from kvist.values import Json
 
 MAX_DESCRIPTION = 300
+FIXED_MESSAGES = 2 * len(EXAMPLES)
 
 INSTRUCTIONS = """\
 Turn each request into a short Python script that does every step of it, and nothing else.
@@ -112,5 +113,5 @@ def _fields(schema: Json) -> list[str]:
     return []
 
 
-def _line(description: str) -> str:
-    return " ".join(description.split())[:MAX_DESCRIPTION]
+def _line(description: object) -> str:
+    return " ".join(str(description).split())[:MAX_DESCRIPTION]

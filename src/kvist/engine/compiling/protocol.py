@@ -10,8 +10,8 @@ class Compiler(Protocol):
     def compile(self, source: str, context: dict[str, Any] | None = None) -> Program:
         """The program for `source`, or a `KvistError` that says why there is none.
 
-        `context` may have `tools` (by name: `description`, and the JSON Schemas `parameters` and
-        `returns`), `agents` (by name, a description) and `scope` (the names that are bound).
+        `context` may have `tools` (by name: `description`, `approve`, and the JSON Schemas
+        `parameters` and `returns`), `agents` (by name, a description) and `scope` (bound names).
         """
         ...
 

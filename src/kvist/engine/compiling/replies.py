@@ -30,8 +30,9 @@ def code_in(reply: str) -> str:
 
 
 def refusal_in(code: str) -> str | None:
-    """The reason that the model gave for declining, if it did."""
-    for node in nodes(_script(code) or []):
+    """The reason that the model gave for declining, if it did. One in a branch is only a slip."""
+    unconditional = [one for one in _script(code) or [] if isinstance(one, ast.Expr | ast.Assign)]
+    for node in nodes(unconditional):
         match node:
             case ast.Call(ast.Name("impossible"), [ast.Constant(str(reason))]):
                 return reason

@@ -1,44 +1,41 @@
-"""Slips in the model's Python, and ornaments that a program cannot have, mended before lowering."""
+"""Habits of Python that a program has no place for, mended before lowering."""
 
 import ast
-import builtins
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from kvist.engine.compiling.prompt import default_of
-from kvist.engine.compiling.wording import stems, task_for, topics, words
 from kvist.language.lowering.functions import Function, functions_of, identifier
 from kvist.language.lowering.syntax import names_read, nodes, script_of
 from kvist.values import Json
 
+Mend = Callable[[list[ast.stmt]], None]
 _TALK = "print", "input"
 
 
-def mended_script(code: str, request: str, context: Mapping[str, Json]) -> str:
+def mended_script(code: str, context: Mapping[str, Json], *more: Mend) -> str:
     functions, script = functions_of(context), script_of(code)
     if (before := _written(script)) is None:
         return code
-    # An agent gives an answer. A call whose result is dropped was meant to have an effect.
-    dropped = {node.value for node in nodes(script) if isinstance(node, ast.Expr)}
+    for mend in more:
+        mend(script)
     calls = [node for node in nodes(script) if isinstance(node, ast.Call)]
     for call in calls:
-        if function := functions.get(_name(call)):
+        if function := functions.get(name_called(call)):
             _omit_nones(call, function)
-        elif call not in dropped:
-            _delegate(call, functions)
-    agents = {name: function for name, function in functions.items() if function.is_agent}
-    _call_the_fitting_agent([call for call in calls if _name(call) in agents], agents, request)
     for node in nodes(script):
         if isinstance(node, ast.For):
             _count_from_one(node)
-            _drop_enumerate(node)
+            if not any(name_called(call) == "input" for call in calls):  # one may pick by number
+                _drop_enumerate(node)
+    agents = [name for name, function in functions.items() if function.is_agent]
     for call in calls:
-        if _name(call) in (*_TALK, *agents):
+        if name_called(call) in (*_TALK, *agents):
             call.args = [_Plain().visit(argument) for argument in call.args]
     after = _written(script)
     return after if after and after != before else code
 
 
-def _name(call: ast.Call) -> str:
+def name_called(call: ast.Call) -> str:
     return identifier(ast.unparse(call.func))
 
 
@@ -61,32 +58,6 @@ def _omit_nones(call: ast.Call, function: Function) -> None:
         for keyword in call.keywords
         if not (keyword.arg in optional and getattr(keyword.value, "value", ...) is None)
     ]
-
-
-def _delegate(call: ast.Call, functions: Mapping[str, Function]) -> None:
-    """Give a made-up `x = translator(...)` to the one agent that is described as translating."""
-    if not isinstance(call.func, ast.Name) or hasattr(builtins, name := call.func.id):
-        return
-    wanted = stems(name) - {"get", "text"}
-    able = [
-        agent
-        for agent, function in functions.items()
-        if function.is_agent and wanted and wanted <= stems(function.description)
-    ]
-    if len(able) == 1:
-        call.func.id = able[0]
-        call.args.insert(0, ast.Constant(" ".join(words(name)).capitalize() + ":"))
-
-
-def _call_the_fitting_agent(
-    calls: list[ast.Call], agents: Mapping[str, Function], request: str
-) -> None:
-    """A lone call goes to the one agent that the request gives a task, or whose skill opens it."""
-    named = [name for name, agent in agents.items() if task_for(agent.name, request)]
-    verb = topics(request.split()[0])
-    fitting = named or [name for name, agent in agents.items() if verb & topics(agent.description)]
-    if len(fitting) == len(calls) == 1:
-        calls[0].func = ast.Name(fitting[0], ast.Load())
 
 
 def _count_from_one(loop: ast.For) -> None:
@@ -119,7 +90,7 @@ def _numbering(loop: ast.For, index: str) -> list[ast.FormattedValue] | None:
     numbers = [
         part
         for call in nodes(loop.body)
-        if isinstance(call, ast.Call) and _name(call) in _TALK
+        if isinstance(call, ast.Call) and name_called(call) in _TALK
         for text in call.args
         if isinstance(text, ast.JoinedStr)
         for part in text.values
@@ -133,6 +104,8 @@ class _Plain(ast.NodeTransformer):
     """In what is only read by a person or an agent, a value does as well without its formatting."""
 
     def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.AST:
+        if node.format_spec and "%" in ast.unparse(node.format_spec):  # it multiplies by 100
+            return node
         return ast.FormattedValue(self.visit(node.value), -1, None)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:

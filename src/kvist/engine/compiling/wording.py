@@ -2,7 +2,7 @@
 
 import re
 
-_QUOTED = re.compile(r"""(?<!\w)(?:"([^"\n]+)"|“([^”\n]+)”|'([^'\n]+)'|‘([^’\n]+)’)(?!\w)""")
+_QUOTED = re.compile(r"""(?<!\w)(?:"([^"\n]+)"|“([^“”\n]+)”|'([^'\n]+)'|‘([^‘’\n]+)’)(?!\w)""")
 _ADDRESS = re.compile(r"https?://\S*[\w/]|(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 _FILE = re.compile(
     r"(?<![\w-])[\w-]+\.(?:txt|md|rst|csv|tsv|json|ya?ml|toml|xml|html?|log|pdf|docx?|xlsx?|py)\b",
@@ -130,7 +130,8 @@ def particulars(request: str) -> list[str]:
 def task_for(agent: str, request: str) -> str:
     """`sum it up`, from `... have the writer sum it up, and ...`; or nothing."""
     found = re.search(
-        rf"\b(?:have|having|get|let|ask|tell|make) (?:the )?{re.escape(agent)} (?:to )?"
+        r"(?<!n't )(?<!not )\b(?:have|having|get|let|ask|tell|make) "
+        rf"(?:the )?{re.escape(agent)} (?:to )?"
         r"(.+?)(?:[,;\n]|[.!?](?!\S)| and | then |$)",
         request,
         re.IGNORECASE,
@@ -140,12 +141,13 @@ def task_for(agent: str, request: str) -> str:
 
 def deeds(request: str) -> list[tuple[str, str]]:
     """Each clause that orders something done in the world, with the pattern of its verbs."""
+    orders = _QUESTION.sub("", unquoted(request))
     return [
         (clause.strip(), verbs)
         for verbs in _DEEDS
         for clause in re.findall(
             rf"{_CLAUSE_START}(?!{_NUMBERED})((?:{verbs})(?: (?!(?:and|or)\b)\S+){{1,6}})",
-            _QUESTION.sub("", unquoted(request)),
+            orders,
             re.IGNORECASE,
         )
     ]

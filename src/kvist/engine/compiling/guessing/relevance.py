@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from kvist.engine.compiling import wording
-from kvist.engine.compiling.arguments import made_up_names
 from kvist.engine.compiling.cues import cues_in
+from kvist.engine.compiling.guessing.arguments import made_up_names
+from kvist.engine.compiling.tool_kinds import looks_up
 from kvist.engine.compiling.usage import literal_text, variables_needed
 from kvist.language.program import AskStep, CallStep, Instruction, ToolStep
 from kvist.language.schema import properties
@@ -155,11 +156,6 @@ def _called(steps: list[Instruction]) -> set[str]:
 
 def _callee(step: ToolStep | CallStep) -> str:
     return step.tool if isinstance(step, ToolStep) else step.agent
-
-
-def looks_up(tool: str, context: Mapping[str, Json]) -> bool:
-    gives_data = (context["tools"][tool].get("returns") or {}).get("type") in ("object", "array")
-    return wording.only_reads(tool) or (gives_data and not wording.has_effect(tool))
 
 
 def related(request: str, context: Mapping[str, Json]) -> set[str]:

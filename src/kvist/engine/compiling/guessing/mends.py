@@ -1,13 +1,15 @@
 """Slips in a program that small models make often, mended without asking again."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
 from kvist.engine.compiling.cues import cues_in
-from kvist.engine.compiling.relevance import looks_up, strays
+from kvist.engine.compiling.guessing.relevance import strays
+from kvist.engine.compiling.tool_kinds import changes_things, looks_up
 from kvist.engine.compiling.usage import literal_text, variables_needed, variables_read
-from kvist.engine.compiling.wording import has_effect, stems, task_for
+from kvist.engine.compiling.wording import stems, task_for
 from kvist.language.lowering.functions import identifier
 from kvist.language.placeholders import escape
 from kvist.language.program import (
@@ -25,11 +27,14 @@ from kvist.language.program import (
 )
 from kvist.values import Json
 
+_ON_PURPOSE = re.compile(r"\b(?:again|twice|another|retry|second|two|both|times)\b", re.IGNORECASE)
+
 
 def mended(program: Program, request: str, context: Mapping[str, Json]) -> Program:
-    program = _without_strays(_without_repeats(program), request, context)
-    program = _with_agents_briefed(program, request)
-    return _with_results_shown(_with_wanted_shown(program, request, context), context)
+    if not _ON_PURPOSE.search(request):
+        program = _without_repeats(program, context)
+    program = _with_agents_briefed(_without_strays(program, request, context), request)
+    return _with_wanted_shown(program, request, context)
 
 
 def _rewritten(
@@ -49,12 +54,14 @@ def _rewritten(
     return result
 
 
-def _without_repeats(program: Program) -> Program:
+def _without_repeats(program: Program, context: Mapping[str, Json]) -> Program:
     """`print(f(1))` and then `g(f(1))` mean one look-up, and so do `if f(1) ... elif f(1)`."""
     steps = [*program.instructions]
     needed = variables_needed(walk(steps))
     for place, first in enumerate(steps):
-        if not isinstance(first, ToolStep) or has_effect(first.tool):
+        if not isinstance(first, ToolStep) or changes_things(first.tool, context):
+            continue
+        if not (first.arguments or looks_up(first.tool, context)):  # such as a roll of a die
             continue
         match later := _next_action(steps[place + 1 :]):
             case IfBlock(_, body, otherwise):
@@ -71,7 +78,11 @@ def _without_repeats(program: Program) -> Program:
                 alias = SetStep(again.target, f"{{{first.target}}}")
                 same: list[Instruction] = [] if first.target == again.target else [alias]
                 steps[place + 1 :] = _rewritten(steps[place + 1 :], partial(_swapped, again, same))
-    return Program(steps)
+    return program if _has_hollow(steps) else Program(steps)
+
+
+def _has_hollow(steps: list[Instruction]) -> bool:
+    return any(getattr(step, "body", None) == [] for step in walk(steps))
 
 
 def _next_action(steps: list[Instruction]) -> Instruction | None:
@@ -92,7 +103,7 @@ def _without_strays(program: Program, request: str, context: Mapping[str, Json])
         return [] if shows_it or step in unwanted else [step]
 
     pruned = Program(_rewritten(program.instructions, kept))
-    has_hollow = any(getattr(step, "body", None) == [] for step in walk(pruned.instructions))
+    has_hollow = _has_hollow(pruned.instructions)
     is_still_read = variables_read(pruned) & names
     return program if has_hollow or is_still_read or not pruned.instructions else pruned
 
@@ -132,30 +143,3 @@ def _with_agents_briefed(program: Program, request: str) -> Program:
         return [step]
 
     return Program(_rewritten(program.instructions, briefed))
-
-
-def _with_results_shown(program: Program, context: Mapping[str, Json]) -> Program:
-    """Of a program that is only a row of look-ups, every result is wanted."""
-    steps = program.instructions
-    if variables_read(program) or not all(
-        isinstance(step, ToolStep) and not has_effect(step.tool) for step in steps
-    ):
-        return _with_last_result_shown(program, context)
-    shown = (_with_last_result_shown(Program([step]), context) for step in steps)
-    return Program([step for part in shown for step in part.instructions])
-
-
-def _with_last_result_shown(program: Program, context: Mapping[str, Json]) -> Program:
-    """An agent's last answer is always shown, and a tool's if the program is otherwise silent."""
-    *start, last = program.instructions
-    match last:
-        case CallStep():
-            pass
-        case ToolStep(tool) if not any(isinstance(step, SayStep) for step in walk(start)):
-            if context["tools"][tool].get("returns") == {"type": "null"}:
-                return program
-        case _:
-            return program
-    taken = {*variables_read(program), *(context.get("scope") or ())}
-    name = last.target or identifier("result", taken)
-    return Program([*start, replace(last, target=name), SayStep(f"{{{name}}}", line=last.line)])

@@ -4,19 +4,33 @@ import re
 from collections.abc import Iterator, Mapping
 
 from kvist.engine.compiling.cues import Cues, cues_in
-from kvist.engine.compiling.wording import has_effect, is_english
-from kvist.language.program import AskStep, EachBlock, IfBlock, Instruction, RepeatBlock, ToolStep
+from kvist.engine.compiling.tool_kinds import changes_things, looks_up, returned_type
+from kvist.engine.compiling.wording import is_english
+from kvist.language.program import (
+    AskStep,
+    DoneStep,
+    EachBlock,
+    IfBlock,
+    Instruction,
+    RepeatBlock,
+    ToolStep,
+    walk,
+)
 from kvist.values import Json
 
 ASKS_UNASKED = "the script must not use input(); take the values from the request"
 _MUST_ASK = "the script must ask the user, with input()"
 
 
-def faults(steps: list[Instruction], cues: Cues) -> Iterator[str]:
+def faults(steps: list[Instruction], cues: Cues, context: Mapping[str, Json]) -> Iterator[str]:
     if cues.surely_asks and not any(isinstance(step, AskStep) for step in steps):
         yield _MUST_ASK
-    if cues.needs_consent and not _waits_for_consent(steps):
+    if cues.needs_consent and not _waits_for_consent(steps, context):
         yield "the script must first ask for a yes with input(), and test the answer with if"
+    for loop in steps:
+        is_endless = isinstance(loop, RepeatBlock) and loop.count is None and not loop.until
+        if is_endless and not any(isinstance(step, DoneStep) for step in walk([loop])):
+            yield "the while loop must have a way to end"
 
 
 def doubts(steps: list[Instruction], cues: Cues, context: Mapping[str, Json]) -> Iterator[str]:
@@ -30,8 +44,7 @@ def doubts(steps: list[Instruction], cues: Cues, context: Mapping[str, Json]) ->
     records = {
         f"{{{step.target}}}": step.tool
         for step in steps
-        if isinstance(step, ToolStep)
-        if (context["tools"][step.tool].get("returns") or {}).get("type") == "object"
+        if isinstance(step, ToolStep) and returned_type(step.tool, context) == "object"
     }
     for step in steps:
         if isinstance(step, EachBlock) and (tool := records.get(str(step.items))):
@@ -45,9 +58,17 @@ def unasked_questions(code: str, request: str, context: Mapping[str, Json]) -> I
         yield ASKS_UNASKED
 
 
-def _waits_for_consent(steps: list[Instruction]) -> bool:
-    """Whether an answer is tested, and not only after the last thing that the script changes."""
-    tests = [n for n, step in enumerate(steps) if isinstance(step, IfBlock | RepeatBlock)]
-    effects = [n for n, s in enumerate(steps) if isinstance(s, ToolStep) and has_effect(s.tool)]
+def _waits_for_consent(steps: list[Instruction], context: Mapping[str, Json]) -> bool:
+    """Whether an answer is tested, and the last thing that may be a change depends on a test."""
+    tools = [step for step in steps if isinstance(step, ToolStep)]
+    effects = [step for step in tools if changes_things(step.tool, context)]
+    effects = effects or [step for step in tools if not looks_up(step.tool, context)]
+    guarded: list[Instruction] = []
+    for place, step in enumerate(steps):
+        if isinstance(step, IfBlock | RepeatBlock):
+            inside = list(walk([step]))
+            can_stop = any(isinstance(one, DoneStep | RepeatBlock) for one in inside)
+            guarded += steps[place:] if can_stop else inside
     has_answer = any(isinstance(step, AskStep) for step in steps)
-    return has_answer and bool(tests) and (not effects or tests[0] < effects[-1])
+    is_guarded = not effects or any(step is effects[-1] for step in guarded)
+    return has_answer and bool(guarded) and is_guarded

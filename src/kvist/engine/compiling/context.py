@@ -1,0 +1,31 @@
+"""A context that was written by hand, in the form that a session gives."""
+
+from typing import Any
+
+import msgspec
+
+from kvist.errors import KvistError
+
+
+class _Tool(msgspec.Struct):
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+    returns: dict[str, Any] | None = None
+    approve: bool = False
+
+
+class _Context(msgspec.Struct):
+    tools: dict[str, _Tool] | None = None
+    agents: dict[str, str | None] | None = None
+
+
+def checked_context(given: dict[str, Any] | None) -> dict[str, Any]:
+    try:
+        context = msgspec.convert(given or {}, _Context)
+    except msgspec.ValidationError as error:
+        raise KvistError(f"the compiler's context does not fit: {error}") from None
+    return {
+        "tools": {name: msgspec.structs.asdict(one) for name, one in (context.tools or {}).items()},
+        "agents": {name: about or "" for name, about in (context.agents or {}).items()},
+        "scope": list(map(str, (given or {}).get("scope") or ())),
+    }

@@ -1,0 +1,110 @@
+"""Findings on a program that does not fit the words of its request."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from kvist.engine.compiling import wording
+from kvist.engine.compiling.cues import cues_in
+from kvist.engine.compiling.guessing import arguments, relevance, shape
+from kvist.engine.compiling.tool_kinds import returned_type
+from kvist.engine.compiling.usage import literal_text, variables_read
+from kvist.language.program import (
+    AskStep,
+    CallStep,
+    Instruction,
+    Program,
+    SayStep,
+    ToolStep,
+    walk,
+)
+from kvist.values import Json
+
+
+def faults(program: Program, request: str, context: Mapping[str, Json]) -> Iterator[str]:
+    """What makes the program wrong."""
+    steps = list(walk(program.instructions))
+    # Where tools handle files, a name that is only said, or told to an agent, is not handled.
+    has_file_tools = any("file" in name.lower() for name in context.get("tools") or ())
+    talk = (SayStep, CallStep) if has_file_tools else ()
+    handled = literal_text(step for step in steps if not isinstance(step, talk))
+    missing = [name for name in wording.files(request) if not wording.mentions(handled, name)]
+    may_be_said = bool(wording.SPEAKING.search(request))
+    used = literal_text(step for step in steps if may_be_said or not isinstance(step, SayStep))
+    missing += [address for address in wording.addresses(request) if address not in used]
+    if missing:
+        yield f"{', '.join(dict.fromkeys(missing))} must be passed to a function"
+    for clause, verbs in wording.deeds(request):
+        if not any(_may_do(step, clause, verbs, request, context) for step in steps):
+            yield f"no function that the script calls can {clause!r}"
+    cues = cues_in(request, context.get("agents") or ())
+    yield from shape.faults(steps, cues, context)
+    if cues.is_question:
+        changing = {s.tool for s in steps if isinstance(s, ToolStep) and wording.has_effect(s.tool)}
+        for name in sorted(changing - relevance.related(request, context)):
+            yield f"the request does not ask for {name}"
+    yield from relevance.misfits(steps, request, context)
+    if not any(isinstance(step, ToolStep) for step in steps):
+        for name in relevance.passed_over(steps, request, context)[:1]:
+            yield f"the script must call {name}"
+        if relevance.stand_ins(steps, request, context) and (chore := wording.chore(request)):
+            yield f"no function that the script calls can {chore!r}"
+    if _only_talks(program, request):
+        yield "the script only prints text, and does not do what is asked"
+
+
+def doubts(program: Program, request: str, context: Mapping[str, Json]) -> Iterator[str]:
+    """What often comes with a wrong program, and sometimes with a right one."""
+    steps = list(walk(program.instructions))
+    agents = context.get("agents") or {}
+    for name in (
+        *relevance.extras(steps, request, context),
+        *relevance.idle_agents(steps, request, context),
+    ):
+        yield f"the request does not ask for {name}"
+    known = " ".join([literal_text(steps), *agents, *(context.get("tools") or ())])
+    if dropped := [one for one in wording.particulars(request) if not wording.mentions(known, one)]:
+        yield f"the script must mention {', '.join(dict.fromkeys(dropped))}"
+    passed = literal_text(step for step in steps if isinstance(step, ToolStep))
+    for name in wording.files(passed):
+        if not wording.mentions(request, name.rpartition(".")[0]):
+            yield f"the request does not name the file {name}"
+    yield from arguments.doubts(steps, request, context)
+    called = {step.agent for step in steps if isinstance(step, CallStep)}
+    for agent in agents:
+        if agent not in called and wording.mentions(request, agent):
+            yield f"the script must call {agent}"
+    for name in relevance.left_out(steps, request, context)[:1]:
+        others = relevance.stand_ins(steps, request, context)
+        yield f"the script must call {name}" + (f", and not {others[0]}" if others else "")
+    yield from shape.doubts(steps, cues_in(request, agents), context)
+
+
+def _may_do(
+    step: Instruction, clause: str, verbs: str, request: str, context: Mapping[str, Json]
+) -> bool:
+    """A tool has the benefit of the doubt. An agent has to be named, or described as fitting."""
+    match step:
+        case ToolStep(tool):
+            description = context["tools"][tool].get("description") or ""
+            says_so = re.search(
+                rf"(?:^|\b(?:to|and|or) )(?:{verbs})s?\b", description, re.IGNORECASE
+            )
+            gives = returned_type(tool, context)
+            only_measures = gives == "number" and not wording.has_effect(tool)
+            return bool(says_so) or not (only_measures or wording.is_for_other_work(tool, verbs))
+        case CallStep(agent):
+            described = wording.stems(f"{agent} {context['agents'][agent]}")
+            return wording.mentions(request, agent) or bool(described & wording.stems(clause))
+    return False
+
+
+def _only_talks(program: Program, request: str) -> bool:
+    """Whether the program says fixed text, where the request does not ask for just that."""
+    steps = list(walk(program.instructions))
+    if any(isinstance(step, AskStep | ToolStep | CallStep) for step in steps):
+        return False
+    said = literal_text(step for step in steps if isinstance(step, SayStep))
+    is_quoted = wording.mentions(request, said) and not wording.mentions(said, request)
+    return bool(
+        said and not (is_quoted or variables_read(program) or wording.SPEAKING.search(request))
+    )

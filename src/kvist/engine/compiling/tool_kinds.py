@@ -1,0 +1,20 @@
+"""What a tool's name and types tell of whether it changes anything."""
+
+from collections.abc import Mapping
+
+from kvist.engine.compiling.wording import has_effect, only_reads
+from kvist.values import Json
+
+
+def returned_type(tool: str, context: Mapping[str, Json]) -> Json:
+    return (context["tools"][tool].get("returns") or {}).get("type")
+
+
+def changes_things(tool: str, context: Mapping[str, Json]) -> bool:
+    return has_effect(tool) or bool(context["tools"][tool].get("approve"))
+
+
+def looks_up(tool: str, context: Mapping[str, Json]) -> bool:
+    """Of many tools, neither this nor `changes_things` can be told."""
+    gives_data = returned_type(tool, context) in ("object", "array")
+    return not changes_things(tool, context) and (only_reads(tool) or gives_data)

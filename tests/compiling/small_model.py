@@ -1,0 +1,5 @@
+from kvist.testing import ScriptedOracle
+
+
+class SmallModel(ScriptedOracle):
+    name = "scripted-1B"

@@ -101,7 +101,7 @@ def test_a_fresh_start_has_the_findings_as_notes_and_may_bar_questions():
     first, second = oracle.requests
     assert first.messages[:-1] == second.messages[:-1]
     assert "\nNote: the script must mention Brest" in second.messages[-1].text
-    assert (first.avoided, second.avoided) == ("", "input")
+    assert (first.grammar, '"inpu" [^t]' in second.grammar) == ("", True)
 
 
 def test_the_prompt_spells_out_what_the_wording_implies():

@@ -6,6 +6,7 @@ import pytest
 from models import CAPABLE
 
 from kvist import Agent, KvistError, Message, Model, Runtime, ScriptedIO, Session
+from kvist.engine.compiling.guessing.grammars import grammar
 from kvist.engine.compiling.llm import LLMCompiler
 from kvist.oracles.local.repeatable import RepeatableRequest
 
@@ -47,10 +48,13 @@ def test_what_the_tools_cannot_do_is_refused():
         session_with([], {}).turn("Play some jazz")
 
 
-def test_the_embedded_model_cannot_write_an_avoided_word():
-    def written(avoided):
+def test_the_embedded_model_keeps_to_a_grammar():
+    def written(first_of, may_ask):
         asked = [Message("user", "Repeat this exactly: name = input()")]
-        request = RepeatableRequest("", asked, max_tokens=12, avoided=avoided)
+        rules = grammar(first_of, asks_first=False, may_ask=may_ask)
+        request = RepeatableRequest("", asked, max_tokens=12, grammar=rules)
         return asyncio.run(Model(CAPABLE).reply(request)).text
 
-    assert ["input" in written(word) for word in ("", "input")] == [True, False]
+    assert "input" in written([], may_ask=True)
+    assert "input" not in written([], may_ask=False)
+    assert " = tides(" in written(["tides"], may_ask=False)

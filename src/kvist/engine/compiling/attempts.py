@@ -6,7 +6,7 @@ from functools import partial
 
 from kvist.core.conversation import Reply
 from kvist.engine.compiling import lints
-from kvist.engine.compiling.guessing import delegation, mends, shape
+from kvist.engine.compiling.guessing import delegation, mends, shape, sources
 from kvist.engine.compiling.guessing import lints as guesses
 from kvist.engine.compiling.replies import code_in, refusal_in
 from kvist.engine.compiling.script_mends import mended_script
@@ -15,7 +15,7 @@ from kvist.errors import ProgramError
 from kvist.language.checker import check
 from kvist.language.lowering import lower
 from kvist.language.parser import parse
-from kvist.language.program import Program
+from kvist.language.program import Program, walk
 from kvist.values import Json
 
 _MAX_REASON = 200
@@ -31,6 +31,7 @@ class Attempt:
     faults: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
     declined: bool = False
+    look_ups: tuple[str, ...] = ()  # one of these tools seems to be missing from its start
 
     @property
     def findings(self) -> list[str]:
@@ -74,9 +75,17 @@ def judged(reply: Reply, request: str, context: Mapping[str, Json], is_small: bo
         return Attempt(code, faults=tuple(found), doubts=unasked)
     program = mends.mended(program, request, context) if is_small else program
     program = with_results_shown(program, context)
-    faults, doubts = [*lints.faults(program)], [*lints.doubts(program, context)]
-    if is_small:
-        faults += guesses.faults(program, request, context)
-        doubts += [*guesses.doubts(program, request, context), *unasked]
-    # From here on, lines are those of the listing.
-    return Attempt(code, parse(str(program)), tuple(faults), tuple(doubts))
+    program = parse(str(program))  # from here on, lines are those of the listing
+    faults, doubts = tuple(lints.faults(program)), tuple(lints.doubts(program, context))
+    if not is_small:
+        return Attempt(code, program, faults, doubts)
+    steps = list(walk(program.instructions))
+    return Attempt(
+        code,
+        program,
+        (*faults, *guesses.faults(program, request, context), *unasked),
+        (*doubts, *guesses.doubts(program, request, context)),
+        look_ups=tuple(
+            sources.missing(steps, request, context) or sources.wanted(steps, request, context)
+        ),
+    )

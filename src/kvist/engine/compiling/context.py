@@ -25,7 +25,12 @@ def checked_context(given: dict[str, Any] | None) -> dict[str, Any]:
     except msgspec.ValidationError as error:
         raise KvistError(f"the compiler's context does not fit: {error}") from None
     return {
-        "tools": {name: msgspec.structs.asdict(one) for name, one in (context.tools or {}).items()},
+        "tools": {name: _whole(one) for name, one in (context.tools or {}).items()},
         "agents": {name: about or "" for name, about in (context.agents or {}).items()},
         "scope": list(map(str, (given or {}).get("scope") or ())),
     }
+
+
+def _whole(tool: _Tool) -> dict[str, Any]:
+    """Unknown `parameters` stay None, since the checker then lets any argument pass."""
+    return msgspec.structs.asdict(tool) | {"description": tool.description or ""}

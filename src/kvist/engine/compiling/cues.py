@@ -23,7 +23,8 @@ _CONSENT = _any_of(r"""
 _WAIVED = _any_of(r"(?:no\ need\ to|do(?:n'?t|\ not)|without|never)\ (?:ask|check|confirm)[^.,;]*")
 _SURELY_ASKING = _any_of(r"ask\ me | ^ask(?:ing)?\ (?:for|wh\w+|if|how|my|the\ user)")
 _ASKING = _any_of(r"""
-    ask(?:ing)? | prompt\ (?:me|for) | quiz\ me | from\ me | I\ have\ in\ mind
+    (?<!is\ )(?<!are\ )(?<!was\ )ask(?:ing)?
+    | prompt\ (?:me|for) | quiz\ me | from\ me | I\ have\ in\ mind
     | (?:let|have)\ me\ (?:pick|choose|select|type|enter|decide|name|give|say|tell|guess)
     | I(?:'ll|\ will)?\ (?:type|enter|pick|choose|give\ you|tell\ you|paste|dictate)
     | (?:until|till?|if|when|once)\ I | the\ user
@@ -36,7 +37,9 @@ _UNTIL = _any_of(r"(?:until|till?)(?!\ (?:\d|noon|to|next|\w+day))|keep\ \w+ing|
 _EACH = _any_of(r"each|every(?:one|body|thing)?|all\ of\ them")
 _SHOWING = _any_of(r"show\w*|display|print|see|view|list\ (?:the|my|them|all)|(?:tell|give)\ me")
 _QUESTION = re.compile(
-    r"(?:wh(?:at|o|ich|y|en|ere)|how|is|are|do|does|did|any\w*)\b[^.,;:!?\n]*\??", re.IGNORECASE
+    r"(?:wh(?:at|o|ich|y|en|ere)|how|is|are|do|does|did|any\w*)\b[^.,;:!?\n]*\??"
+    r"|I(?:'m| am| was)? (?:wonder(?:ing)?|curious) (?:wh|how)[^.;:!?\n]*[.?]?",
+    re.IGNORECASE,
 )
 
 

@@ -4,18 +4,16 @@ import asyncio
 import unicodedata
 from typing import Any
 
-from kvist.core.conversation import Message, Reply, Request
+from kvist.core.conversation import Reply, Request
 from kvist.core.retries import back_off
 from kvist.engine.compiling import prompt
 from kvist.engine.compiling.attempts import Attempt, judged
 from kvist.engine.compiling.context import checked_context
-from kvist.engine.compiling.guessing.narrowing import narrowed
 from kvist.engine.compiling.guessing.relevance import is_out_of_reach
-from kvist.engine.compiling.guessing.shape import ASKS_UNASKED
 from kvist.engine.compiling.guessing.size import is_small
+from kvist.engine.compiling.retries import Prompt, afresh, mending
 from kvist.engine.registry import name_of
 from kvist.errors import KvistError, OracleError
-from kvist.language.lowering.functions import functions_of
 from kvist.language.parser import parse, starts_with_sign
 from kvist.language.program import Program
 from kvist.oracles.local.repeatable import RepeatableRequest
@@ -64,21 +62,21 @@ class LLMCompiler:
         """Ask until a reply settles it."""
         attempts: list[Attempt] = []
         max_tokens, small = _SCRIPT_TOKENS + len(request), is_small(name_of(self._oracle))
-        asked: list[list[Message]] = []
+        asked: list[Prompt] = []
         for number in range(MAX_ATTEMPTS):
-            messages = (_afresh if small else _mending)(attempts, request, context)
+            ask = (afresh if small and attempts else mending)(attempts, request, context)
             reply = await self._reply(
                 RepeatableRequest(
                     prompt.INSTRUCTIONS,
-                    messages,
+                    ask.messages,
                     max_tokens=max_tokens - _RAMBLING_TOKENS * small,
-                    temperature=_RESAMPLING_TEMPERATURE if messages in asked else 0.0,
+                    temperature=_RESAMPLING_TEMPERATURE if ask in asked else 0.0,
                     fixed_messages=prompt.FIXED_MESSAGES,
                     seed=number,
-                    avoided="input" if any(ASKS_UNASKED in one.doubts for one in attempts) else "",
+                    grammar=ask.grammar,
                 )
             )
-            asked.append(messages)
+            asked.append(ask)
             small = small or is_small(reply.model)
             attempts.append(judged(reply, request, context, small))
             if _settles_it(attempts) or (small and _is_hopeless(attempts, request, context)):
@@ -100,23 +98,6 @@ class LLMCompiler:
                 if error.kind != "outage" or delay is None:
                     raise
             await asyncio.sleep(delay)
-
-
-def _mending(attempts: list[Attempt], request: str, context: dict[str, Any]) -> list[Message]:
-    """A capable model mends the script that it is shown. Between repairs, it starts again."""
-    opening = prompt.opening(request, functions_of(context), context["scope"])
-    if len(attempts) % 2 and (last := attempts[-1]).code:
-        return opening + prompt.repair(last.code, last.findings)
-    return opening
-
-
-def _afresh(attempts: list[Attempt], request: str, context: dict[str, Any]) -> list[Message]:
-    """A small model copies a script that it is shown. It does better with less to go wrong on."""
-    if not attempts:
-        return prompt.opening(request, functions_of(context), context["scope"])
-    first = attempts[0]
-    offer = narrowed(first.program, first.notes, request, context)
-    return prompt.opening(request, offer, context["scope"], first.notes)
 
 
 def _settles_it(attempts: list[Attempt]) -> bool:
@@ -141,7 +122,7 @@ def _refusal(attempt: Attempt, context: dict[str, Any]) -> str:
         lines += [f"  {fault}" for fault in attempt.findings]
         lines += ["The tools may not be able to do it. If they are, put it as short steps."]
     for kind in ("tools", "agents"):
-        names = list(context.get(kind) or ())
+        names = list(context[kind])
         more = f" and {rest} more" if (rest := len(names[_MAX_NAMES_SHOWN:])) else ""
         lines.append(f"{kind.title()}: {', '.join(names[:_MAX_NAMES_SHOWN]) or 'none'}{more}")
     return printable("\n".join(lines))

@@ -25,7 +25,8 @@ def mended_script(code: str, context: Mapping[str, Json], *more: Mend) -> str:
     for node in nodes(script):
         if isinstance(node, ast.For):
             _count_from_one(node)
-            if not any(name_called(call) == "input" for call in calls):  # one may pick by number
+            later = [name_called(call) for call in calls if call.lineno > node.lineno]
+            if "input" not in later:  # or the person may be asked to pick by number
                 _drop_enumerate(node)
     agents = [name for name, function in functions.items() if function.is_agent]
     for call in calls:

@@ -38,6 +38,6 @@ def _with_last_result_shown(program: Program, context: Mapping[str, Json]) -> Pr
                 return program
         case _:
             return program
-    taken = {*variables_read(program), *(context.get("scope") or ())}
+    taken = {*variables_read(program), *context["scope"]}
     name = last.target or identifier("result", taken)
     return Program([*start, replace(last, target=name), SayStep(f"{{{name}}}", line=last.line)])

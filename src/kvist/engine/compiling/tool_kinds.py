@@ -1,9 +1,12 @@
-"""What a tool's name and types tell of whether it changes anything."""
+"""What a tool's name, description and types tell of whether it changes anything."""
 
+import re
 from collections.abc import Mapping
 
 from kvist.engine.compiling.wording import has_effect, only_reads
 from kvist.values import Json
+
+_ORDER = re.compile(r"(\w+) (?:an?|the) ")
 
 
 def returned_type(tool: str, context: Mapping[str, Json]) -> Json:
@@ -11,7 +14,10 @@ def returned_type(tool: str, context: Mapping[str, Json]) -> Json:
 
 
 def changes_things(tool: str, context: Mapping[str, Json]) -> bool:
-    return has_effect(tool) or bool(context["tools"][tool].get("approve"))
+    about = context["tools"][tool]
+    order = _ORDER.match(about["description"])
+    says_so = bool(order and has_effect(order[1]) and not only_reads(tool))
+    return has_effect(tool) or about["approve"] or says_so
 
 
 def looks_up(tool: str, context: Mapping[str, Json]) -> bool:

@@ -1,6 +1,7 @@
 """What a program reads, and the text that it spells out."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 from kvist.language import program as p
 from kvist.language.placeholders import pieces, placeholders
@@ -20,6 +21,16 @@ def literal_text(steps: Iterable[p.Instruction]) -> str:
     """What these instructions spell out, without their placeholders."""
     parts = (piece for text in _texts(steps) for piece in pieces(text))
     return " ".join(part for part in parts if isinstance(part, str))
+
+
+def constants(steps: Sequence[p.Instruction]) -> dict[str, Json]:
+    """The values of the variables that are only ever set to one literal, by their placeholders."""
+    bound = Counter(getattr(step, "target", None) for step in steps)
+    return {
+        f"{{{step.target}}}": step.value
+        for step in steps
+        if isinstance(step, p.SetStep) and bound[step.target] == 1 and not _read_by([step])
+    }
 
 
 def _read_by(steps: Iterable[p.Instruction]) -> set[str]:

@@ -9,7 +9,7 @@ _FILE = re.compile(
     re.IGNORECASE,
 )
 _NAME = re.compile(r"(?<=[\w,] )[^\W\d]{2,}\b")
-_NUMBER = re.compile(r"(?<=[^\W\d] )[#$€£]?(\d+)(?![\w:%]|[.,]\d| (?:per ?cent|[mb]illion))")
+_NUMBER = re.compile(r"(?<=[^\W\d] )[#$€£]?(\d+)(?![\w:%]|\) |[.,]\d| (?:per ?cent|[mb]illion))")
 _FILLERS = {"the", "and", "for", "about", "this", "that", "them", "into", "with", "each", "from"}
 SPEAKING = re.compile(
     r"\b(?:say|print|echo|greet|welcome|thank|wish|count|repeat|hello|hi)\b", re.IGNORECASE
@@ -31,7 +31,8 @@ _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|s)$")
 _FIGURE = re.compile(r"\d*\.?\d+(?:e[-+]?\d+)?", re.IGNORECASE)
 _SPELT = re.compile(
     r"\b(?:zero|once|twice|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen"
-    r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|hundred|thousand|dozen|half|double|couple)\b",
+    r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|hundred|thousand|dozen|half|double|couple"
+    r"|(?:minute|hour|day|week|month|year)s?)\b",
     re.IGNORECASE,
 )
 _QUESTION = re.compile(r"(?:^|(?<=[.!?] ))(?:wh(?:at|o|ich|y|en|ere)|how)\b[^?.\n]*\?", re.I)
@@ -52,7 +53,7 @@ _CHORES = (
     "renew|reset|download|scan|ship|deliver|(?:un)?subscribe|(?:un)?block|(?:un)?mute|connect|water"
     "|feed|heat|clean|fax|sign|register|hire|rent|sell|remind|wake|set|stop|update|upgrade|back up"
 )
-_NUMBERED = r"(?:order|message|post|book|refund|purchase) #?\d"  # a thing, and no verb
+_NUMBERED = r"(?:order|message|post|book|refund|purchase) #?(?:[a-z]+-?)?\d"  # a thing, and no verb
 _CLAUSE_START = r"(?:^|[.,;:!?\n]|\b(?:and|then|please|pls|you)\b)[ \t]*"
 _READING = ("get", "read", "fetch", "find", "search", "list", "look", "lookup", "now")
 _FACTS = ("info", "details", "status", "history", "count", "list", "total", "lookup", "search")
@@ -95,14 +96,15 @@ def is_talk(request: str) -> bool:
 def gives_number(request: str, number: float) -> bool:
     """Whether `number` may come from the request: 0.05 from `5%`, 2000 from `2k`, any from `two`.
 
-    0 and 1 often go without saying.
+    0 and 1 often go without saying, and a span of time may be given in another unit.
     """
 
     def digits(figure: str) -> str:
         return figure.lower().partition("e")[0].replace(".", "").strip("0")
 
-    figures = _FIGURE.findall(f"{request} {request.replace(',', '')} 0 1")
-    return digits(str(abs(number))) in map(digits, figures) or bool(_SPELT.search(request))
+    figures = _FIGURE.findall(f"{request} {request.replace(',', '')}")
+    is_written = number in (0, 1) or digits(str(abs(number))) in map(digits, figures)
+    return is_written or bool(_SPELT.search(request))
 
 
 def unquoted(request: str) -> str:
@@ -124,7 +126,11 @@ def addresses(request: str) -> list[str]:
 def particulars(request: str) -> list[str]:
     """Quotations, numbers, and capitalised words inside a sentence."""
     names = [name for name in _NAME.findall(request) if name[0].isupper()]
-    return [*map("".join, _QUOTED.findall(request)), *names, *_NUMBER.findall(request)]
+    return [*quotations(request), *names, *_NUMBER.findall(request)]
+
+
+def quotations(request: str) -> list[str]:
+    return list(map("".join, _QUOTED.findall(request)))
 
 
 def task_for(agent: str, request: str) -> str:

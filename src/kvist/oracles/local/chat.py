@@ -32,16 +32,9 @@ def request_body(request: Request) -> dict[str, Any]:
         varying = len(messages) - request.fixed_messages
         body["fixed"] = body["messages"][: len(body["messages"]) - varying]
         body["seed"] = request.seed
-        if request.avoided:
-            body["grammar"] = _grammar_without(request.avoided)
+        if request.grammar:
+            body["grammar"] = request.grammar
     return body
-
-
-def _grammar_without(word: str) -> str:
-    """Text as runs that each start like `word` and then go another way."""
-    runs = " | ".join(f'"{word[:n]}" [^{letter}]' for n, letter in enumerate(word))
-    ends = " | ".join(f'"{word[:n]}"' for n in range(len(word)))
-    return f"root ::= ({runs})* ({ends})"
 
 
 async def read_reply(chunks: AsyncIterable[Chunk], request: Request, model: str) -> Reply:

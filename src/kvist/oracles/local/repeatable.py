@@ -11,9 +11,9 @@ class RepeatableRequest(Request):
 
     The instructions and the first `fixed_messages` hold nothing of the user's, so the model's
     reading of them may be kept on disk. The same `seed` gives the same sample. The reply
-    cannot hold the word `avoided`, which is of ASCII letters.
+    keeps to `grammar`, which is in GBNF.
     """
 
     fixed_messages: int = 0
     seed: int = 0
-    avoided: str = ""
+    grammar: str = ""

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 
 from kvist.engine.compiling import wording
 from kvist.engine.compiling.cues import cues_in
-from kvist.engine.compiling.guessing import arguments, relevance, shape
-from kvist.engine.compiling.tool_kinds import returned_type
+from kvist.engine.compiling.guessing import arguments, relevance, shape, sources
+from kvist.engine.compiling.tool_kinds import changes_things, returned_type
 from kvist.engine.compiling.usage import literal_text, variables_read
 from kvist.language.program import (
     AskStep,
@@ -24,7 +24,7 @@ def faults(program: Program, request: str, context: Mapping[str, Json]) -> Itera
     """What makes the program wrong."""
     steps = list(walk(program.instructions))
     # Where tools handle files, a name that is only said, or told to an agent, is not handled.
-    has_file_tools = any("file" in name.lower() for name in context.get("tools") or ())
+    has_file_tools = any("file" in name.lower() for name in context["tools"])
     talk = (SayStep, CallStep) if has_file_tools else ()
     handled = literal_text(step for step in steps if not isinstance(step, talk))
     missing = [name for name in wording.files(request) if not wording.mentions(handled, name)]
@@ -36,10 +36,12 @@ def faults(program: Program, request: str, context: Mapping[str, Json]) -> Itera
     for clause, verbs in wording.deeds(request):
         if not any(_may_do(step, clause, verbs, request, context) for step in steps):
             yield f"no function that the script calls can {clause!r}"
-    cues = cues_in(request, context.get("agents") or ())
+    cues = cues_in(request, context["agents"])
     yield from shape.faults(steps, cues, context)
     if cues.is_question:
-        changing = {s.tool for s in steps if isinstance(s, ToolStep) and wording.has_effect(s.tool)}
+        changing = {
+            s.tool for s in steps if isinstance(s, ToolStep) and changes_things(s.tool, context)
+        }
         for name in sorted(changing - relevance.related(request, context)):
             yield f"the request does not ask for {name}"
     yield from relevance.misfits(steps, request, context)
@@ -48,6 +50,9 @@ def faults(program: Program, request: str, context: Mapping[str, Json]) -> Itera
             yield f"the script must call {name}"
         if relevance.stand_ins(steps, request, context) and (chore := wording.chore(request)):
             yield f"no function that the script calls can {chore!r}"
+    yield from arguments.faults(steps, request, context)
+    if look_ups := sources.missing(steps, request, context):
+        yield f"the script must first call {' or '.join(look_ups)}, and use the result"
     if _only_talks(program, request):
         yield "the script only prints text, and does not do what is asked"
 
@@ -55,13 +60,13 @@ def faults(program: Program, request: str, context: Mapping[str, Json]) -> Itera
 def doubts(program: Program, request: str, context: Mapping[str, Json]) -> Iterator[str]:
     """What often comes with a wrong program, and sometimes with a right one."""
     steps = list(walk(program.instructions))
-    agents = context.get("agents") or {}
+    agents = context["agents"]
     for name in (
         *relevance.extras(steps, request, context),
         *relevance.idle_agents(steps, request, context),
     ):
         yield f"the request does not ask for {name}"
-    known = " ".join([literal_text(steps), *agents, *(context.get("tools") or ())])
+    known = " ".join([literal_text(steps), *agents, *context["tools"]])
     if dropped := [one for one in wording.particulars(request) if not wording.mentions(known, one)]:
         yield f"the script must mention {', '.join(dict.fromkeys(dropped))}"
     passed = literal_text(step for step in steps if isinstance(step, ToolStep))
@@ -85,7 +90,7 @@ def _may_do(
     """A tool has the benefit of the doubt. An agent has to be named, or described as fitting."""
     match step:
         case ToolStep(tool):
-            description = context["tools"][tool].get("description") or ""
+            description = context["tools"][tool]["description"]
             says_so = re.search(
                 rf"(?:^|\b(?:to|and|or) )(?:{verbs})s?\b", description, re.IGNORECASE
             )
@@ -104,7 +109,10 @@ def _only_talks(program: Program, request: str) -> bool:
     if any(isinstance(step, AskStep | ToolStep | CallStep) for step in steps):
         return False
     said = literal_text(step for step in steps if isinstance(step, SayStep))
-    is_quoted = wording.mentions(request, said) and not wording.mentions(said, request)
+    # All but the first word, as in "Sag guten Morgen", or in quotes.
+    is_quoted = wording.words(said) in [
+        wording.words(text) for text in (request.partition(" ")[2], *wording.quotations(request))
+    ]
     return bool(
         said and not (is_quoted or variables_read(program) or wording.SPEAKING.search(request))
     )

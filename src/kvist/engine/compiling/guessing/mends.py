@@ -7,7 +7,7 @@ from functools import partial
 
 from kvist.engine.compiling.cues import cues_in
 from kvist.engine.compiling.guessing.relevance import strays
-from kvist.engine.compiling.tool_kinds import changes_things, looks_up
+from kvist.engine.compiling.tool_kinds import changes_things, looks_up, returned_type
 from kvist.engine.compiling.usage import literal_text, variables_needed, variables_read
 from kvist.engine.compiling.wording import stems, task_for
 from kvist.language.lowering.functions import identifier
@@ -25,12 +25,15 @@ from kvist.language.program import (
     ToolStep,
     walk,
 )
+from kvist.language.schema import properties
+from kvist.language.shapes import Shape
 from kvist.values import Json
 
 _ON_PURPOSE = re.compile(r"\b(?:again|twice|another|retry|second|two|both|times)\b", re.IGNORECASE)
 
 
 def mended(program: Program, request: str, context: Mapping[str, Json]) -> Program:
+    program = _with_fields_picked(_without_dead_ends(program, context), context)
     if not _ON_PURPOSE.search(request):
         program = _without_repeats(program, context)
     program = _with_agents_briefed(_without_strays(program, request, context), request)
@@ -52,6 +55,44 @@ def _rewritten(
             case _:
                 result += rewrite(step)
     return result
+
+
+def _without_dead_ends(program: Program, context: Mapping[str, Json]) -> Program:
+    """Without the values and look-ups that nothing reads, where other results are read."""
+    read, steps = variables_read(program), program.instructions
+
+    def is_dead(step: Instruction) -> bool:
+        is_idle = isinstance(step, ToolStep) and looks_up(step.tool, context)
+        target = step.target if isinstance(step, SetStep | ToolStep) else None
+        return (is_idle or isinstance(step, SetStep)) and bool(target) and target not in read
+
+    kept = [*(step for step in steps[:-1] if not is_dead(step)), steps[-1]]
+    has_call = any(isinstance(step, ToolStep | CallStep) for step in walk(kept))
+    if len(kept) == len(steps) or not (read and has_call):
+        return program
+    return _without_dead_ends(Program(kept), context)
+
+
+def _with_fields_picked(program: Program, context: Mapping[str, Json]) -> Program:
+    """A whole record, given for a parameter that is named like one of its fields, means that."""
+    records = {
+        f"{{{step.target}}}": context["tools"][step.tool]
+        for step in walk(program.instructions)
+        if isinstance(step, ToolStep) and returned_type(step.tool, context) == "object"
+    }
+
+    def picked(step: Instruction) -> list[Instruction]:
+        if not isinstance(step, ToolStep):
+            return [step]
+        given = dict(step.arguments)
+        for name, schema in properties(context["tools"][step.tool]["parameters"] or {}).items():
+            if (maker := records.get(str(given.get(name)))) and Shape(schema).kind() != "object":
+                described = re.findall(r"\w+", (maker["description"]).partition("fields")[2])
+                if name in {*properties(maker["returns"]), *described}:
+                    given[name] = f"{given[name][:-1]}.{name}}}"
+        return [replace(step, arguments=given)]
+
+    return Program(_rewritten(program.instructions, picked))
 
 
 def _without_repeats(program: Program, context: Mapping[str, Json]) -> Program:
@@ -111,11 +152,11 @@ def _without_strays(program: Program, request: str, context: Mapping[str, Json])
 def _with_wanted_shown(program: Program, request: str, context: Mapping[str, Json]) -> Program:
     """Show a look-up whose result is dropped, and a draft that the person is to see or judge."""
     steps = list(walk(program.instructions))
-    cues = cues_in(request, context.get("agents") or ())
+    cues = cues_in(request, context["agents"])
     said = variables_read(Program([s for s in steps if isinstance(s, SayStep | AskStep)]))
     drafts = [step for step in steps if isinstance(step, CallStep) and step.target]
     must_be_seen = cues.shows or cues.needs_consent
-    name = identifier("result", {*variables_read(program), *(context.get("scope") or ())})
+    name = identifier("result", {*variables_read(program), *context["scope"]})
 
     def shown(step: Instruction) -> list[Instruction]:
         match step:

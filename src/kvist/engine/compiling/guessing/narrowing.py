@@ -10,14 +10,18 @@ from kvist.values import Json
 
 
 def narrowed(
-    first: Program | None, notes: Iterable[str], request: str, context: Mapping[str, Json]
+    first: Program | None,
+    notes: Iterable[str],
+    request: str,
+    context: Mapping[str, Json],
+    needed: Iterable[str],
 ) -> dict[str, Function]:
     """A small model calls what is listed, so later attempts see less, if a tool is left.
 
     They keep what shares a word with the request; and the other agents and the tools of the first
     program, where no finding names them.
     """
-    functions, fitting = functions_of(context), related(request, context)
+    functions, fitting = functions_of(context), related(request, context) | {*needed}
     steps = walk(first.instructions) if first else ()
     called = {step.tool for step in steps if isinstance(step, ToolStep)}
     findings = " ".join(notes)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from kvist.engine.compiling import wording
 from kvist.engine.compiling.cues import cues_in
 from kvist.engine.compiling.guessing.arguments import made_up_names
-from kvist.engine.compiling.tool_kinds import looks_up
+from kvist.engine.compiling.tool_kinds import changes_things, looks_up
 from kvist.engine.compiling.usage import literal_text, variables_needed
 from kvist.language.program import AskStep, CallStep, Instruction, ToolStep
 from kvist.language.schema import properties
@@ -26,7 +26,7 @@ def misfits(steps: list[Instruction], request: str, context: Mapping[str, Json])
     asked, offered = _topics_asked(request), _topics_offered(context)
     called = _called(steps)
     unmet = asked.difference(*(offered[name] for name in called))
-    better = [name for name in context.get("tools") or () if set() < wording.topics(name) <= unmet]
+    better = [name for name in context["tools"] if set() < wording.topics(name) <= unmet]
     # The notes on parameters can explain a word, but are too many to show that a tool fits.
     purposes = _topics_offered(context, with_notes=False)
     strangers = sorted(name for name in called if not asked & purposes[name])
@@ -35,7 +35,7 @@ def misfits(steps: list[Instruction], request: str, context: Mapping[str, Json])
     for name in strangers:
         if len(called) == 1 and better:
             yield f"{name} has nothing to do with the request; see if {better[0]} fits"
-        elif is_adrift and name not in (context.get("agents") or ()):
+        elif is_adrift and name not in context["agents"]:
             yield f"{name} has nothing to do with the request"
 
 
@@ -45,7 +45,7 @@ def passed_over(steps: list[Instruction], request: str, context: Mapping[str, Js
     wanted = set(wording.words(request)) - set(wording.words(called))
     return [
         name
-        for name in context.get("tools") or ()
+        for name in context["tools"]
         if wanted.intersection(wording.words(name)[:1])
         and wording.has_effect(wording.words(name)[0])
     ]
@@ -104,7 +104,7 @@ def idle_agents(steps: list[Instruction], request: str, context: Mapping[str, Js
     offered, fitting = _topics_offered(context, with_notes=False), related(request, context)
     return [
         name
-        for name in context.get("agents") or ()
+        for name in context["agents"]
         if name in called - fitting and len(called) > 1 and wording.is_english(request)
         if not _unmet_without(name, steps, request, offered)
     ]
@@ -131,13 +131,15 @@ def left_out(steps: list[Instruction], request: str, context: Mapping[str, Json]
         wording.topics(handled), *(offered[name] for name in called)
     )
     wanted = {word for word in wording.singulars(request) if wording.topics(word) & unmet}
-    shared = {
-        name: len(wanted & wording.singulars(name))
-        + len(wanted & wording.singulars(tool.get("description") or ""))
-        for name, tool in (context.get("tools") or {}).items()
-        if name not in called and not (is_question and wording.has_effect(name))
-    }
-    return sorted(filter(shared.get, shared), key=lambda name: -shared[name])
+
+    def likeness(name: str) -> int:
+        in_name = len(wanted & wording.singulars(name))
+        in_all = in_name + len(wanted & wording.singulars(context["tools"][name]["description"]))
+        # A model does as it is told, so one word of a description must not lead to a change.
+        is_risky = changes_things(name, context) and (is_question or (not in_name and in_all < 2))
+        return 0 if is_risky or name in called else in_all
+
+    return sorted(filter(likeness, context["tools"]), key=likeness, reverse=True)
 
 
 def stand_ins(steps: list[Instruction], request: str, context: Mapping[str, Json]) -> list[str]:
@@ -170,7 +172,7 @@ def is_out_of_reach(code: str, request: str, context: Mapping[str, Json]) -> boo
     It did if no tool shares a word with the request, or if it makes up a function for a part of
     the request that no tool mentions. An agent, `input` or `print` may still serve.
     """
-    if context.get("agents") or wording.is_talk(request) or not wording.is_english(request):
+    if context["agents"] or wording.is_talk(request) or not wording.is_english(request):
         return False
     asked = _topics_asked(request)
     unmet = asked.difference(*_topics_offered(context, with_notes=False).values())
@@ -187,10 +189,10 @@ def _topics_asked(request: str) -> set[str]:
 
 
 def _topics_offered(context: Mapping[str, Json], with_notes: bool = True) -> dict[str, set[str]]:
-    texts = {name: [name, about or ""] for name, about in (context.get("agents") or {}).items()}
-    for name, tool in (context.get("tools") or {}).items():
+    texts = {name: [name, about] for name, about in context["agents"].items()}
+    for name, tool in context["tools"].items():
         fields = properties(tool.get("parameters") or {}) | properties(tool.get("returns") or {})
-        texts[name] = [name, tool.get("description") or "", *fields]
+        texts[name] = [name, tool["description"], *fields]
         for field in fields.values():
             if with_notes and isinstance(field, dict):
                 texts[name] += [str(field.get("description", "")), str(field.get("enum", ""))]

@@ -53,7 +53,7 @@ def doubts(steps: list[Instruction], cues: Cues, context: Mapping[str, Json]) ->
 
 def unasked_questions(code: str, request: str, context: Mapping[str, Json]) -> Iterator[str]:
     """A doubt that can be told also of code which gives no program."""
-    is_invited = cues_in(request, context.get("agents") or ()).asks
+    is_invited = cues_in(request, context["agents"]).asks
     if re.search(r"\binput\(", code) and is_english(request) and not is_invited:
         yield ASKS_UNASKED
 

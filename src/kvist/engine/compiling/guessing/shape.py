@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from kvist.engine.compiling.cues import Cues, cues_in
 from kvist.engine.compiling.tool_kinds import changes_things, looks_up, returned_type
+from kvist.engine.compiling.usage import literal_text
 from kvist.engine.compiling.wording import is_english
 from kvist.language.program import (
     AskStep,
@@ -19,6 +20,7 @@ from kvist.language.program import (
 from kvist.values import Json
 
 ASKS_UNASKED = "the script must not use input(); take the values from the request"
+_YES_OR_NO = re.compile(r"\b(?:y|n|yes|no|ok\w*|go|sure|approve\w*|confirm\w*|agree\w*)\b", re.I)
 _MUST_ASK = "the script must ask the user, with input()"
 
 
@@ -69,6 +71,7 @@ def _waits_for_consent(steps: list[Instruction], context: Mapping[str, Json]) ->
             inside = list(walk([step]))
             can_stop = any(isinstance(one, DoneStep | RepeatBlock) for one in inside)
             guarded += steps[place:] if can_stop else inside
-    has_answer = any(isinstance(step, AskStep) for step in steps)
+    tested = literal_text(step for step in steps if isinstance(step, IfBlock | RepeatBlock))
+    has_answer = any(isinstance(step, AskStep) for step in steps) and _YES_OR_NO.search(tested)
     is_guarded = not effects or any(step is effects[-1] for step in guarded)
-    return has_answer and bool(guarded) and is_guarded
+    return bool(has_answer) and is_guarded

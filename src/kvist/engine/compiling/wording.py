@@ -48,11 +48,19 @@ _DEEDS = [
     r"play",
     r"phone|dial",
 ]
-# More of them, of which no tool's name says whether it can do them.
-_CHORES = (
-    "renew|reset|download|scan|ship|deliver|(?:un)?subscribe|(?:un)?block|(?:un)?mute|connect|water"
-    "|feed|heat|clean|fax|sign|register|hire|rent|sell|remind|wake|set|stop|update|upgrade|back up"
+# An order is a first word with an object. These are no verbs, or verbs that talk is enough for.
+_ORDER = re.compile(
+    r"(?:please |pls |c\w+ you (?:please )?)?"
+    r"((\w+) (?:(?:the|my|our|an?|some|this|that)|\w+'s)(?: [^\s?]+){1,5})",
+    re.IGNORECASE,
 )
+_NO_CHORES = """about after and as at before but by during for from if in of on once since so to
+unless until when while with without what whats how why where who is are was were do does did has
+have need want am got just hi hey only quick all analyse analyze answer ask brainstorm check
+compare compose correct create critique define describe design draft edit evaluate explain find fix
+generate get give help imagine improve interpret invent list make name outline plan polish prepare
+proofread propose rate read recommend rephrase review rewrite say see shorten show simplify solve
+suggest summarise summarize teach tell translate turn word write"""
 _NUMBERED = r"(?:order|message|post|book|refund|purchase) #?(?:[a-z]+-?)?\d"  # a thing, and no verb
 _CLAUSE_START = r"(?:^|[.,;:!?\n]|\b(?:and|then|please|pls|you)\b)[ \t]*"
 _READING = ("get", "read", "fetch", "find", "search", "list", "look", "lookup", "now")
@@ -161,8 +169,12 @@ def deeds(request: str) -> list[tuple[str, str]]:
 
 def chore(request: str) -> str:
     """The start of the request, if it orders something else that takes a tool."""
-    found = re.match(rf"(?:please |pls |c\w+ you )?((?:{_CHORES})(?: \S+){{1,6}})", request, re.I)
-    return found[1] if found else ""
+    found = _ORDER.match(request)
+    return found[1] if found and found[2].lower() not in _NO_CHORES.split() else ""
+
+
+def is_sender(tool: str) -> bool:
+    return bool(re.match(rf"(?:{_DEEDS[0]})\b", " ".join(words(tool))))
 
 
 def only_reads(tool: str) -> bool:

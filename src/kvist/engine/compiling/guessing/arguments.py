@@ -64,7 +64,7 @@ def made_up_names(step: ToolStep, request: str, context: Mapping[str, Json]) -> 
     return [
         name
         for name, value in step.arguments.items()
-        if isinstance(value, str) and re.fullmatch(r"[a-z_-]*", value)
+        if isinstance(value, str) and re.fullmatch(r"[A-Z]?[a-z_-]*", value)
         if not known & (wording.stems(value) | set(wording.words(value)))
     ]
 

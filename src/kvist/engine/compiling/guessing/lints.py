@@ -48,12 +48,16 @@ def faults(program: Program, request: str, context: Mapping[str, Json]) -> Itera
     if not any(isinstance(step, ToolStep) for step in steps):
         for name in relevance.passed_over(steps, request, context)[:1]:
             yield f"the script must call {name}"
-        if relevance.stand_ins(steps, request, context) and (chore := wording.chore(request)):
-            yield f"no function that the script calls can {chore!r}"
+        if cues.needs_consent and not any(isinstance(step, CallStep) for step in steps):
+            fitting = sorted(relevance.related(request, context) & context["tools"].keys())
+            for name in [name for name in fitting if changes_things(name, context)][:1]:
+                yield f"the script must call {name}"
+    if (chore := wording.chore(request)) and _passes_on(chore, steps, request, context):
+        yield f"no function that the script calls can {chore!r}"
     yield from arguments.faults(steps, request, context)
     if look_ups := sources.missing(steps, request, context):
         yield f"the script must first call {' or '.join(look_ups)}, and use the result"
-    if _only_talks(program, request):
+    if _only_talks(program, request, context):
         yield "the script only prints text, and does not do what is asked"
 
 
@@ -84,6 +88,17 @@ def doubts(program: Program, request: str, context: Mapping[str, Json]) -> Itera
     yield from shape.doubts(steps, cues_in(request, agents), context)
 
 
+def _passes_on(
+    chore: str, steps: list[Instruction], request: str, context: Mapping[str, Json]
+) -> bool:
+    """Whether the program only tells an agent, or whoever gets a message, to do the chore."""
+    tools = [step for step in steps if isinstance(step, ToolStep)]
+    sent = literal_text(step for step in tools if wording.is_sender(step.tool))
+    if tools:
+        return wording.mentions(sent, " ".join(chore.split()[:3]))
+    return bool(relevance.stand_ins(steps, request, context))
+
+
 def _may_do(
     step: Instruction, clause: str, verbs: str, request: str, context: Mapping[str, Json]
 ) -> bool:
@@ -94,8 +109,8 @@ def _may_do(
             says_so = re.search(
                 rf"(?:^|\b(?:to|and|or) )(?:{verbs})s?\b", description, re.IGNORECASE
             )
-            gives = returned_type(tool, context)
-            only_measures = gives == "number" and not wording.has_effect(tool)
+            gives_data = returned_type(tool, context) in ("number", "object", "array")
+            only_measures = gives_data and not changes_things(tool, context)
             return bool(says_so) or not (only_measures or wording.is_for_other_work(tool, verbs))
         case CallStep(agent):
             described = wording.stems(f"{agent} {context['agents'][agent]}")
@@ -103,7 +118,7 @@ def _may_do(
     return False
 
 
-def _only_talks(program: Program, request: str) -> bool:
+def _only_talks(program: Program, request: str, context: Mapping[str, Json]) -> bool:
     """Whether the program says fixed text, where the request does not ask for just that."""
     steps = list(walk(program.instructions))
     if any(isinstance(step, AskStep | ToolStep | CallStep) for step in steps):
@@ -113,6 +128,6 @@ def _only_talks(program: Program, request: str) -> bool:
     is_quoted = wording.words(said) in [
         wording.words(text) for text in (request.partition(" ")[2], *wording.quotations(request))
     ]
-    return bool(
-        said and not (is_quoted or variables_read(program) or wording.SPEAKING.search(request))
-    )
+    reads_scope = variables_read(program) & {*context["scope"]}
+    is_wanted = is_quoted or reads_scope or wording.SPEAKING.search(request)
+    return any(isinstance(step, SayStep) for step in steps) and not is_wanted

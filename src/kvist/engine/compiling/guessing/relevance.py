@@ -86,7 +86,8 @@ def strays(steps: list[Instruction], request: str, context: Mapping[str, Json]) 
         others = [call for call in calls if _callee(call) != step.tool]
         shown = [call for call in others if call.target and not wording.has_effect(_callee(call))]
         unmet = _unmet_without(step.tool, steps, request, offered)
-        if made_up_names(step, request, context):  # then other words are unlikely to mean it
+        is_afterthought = step is calls[-1] and not step.arguments and not wants_output
+        if is_afterthought or made_up_names(step, request, context):  # no other word will mean it
             unmet &= offered[step.tool]
         return bool(others) and not unmet and (bool(shown) or not wants_output)
 
@@ -126,7 +127,9 @@ def left_out(steps: list[Instruction], request: str, context: Mapping[str, Json]
     called = _called(steps)
     is_question = cues_in(request).is_question
     strangers = [] if is_question else stand_ins(steps, request, context)
-    handled = literal_text(s for s in steps if getattr(s, "agent", None) not in strangers)
+    is_at_a_loss = bool(strangers) and not called & context["tools"].keys()
+    trusted = (step for step in steps if getattr(step, "agent", None) not in strangers)
+    handled = "" if is_at_a_loss else literal_text(trusted)
     unmet = _topics_asked(request).difference(
         wording.topics(handled), *(offered[name] for name in called)
     )

@@ -9,6 +9,7 @@ from kvist.engine.compiling.usage import literal_text
 from kvist.engine.compiling.wording import is_english
 from kvist.language.program import (
     AskStep,
+    CallStep,
     DoneStep,
     EachBlock,
     IfBlock,
@@ -43,6 +44,11 @@ def doubts(steps: list[Instruction], cues: Cues, context: Mapping[str, Json]) ->
         yield "the script must test the condition, with if"
     if cues.repeats and RepeatBlock not in kinds:
         yield "the script must repeat, with while"
+    loops = [step for step in steps if isinstance(step, RepeatBlock)]
+    if len(loops) == 1 and not any(isinstance(one, ToolStep | CallStep) for one in walk(loops)):
+        for step in steps[: steps.index(loops[0])]:
+            if isinstance(step, CallStep):
+                yield f"the script must call {step.agent} inside the while loop"
     records = {
         f"{{{step.target}}}": step.tool
         for step in steps

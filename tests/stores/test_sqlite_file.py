@@ -223,3 +223,14 @@ def test_a_full_database(path):
     assert store.read("s") == [b"1"]
     store._file.db.execute("PRAGMA max_page_count = 9999")
     assert store.commit(write) == ["committed"]
+
+
+def test_a_migration_stops_the_driver_of_an_older_release(path, monkeypatch):
+    store = SqliteStore(path)
+    store.create(SessionRecord("old"), [b"{}"])
+    epoch = store.acquire("old", 60)
+    with monkeypatch.context() as newer:
+        newer.setitem(migrations.MIGRATIONS, len(migrations.MIGRATIONS) + 1, ())
+        SqliteStore(path).close()
+    with pytest.raises(StoreError, match="upgrade Kvist"):
+        store.commit([Append("old", epoch, 1, [b"{}"])])

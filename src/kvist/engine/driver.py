@@ -35,7 +35,7 @@ from kvist.stores.protocol import Append, Store
 
 _POLL_SECONDS = 0.1
 _SUMMARY_SECONDS = 1.0
-_MOST_LOOKS = 500  # a second, by all the drivers on a loop
+_MOST_LOOKS, _MOST_SUMMARIES = 500, 100  # a second, by all the drivers on a loop
 _JUST_NOW_SECONDS, _SHORT_LOG = 0.002, 200
 _BATCH = 1000
 _EFFECTS = AskOracle, ToolCall, Say
@@ -64,6 +64,7 @@ class Driver:
         self._arrived: dict[_Ticket, AnyEntry] = {}
         self._crash: BaseException | None = None
         self._stirred = asyncio.Event()
+        self._summary_gap = _SUMMARY_SECONDS
         self._announced = journal.state.length
         self._summarised = self._renewed = self._committed = self._grace_ends = -math.inf
 
@@ -214,7 +215,7 @@ class Driver:
         elif not entries:
             return None
         asks = not _ABOUT_QUESTIONS.isdisjoint(map(type, entries))
-        if asks or hold is not None or now - self._summarised > _SUMMARY_SECONDS:
+        if asks or hold is not None or now - self._summarised > self._summary_gap:
             summary, self._summarised = summary_of(self._journal.state), now
         lines = list(map(encode, entries))
         return Append(self._journal.session, epoch, after, lines, summary, hold)
@@ -258,6 +259,7 @@ class Driver:
             self._stirred.set()
             self._look_again_soon(committer)
 
+        self._summary_gap = max(committer.drivers / _MOST_SUMMARIES, _SUMMARY_SECONDS)
         delay = min(max(committer.drivers / _MOST_LOOKS, _POLL_SECONDS), self._terms.lease / 6)
         self._next_look = asyncio.get_running_loop().call_later(delay, look)
 

@@ -97,5 +97,7 @@ def migrate(db: sqlite3.Connection, name: str) -> None:
         for version in pending(db, name):  # again: another process may have come first
             for statement in MIGRATIONS[version]:
                 db.execute(statement)
+            # An older driver's usual commit checks its lease, and not the format.
+            db.execute("UPDATE sessions SET leases = leases + 1")
             db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             db.execute(f"PRAGMA user_version = {version}")

@@ -10,10 +10,9 @@ from typing import Any
 
 from kvist.stores.artifacts.protocol import Artifacts
 from kvist.stores.artifacts.sqlite import SqliteArtifacts
-from kvist.stores.migrations import MIGRATIONS
 from kvist.stores.polling import polling
 from kvist.stores.protocol import Append, Listener, Outcome
-from kvist.stores.sqlite_file import SqliteFile, error_code
+from kvist.stores.sqlite_file import SqliteFile, Statement, error_code
 from kvist.stores.table_store import TableStore
 from kvist.stores.tables import STRIDE, Details, Head, checksum
 
@@ -24,13 +23,15 @@ _NOTHING_NEW = f"""SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE id = 
     SELECT max(key) % {STRIDE} FROM entries
     WHERE key > number * {STRIDE} + length AND key < (number + 1) * {STRIDE}
 ), length))"""
+# A lost lease or a lost tail leaves no checksum, and steering takes the key. All break a constraint.
+_IF_LEASED = """(?, (
+    SELECT ? FROM sessions WHERE number = ? AND leases = ? AND holder IS NOT NULL
+        AND EXISTS (SELECT 1 FROM entries WHERE key = ?)
+), CAST(? AS TEXT))"""
 _FEW = 8
 _EXTEND = [
-    f"""INSERT INTO entries SELECT * FROM (VALUES {", ".join(["(?, ?, CAST(? AS TEXT))"] * count)})
-    WHERE (SELECT holder IS NOT NULL FROM sessions WHERE number = ? AND leases = ?)
-        AND EXISTS (SELECT 1 FROM entries WHERE key = ?)
-        AND (SELECT user_version FROM pragma_user_version) = ?"""
-    for count in range(_FEW + 1)
+    f"INSERT INTO entries VALUES {_IF_LEASED}{', (?, ?, CAST(? AS TEXT))' * more}"
+    for more in range(_FEW)
 ]
 
 
@@ -49,24 +50,10 @@ class SqliteStore(TableStore):
         return not self._file.confirms(_NOTHING_NEW, session, after)
 
     def commit(self, appends: Sequence[Append]) -> list[Outcome]:
-        if len(appends) == 1 and self._extends(appends[0]):
-            return ["committed"]
+        usual = list(filter(None, map(_extension, appends)))
+        if len(usual) == len(appends) and self._file.applies(usual):
+            return ["committed"] * len(appends)
         return super().commit(appends)
-
-    def _extends(self, append: Append) -> bool:
-        """A lone driver's usual commit, as one statement. False leaves it to the general rules.
-
-        If someone has steered, the first key is taken.
-        """
-        _, epoch, after, entries, summary, hold = append
-        if summary is not None or hold is not None or not 0 < len(entries) <= _FEW:
-            return False
-        number, leases = divmod(epoch, STRIDE)
-        values: list[object] = []
-        for key, body in enumerate(entries, (last := number * STRIDE + after) + 1):
-            values += key, checksum(key, body), body
-        values += number, leases, last, len(MIGRATIONS)
-        return self._file.changes(_EXTEND[len(entries)], values)
 
     def remove(self, session: str) -> None:
         super().remove(session)
@@ -77,6 +64,19 @@ class SqliteStore(TableStore):
 
     def artifacts(self) -> Artifacts:
         return SqliteArtifacts(self._file)
+
+
+def _extension(append: Append) -> Statement | None:
+    """A driver's usual commit, as one statement. None leaves it to the general rules."""
+    _, epoch, after, entries, summary, hold = append
+    if summary is not None or hold is not None or not 0 < len(entries) <= _FEW:
+        return None
+    number, leases = divmod(epoch, STRIDE)
+    values: list[object] = []
+    for key, body in enumerate(entries, (last := number * STRIDE + after) + 1):
+        values += key, checksum(key, body), body
+    values[2:2] = number, leases, last
+    return _EXTEND[len(entries) - 1], values
 
 
 class _SqliteTables:

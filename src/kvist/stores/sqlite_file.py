@@ -19,6 +19,11 @@ LOCK_TIMEOUT = 30.0
 # written for STREAK seconds on end stands back for PAUSE, so that they are sure to get a turn.
 POLL, PAUSE, STREAK = 0.001, 0.002, 0.2
 
+# A sync is slower while the WAL grows, so it is reused sooner than after SQLite's 1,000 pages.
+_SETTINGS = "synchronous = FULL", "fullfsync = ON", "secure_delete = ON", "wal_autocheckpoint = 150"
+
+Statement = tuple[str, Sequence[object]]
+
 _CAUSES = {
     sqlite3.SQLITE_BUSY: "another process keeps the store locked",
     sqlite3.SQLITE_CANTOPEN: "cannot open the store; check that it exists and its permissions",
@@ -91,8 +96,8 @@ class SqliteFile:
             except (sqlite3.Error, UnicodeEncodeError, OverflowError):
                 return False
 
-    def changes(self, statement: str, values: Sequence[object]) -> bool:
-        """Whether `statement`, as a transaction of its own, wrote a row. False on any trouble.
+    def applies(self, statements: Sequence[Statement]) -> bool:
+        """Whether all were committed, without the checks of `transaction`. If not, none was.
 
         That the file is still there is left to `transaction`, which ends every run.
         """
@@ -101,7 +106,14 @@ class SqliteFile:
                 return False
             self._take_turns()
             try:
-                return self.db.execute(statement, values).rowcount > 0
+                if len(statements) == 1:
+                    self.db.execute(*statements[0])
+                    return True
+                with self.db:
+                    self.db.execute("BEGIN IMMEDIATE")
+                    for statement in statements:
+                        self.db.execute(*statement)
+                return True
             except (sqlite3.Error, OverflowError):
                 return False
             finally:
@@ -188,7 +200,7 @@ class SqliteFile:
         db = self._open(looking if self._read_only else "mode=rw")
         try:
             if not self._read_only:
-                for setting in "synchronous = FULL", "fullfsync = ON", "secure_delete = ON":
+                for setting in _SETTINGS:
                     db.execute(f"PRAGMA {setting}")
                 migrations.migrate(db, self.name)
                 db.execute("PRAGMA journal_mode = WAL").fetchall()

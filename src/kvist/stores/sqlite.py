@@ -23,7 +23,7 @@ _NOTHING_NEW = f"""SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE id = 
     SELECT max(key) % {STRIDE} FROM entries
     WHERE key > number * {STRIDE} + length AND key < (number + 1) * {STRIDE}
 ), length))"""
-# A lost lease or a lost tail leaves no checksum, and steering takes the key. All break a constraint.
+# A lost lease or tail leaves no checksum, and steering takes the key. Each breaks a constraint.
 _IF_LEASED = """(?, (
     SELECT ? FROM sessions WHERE number = ? AND leases = ? AND holder IS NOT NULL
         AND EXISTS (SELECT 1 FROM entries WHERE key = ?)

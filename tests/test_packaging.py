@@ -146,7 +146,7 @@ def test_the_wheel_holds_the_package_and_nothing_else(built, names):
     package = {name.removeprefix("src/") for name in names if name.startswith("src/")}
     assert held - package == {"METADATA", "RECORD", "WHEEL", "entry_points.txt", "licenses/LICENSE"}
     assert held >= package | {"kvist/py.typed"}
-    kinds = {".py", ".typed", ".html", ".js", ".css", ".svg"}
+    kinds = {".py", ".typed", ".html", ".js", ".css", ".svg", ".gguf"}
     assert [name for name in package if Path(name).suffix not in kinds] == []
 
 

@@ -92,7 +92,7 @@ def main(files: list[Path]) -> int:
         for fault in faults(lesson, app.context)
     ]
     print(*found, f"{len(apps)} apps, {sum(len(app.lessons) for app in apps)} lessons", sep="\n")
-    return bool(found)
+    return bool(found) or not apps
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 """Train the compiler's LoRA adapter on the lessons, on a CPU, and write it as GGUF."""
 
 import argparse
+import math
 import os
 import random
 import time
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +22,8 @@ from kvist.language.lowering.functions import functions_of
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 RANK, ALPHA = 4, 16  # the adapter ships in the wheel, so it must stay small
 FIRST_LAYER = 6  # those below need no backward pass
-EPOCHS, LEARNING_RATE, WARM_UP_STEPS = 2, 6e-4, 8
+EPOCHS = 1.5
+LEARNING_RATE, WARM_UP_STEPS = 6e-4, 8  # and from there it falls to a quarter
 
 
 class Batch(NamedTuple):
@@ -43,7 +46,7 @@ def batch_of(app: App, tokenizer: Any) -> Batch:
         text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
         prompts.append(tokenizer.encode(text))
         scripts.append(tokenizer.encode(lesson.script + tokenizer.eos_token))
-    shared = len(os.path.commonprefix(prompts))
+    shared = len(os.path.commonprefix(prompts))  # noqa: RUF071 - these are tokens, not paths
     tokens, positions, owners, taught = prompts[0][:shared], [*range(shared)], [0] * shared, []
     for number, (asked, script) in enumerate(zip(prompts, scripts, strict=True), 1):
         own = asked[shared:] + script
@@ -72,7 +75,8 @@ def loss_of(model: Any, batch: Batch) -> torch.Tensor:
 def train(model: Any, batches: list[Batch], output: Path) -> None:
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     optimizer = torch.optim.AdamW(weights, LEARNING_RATE, betas=(0.9, 0.95), weight_decay=0)
-    schedule = transformers.get_linear_schedule_with_warmup(optimizer, WARM_UP_STEPS, len(batches))
+    zero_at = len(batches) * 4 // 3
+    schedule = transformers.get_linear_schedule_with_warmup(optimizer, WARM_UP_STEPS, zero_at)
     start = time.monotonic()
     for step, batch in enumerate(batches, 1):
         loss = loss_of(model, batch)
@@ -131,8 +135,8 @@ def main() -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
     apps = [app for file in sorted(FOLDER.glob("*.txt")) for app in apps_in(file)]
     batches = [batch_of(app, tokenizer) for app in apps]
-    shuffled = [batch for _ in range(EPOCHS) for batch in random.sample(batches, len(batches))]
-    train(untrained_model(), shuffled, output)
+    epochs = [random.sample(batches, len(batches)) for _ in range(math.ceil(EPOCHS))]
+    train(untrained_model(), [*chain(*epochs)][: int(EPOCHS * len(batches))], output)
 
 
 if __name__ == "__main__":

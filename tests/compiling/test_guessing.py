@@ -91,7 +91,6 @@ def test_a_guessed_value_must_be_looked_up(asked, guess):
     with pytest.raises(KvistError):
         compiled(oracle, asked)
     assert "must first call tenant" in oracle.requests[1].messages[-1].text
-    assert '("tenant(")' in oracle.requests[1].grammar
 
 
 @pytest.mark.parametrize(

@@ -95,15 +95,6 @@ def test_findings_go_back_to_the_model():
     assert fresh.temperature > first.temperature
 
 
-def test_a_fresh_start_has_the_findings_as_notes_and_may_bar_questions():
-    oracle = SmallModel(["print(tides_look_up(input()))", "print(tides_look_up('Brest'))"])
-    LLMCompiler(oracle).compile("What is the tide in Brest?", CONTEXT)
-    first, second = oracle.requests
-    assert first.messages[:-1] == second.messages[:-1]
-    assert "\nNote: the script must mention Brest" in second.messages[-1].text
-    assert (first.grammar, '"inpu" [^t]' in second.grammar) == ("", True)
-
-
 def test_the_prompt_spells_out_what_the_wording_implies():
     oracle = SmallModel(["if input('Go on?') == 'yes':\n  lamp('on')"])
     LLMCompiler(oracle).compile("Lamp on, but check with me first", CONTEXT)
@@ -248,9 +239,9 @@ def attempted(request, reply):
         ("How deep is the Baltic?", "print('459 m')", "only prints"),
     ],
 )
-def test_what_no_tool_is_for_is_refused_at_the_first_attempt(asked, reply, finding):
+def test_what_no_tool_is_for_is_refused(asked, reply, finding):
     outcome, attempts = attempted(asked, reply)
-    assert (finding in outcome, attempts) == (True, 1)
+    assert (finding in outcome, attempts) == (True, 3)
 
 
 def test_a_model_that_repeats_itself_is_not_asked_a_fourth_time():
@@ -324,11 +315,11 @@ def compiled_for_operations(request, *replies):
     ],
     ids=["a tool that was only listed", "talk in place of a tool"],
 )
-def test_a_second_attempt_sees_only_the_tools_that_fit(first):
+def test_a_script_with_calls_that_do_not_fit_is_asked_for_again(first):
     right = 'print(server_status("db1"))\nrestart_server("db1")'
     program, requests = compiled_for_operations("Show db1's status, and restart it", first, right)
     assert program == compiled_for_operations("Show db1's status, and restart it", right)[0]
-    assert ["open_tickets" in sent.messages[-1].text for sent in requests] == [True, False]
+    assert len(requests) == 2
 
 
 def test_a_tool_in_other_words_is_kept_if_a_step_needs_its_result():

@@ -1,14 +1,17 @@
 """The compiler on the embedded model, judged by what its programs call."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 from models import CAPABLE
 
 from kvist import Agent, KvistError, Message, Model, Runtime, ScriptedIO, Session
-from kvist.engine.compiling.guessing.grammars import grammar
 from kvist.engine.compiling.llm import LLMCompiler
+from kvist.engine.compiling.prompt import BARE_INSTRUCTIONS
+from kvist.oracles.local.cache import gguf_file
 from kvist.oracles.local.repeatable import RepeatableRequest
+from kvist.oracles.local.sources import parse_source
 
 pytestmark = [pytest.mark.model, pytest.mark.timeout(600)]
 
@@ -48,13 +51,16 @@ def test_what_the_tools_cannot_do_is_refused():
         session_with([], {}).turn("Play some jazz")
 
 
-def test_the_embedded_model_keeps_to_a_grammar():
-    def written(first_of, may_ask):
-        asked = [Message("user", "Repeat this exactly: name = input()")]
-        rules = grammar(first_of, asks_first=False, may_ask=may_ask)
-        request = RepeatableRequest("", asked, max_tokens=12, grammar=rules)
-        return asyncio.run(Model(CAPABLE).reply(request)).text
+def test_the_adapter_is_on_only_for_the_compiler():
+    """The same file, named by its path, has no adapter."""
+    plain = Model(f"local:{gguf_file(parse_source(CAPABLE.removeprefix('local:')))}")
+    asked = [Message("user", "Functions:\nring(bell: str)\n\nRequest: front door bell, go")]
+    request = RepeatableRequest(BARE_INSTRUCTIONS, asked, max_tokens=12)
 
-    assert "input" in written([], may_ask=True)
-    assert "input" not in written([], may_ask=False)
-    assert " = tides(" in written(["tides"], may_ask=False)
+    def written(model, request):
+        return asyncio.run(model.reply(request)).text
+
+    untrained = written(plain, request)
+    trained = written(Model(CAPABLE), replace(request, as_trained=request))
+    assert trained.startswith("ring(") and trained != untrained
+    assert written(Model(CAPABLE), request) == untrained

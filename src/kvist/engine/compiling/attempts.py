@@ -6,16 +6,17 @@ from functools import partial
 
 from kvist.core.conversation import Reply
 from kvist.engine.compiling import lints
-from kvist.engine.compiling.guessing import delegation, mends, shape, sources
+from kvist.engine.compiling.guessing import delegation, mends, shape
 from kvist.engine.compiling.guessing import lints as guesses
-from kvist.engine.compiling.replies import code_in, refusal_in
+from kvist.engine.compiling.replies import code_in, missing_functions, refusal_in
 from kvist.engine.compiling.script_mends import mended_script
 from kvist.engine.compiling.showing import with_results_shown
 from kvist.errors import ProgramError
 from kvist.language.checker import check
 from kvist.language.lowering import lower
 from kvist.language.parser import parse
-from kvist.language.program import Program, walk
+from kvist.language.program import Program
+from kvist.oracles.local.adapter import has_adapter
 from kvist.values import Json
 
 _MAX_REASON = 200
@@ -31,16 +32,10 @@ class Attempt:
     faults: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
     declined: bool = False
-    look_ups: tuple[str, ...] = ()  # one of these tools seems to be missing from its start
 
     @property
     def findings(self) -> list[str]:
         return list(dict.fromkeys(self.faults + self.doubts))[:_MAX_FINDINGS]
-
-    @property
-    def notes(self) -> list[str]:
-        """The findings that make sense without the code."""
-        return self.findings if self.program else list(self.doubts)
 
     @property
     def is_usable(self) -> bool:
@@ -60,6 +55,10 @@ def judged(reply: Reply, request: str, context: Mapping[str, Json], is_small: bo
         return Attempt(code, faults=(reason,), declined=True)
     if reply.stop != "complete":
         return Attempt("", faults=("the reply was cut off",))
+    if has_adapter(reply.model) and (missing := missing_functions(code, context)):
+        # It is trained to make up the function that it lacks.
+        reason = f"it needs a function such as {missing[0][:_MAX_REASON]}"
+        return Attempt(code, faults=(reason,), declined=True)
     unasked = tuple(shape.unasked_questions(code, request, context)) if is_small else ()
     redirects = [partial(delegation.redirect, request, context)] if is_small else []
     try:
@@ -79,13 +78,9 @@ def judged(reply: Reply, request: str, context: Mapping[str, Json], is_small: bo
     faults, doubts = tuple(lints.faults(program)), tuple(lints.doubts(program, context))
     if not is_small:
         return Attempt(code, program, faults, doubts)
-    steps = list(walk(program.instructions))
     return Attempt(
         code,
         program,
         (*faults, *guesses.faults(program, request, context), *unasked),
         (*doubts, *guesses.doubts(program, request, context)),
-        look_ups=tuple(
-            sources.missing(steps, request, context) or sources.wanted(steps, request, context)
-        ),
     )

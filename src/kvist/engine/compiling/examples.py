@@ -33,7 +33,6 @@ class Example(NamedTuple):
     functions: str  # their names
     request: str
     script: str
-    notes: tuple[str, ...] = ()  # findings on an earlier attempt
 
     @property
     def signatures(self) -> list[str]:
@@ -125,7 +124,6 @@ for match in matches("Otters"):
         "moisture water",
         "tulips and lilies are thirsty, 5 litres pls",
         'water("tulips", 5)\nwater("lilies", 5)',
-        ("the script must not use input(); take the values from the request",),
     ),
     Example(
         "keep poet",
@@ -146,7 +144,6 @@ while True:
 team = squad("Owls")
 for name in team["players"]:
     print(name, member(name)["phone"])""",
-        ("the script must call squad",),
     ),
     Example(
         "fare exchange",

@@ -2,18 +2,18 @@
 
 import asyncio
 import unicodedata
+from functools import partial
 from typing import Any
 
-from kvist.core.conversation import Reply, Request
+from kvist.core.conversation import Message, Reply, Request
 from kvist.core.retries import back_off
 from kvist.engine.compiling import prompt
 from kvist.engine.compiling.attempts import Attempt, judged
 from kvist.engine.compiling.context import checked_context
-from kvist.engine.compiling.guessing.relevance import is_out_of_reach
 from kvist.engine.compiling.guessing.size import is_small
-from kvist.engine.compiling.retries import Prompt, afresh, mending
 from kvist.engine.registry import name_of
 from kvist.errors import KvistError, OracleError
+from kvist.language.lowering.functions import functions_of
 from kvist.language.parser import parse, starts_with_sign
 from kvist.language.program import Program
 from kvist.oracles.local.repeatable import RepeatableRequest
@@ -27,7 +27,6 @@ MAX_ATTEMPTS = 4
 
 _RESAMPLING_TEMPERATURE = 0.7
 _SCRIPT_TOKENS = 300
-_RAMBLING_TOKENS = 180  # so many fewer for a small model, whose long scripts only repeat themselves
 _THINKING_TOKENS = 8000
 _MAX_NAMES_SHOWN = 20
 
@@ -61,29 +60,33 @@ class LLMCompiler:
     async def _attempts(self, request: str, context: dict[str, Any]) -> list[Attempt]:
         """Ask until a reply settles it."""
         attempts: list[Attempt] = []
+        functions, scope = functions_of(context), context["scope"]
+        opening = prompt.opening(request, functions, scope)
+        bare = [prompt.bare(request, functions, scope)]
         max_tokens, small = _SCRIPT_TOKENS + len(request), is_small(name_of(self._oracle))
-        asked: list[Prompt] = []
+        asked: list[list[Message]] = []
         for number in range(MAX_ATTEMPTS):
-            ask = (afresh if small and attempts else mending)(attempts, request, context)
+            messages = opening
+            if number % 2 and (last := attempts[-1]).code:  # repairs alternate with fresh samples
+                messages = [*opening, *prompt.repair(last.code, last.findings)]
+            sample = partial(RepeatableRequest, max_tokens=max_tokens, seed=number)
+            trained = sample(prompt.BARE_INSTRUCTIONS, bare, temperature=_temperature(number > 0))
             reply = await self._reply(
-                RepeatableRequest(
+                sample(
                     prompt.INSTRUCTIONS,
-                    ask.messages,
-                    max_tokens=max_tokens - _RAMBLING_TOKENS * small,
-                    temperature=_RESAMPLING_TEMPERATURE if ask in asked else 0.0,
+                    messages,
+                    temperature=_temperature(messages in asked),
                     fixed_messages=prompt.FIXED_MESSAGES,
-                    seed=number,
-                    grammar=ask.grammar,
+                    as_trained=trained,
                 )
             )
-            asked.append(ask)
-            small = small or is_small(reply.model)
-            attempts.append(judged(reply, request, context, small))
-            if _settles_it(attempts) or (small and _is_hopeless(attempts, request, context)):
+            asked.append(messages)
+            attempts.append(judged(reply, request, context, small or is_small(reply.model)))
+            if _settles_it(attempts):
                 break
             # A model that thinks first needs room. One that rambles must not be given more.
             if reply.stop == "cut_off" and (
-                len(reply.text) < max_tokens - _RAMBLING_TOKENS * small or "<think>" in reply.text
+                len(reply.text) < max_tokens or "<think>" in reply.text
             ):
                 max_tokens = _THINKING_TOKENS + len(request)
         return attempts
@@ -100,18 +103,15 @@ class LLMCompiler:
             await asyncio.sleep(delay)
 
 
+def _temperature(is_repeat: bool) -> float:
+    return _RESAMPLING_TEMPERATURE if is_repeat else 0.0
+
+
 def _settles_it(attempts: list[Attempt]) -> bool:
     """Whether the last attempt is flawless, or the third to have the same findings."""
     last = attempts[-1]
     is_stuck = len(attempts) == 3 and all(one.findings == last.findings for one in attempts)
     return last.declined or not last.findings or is_stuck
-
-
-def _is_hopeless(attempts: list[Attempt], request: str, context: dict[str, Any]) -> bool:
-    match attempts:
-        case [only] if only.code and not only.is_usable:
-            return is_out_of_reach(only.code, request, context)
-    return False
 
 
 def _refusal(attempt: Attempt, context: dict[str, Any]) -> str:

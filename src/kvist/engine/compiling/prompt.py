@@ -17,6 +17,8 @@ Use input(), print(), the listed functions, variables, f-strings, if, for and wh
 No imports, def, arithmetic or methods. Print what the user wants to know.
 If the listed functions cannot do the job, reply impossible("what is missing")."""
 
+BARE_INSTRUCTIONS = "Write a Python script that does what the request asks."
+
 _TYPES = {
     "string": "str",
     "integer": "int",
@@ -28,24 +30,30 @@ _TYPES = {
 }
 
 
-def opening(
-    request: str, functions: Mapping[str, Function], scope: Iterable[str], notes: Iterable[str] = ()
-) -> list[Message]:
+def opening(request: str, functions: Mapping[str, Function], scope: Iterable[str]) -> list[Message]:
     """The examples, and then the real functions and request."""
     messages: list[Message] = []
     for example in EXAMPLES:
-        messages.append(
-            _task(example.signatures, example.request, cues_in(example.request), example.notes)
-        )
+        messages.append(_task(example.signatures, example.request, cues_in(example.request)))
         messages.append(Message("assistant", example.script))
+    agents = [function.name for function in functions.values() if function.is_agent]
+    return [*messages, _task(_listed(functions, scope), request, cues_in(request, agents))]
+
+
+def bare(request: str, functions: Mapping[str, Function], scope: Iterable[str]) -> Message:
+    """All that a trained model is told. A change to this form calls for new training."""
+    lines = ["Functions:", *_listed(functions, scope), "", f"Request: {request}"]
+    return Message("user", "\n".join(lines))
+
+
+def _listed(functions: Mapping[str, Function], scope: Iterable[str]) -> list[str]:
     listed = [*map(_signature, functions, functions.values())] or ["(none)"]
     if variables := ", ".join(name for name in scope if name.isidentifier()):
         listed.append(f"Variables that are already set: {variables}")
-    agents = [function.name for function in functions.values() if function.is_agent]
-    return [*messages, _task(listed, request, cues_in(request, agents), notes)]
+    return listed
 
 
-def _task(listed: list[str], request: str, cues: Cues, notes: Iterable[str]) -> Message:
+def _task(listed: list[str], request: str, cues: Cues) -> Message:
     """A small model misses what the wording implies, so the last line spells it out."""
     likely = {
         "input": cues.asks,
@@ -56,7 +64,7 @@ def _task(listed: list[str], request: str, cues: Cues, notes: Iterable[str]) -> 
     lines = ["Functions:", *listed, "", f"Request: {request}"]
     if hint := ", ".join(word for word, is_likely in likely.items() if is_likely):
         lines.append(f"Likely needs: {hint}")
-    return Message("user", "\n".join([*lines, *(f"Note: {note}" for note in notes)]))
+    return Message("user", "\n".join(lines))
 
 
 def repair(code: str, faults: Iterable[str]) -> list[Message]:

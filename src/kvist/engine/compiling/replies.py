@@ -1,11 +1,15 @@
 """Finding the code, or the refusal, in what a model wrote."""
 
 import ast
+import builtins
 import re
 import textwrap
+from collections.abc import Mapping
 
 from kvist.errors import ProgramError
+from kvist.language.lowering.functions import functions_of
 from kvist.language.lowering.syntax import nodes, script_of
+from kvist.values import Json
 
 _THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 _FENCED = re.compile(
@@ -39,6 +43,13 @@ def refusal_in(code: str) -> str | None:
             case ast.Call(ast.Name("impossible")):
                 return ""
     return None
+
+
+def missing_functions(code: str, context: Mapping[str, Json]) -> list[str]:
+    """The functions that `code` calls, and that are neither Python's nor the app's."""
+    known = {*functions_of(context), *vars(builtins)}
+    called = (node.func for node in nodes(_script(code) or []) if isinstance(node, ast.Call))
+    return [one.id for one in called if isinstance(one, ast.Name) and one.id not in known]
 
 
 def _script(code: str) -> list[ast.stmt] | None:

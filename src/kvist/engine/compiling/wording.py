@@ -97,10 +97,6 @@ def is_english(request: str) -> bool:
     return bool(_ENGLISH.search(request) or (request.isascii() and _MAYBE_ENGLISH.search(request)))
 
 
-def is_talk(request: str) -> bool:
-    return bool(SPEAKING.search(request)) or mentions(request, "ask")
-
-
 def gives_number(request: str, number: float) -> bool:
     """Whether `number` may come from the request: 0.05 from `5%`, 2000 from `2k`, any from `two`.
 

@@ -29,11 +29,10 @@ def request_body(request: Request) -> dict[str, Any]:
         "return_progress": True,  # chunks while the prompt is read, each a chance to stop
     }
     if isinstance(request, RepeatableRequest):
-        varying = len(messages) - request.fixed_messages
-        body["fixed"] = body["messages"][: len(body["messages"]) - varying]
+        if request.fixed_messages:
+            varying = len(messages) - request.fixed_messages
+            body["fixed"] = body["messages"][: len(body["messages"]) - varying]
         body["seed"] = request.seed
-        if request.grammar:
-            body["grammar"] = request.grammar
     return body
 
 

@@ -30,9 +30,9 @@ Chunk = dict[str, Any]
 class LoadedModel:
     """One GGUF file. It answers one request at a time, and is loaded again if its worker dies."""
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, adapter: Path | None = None) -> None:
         header = read_header(file)
-        self.file = file
+        self.file, self.adapter = file, adapter
         self.context_window = min(header.context_length, MAX_CONTEXT_TOKENS)
         self.control_tokens = ControlTokens([*header.control_tokens, *TAGS, *_RESULT_TAGS])
         self.template_has_tools = header.template_has_tools
@@ -51,7 +51,7 @@ class LoadedModel:
                 return
             if not (self.worker and self.worker.process.poll() is None):
                 self._unload()
-                self.worker = Worker(self.file, self.context_window)
+                self.worker = Worker(self.file, self.context_window, self.adapter)
             try:
                 self.worker.complete(body, on_chunk, stop)
             except BaseException:
@@ -67,11 +67,12 @@ class LoadedModel:
 class Worker:
     """This end of the pipes to `worker.py`."""
 
-    def __init__(self, file: Path, context_tokens: int) -> None:
+    def __init__(self, file: Path, context_tokens: int, adapter: Path | None) -> None:
         states = private_folder(user_cache() / "prompts")
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
+        arguments = map(str, [file, context_tokens, states or "", adapter or ""])
         self.process = subprocess.Popen(
-            [sys.executable, "-P", worker.__file__, str(file), str(context_tokens), states or ""],
+            [sys.executable, "-P", worker.__file__, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -137,9 +138,9 @@ class Worker:
         return log.splitlines()[-1] if log else f"llama.cpp ended with status {status}"
 
 
-_models: dict[tuple[int, Path], LoadedModel] = {}
+_models: dict[tuple[int, Path, Path | None], LoadedModel] = {}
 
 
-def model_in(file: Path) -> LoadedModel:
-    key = os.getpid(), file.resolve()  # a forked process must not share its parent's pipes
-    return _models.get(key) or _models.setdefault(key, LoadedModel(file))
+def model_in(file: Path, adapter: Path | None = None) -> LoadedModel:
+    key = os.getpid(), file.resolve(), adapter  # a forked process cannot share its parent's pipes
+    return _models.get(key) or _models.setdefault(key, LoadedModel(file, adapter))

@@ -11,7 +11,9 @@ from typing import Any
 from kvist.core.conversation import Reply, Request
 from kvist.errors import missing_extra
 from kvist.oracles.local import chat, tool_calling
+from kvist.oracles.local.adapter import ADAPTER, has_adapter
 from kvist.oracles.local.model import MAX_CONTEXT_TOKENS, Chunk, LoadedModel, model_in
+from kvist.oracles.local.repeatable import RepeatableRequest
 from kvist.oracles.local.sources import parse_source
 from kvist.threads import in_thread
 
@@ -33,10 +35,14 @@ class LocalOracle:
 
     async def reply(self, request: Request) -> Reply:
         model = self._model or await in_thread(self._prepare)
+        generate = partial(self._generate, model)
+        if model.adapter:
+            trained = request.as_trained if isinstance(request, RepeatableRequest) else None
+            request = trained or request
+            # Unless it is told to turn it off, llama.cpp reuses what it read with the adapter on.
+            generate = partial(generate, lora=[{"id": 0, "scale": 1 if trained else 0}])
         reply = await tool_calling.reply_to(
-            model.control_tokens.escape_request(request),
-            partial(self._generate, model),
-            model.template_has_tools,
+            model.control_tokens.escape_request(request), generate, model.template_has_tools
         )
         return model.control_tokens.unescape_reply(reply)
 
@@ -52,7 +58,8 @@ class LocalOracle:
 
         with self._preparing:
             self._source = self._source or choice.choose()
-            self._model = model_in(cache.gguf_file(self._source))
+            adapter = ADAPTER if has_adapter(f"local:{self._source}") else None
+            self._model = model_in(cache.gguf_file(self._source), adapter)
             return self._model
 
 

@@ -10,10 +10,10 @@ class RepeatableRequest(Request):
     """To any other oracle, this is a plain request.
 
     The instructions and the first `fixed_messages` hold nothing of the user's, so the model's
-    reading of them may be kept on disk. The same `seed` gives the same sample. The reply
-    keeps to `grammar`, which is in GBNF.
+    reading of them may be kept on disk. The same `seed` gives the same sample. A model
+    that has the compiler's adapter answers `as_trained` in its place.
     """
 
     fixed_messages: int = 0
     seed: int = 0
-    grammar: str = ""
+    as_trained: "RepeatableRequest | None" = None

@@ -1,6 +1,7 @@
-"""The script that holds a model, in a process of its own: `worker.py FILE CONTEXT_TOKENS STATES`.
+"""The script that holds a model in a process of its own.
 
-STATES is the folder in which the server may save its state, or is empty.
+Its arguments are FILE CONTEXT_TOKENS STATES ADAPTER. STATES is the folder in which the server may
+save its state, and ADAPTER is a LoRA file that a request may turn on. Both may be empty.
 
 llama.cpp holds the interpreter's lock while it loads, writes to the terminal and aborts on some
 files. Here none of that touches the application, and the model can be stopped at any moment.
@@ -33,11 +34,14 @@ def available_cpus(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
     return min(cpus, math.ceil(quota / period))
 
 
-def _load(file: str, context_tokens: int, states: str, api_key: str) -> Any:
+def _load(file: str, context_tokens: int, states: str, adapter: str, api_key: str) -> Any:
     import xllamacpp
 
     params = xllamacpp.CommonParams()
     params.model.path = file
+    if adapter:
+        unused = xllamacpp.CommonAdapterLoraInfo(adapter, 0.0)
+        params.lora_adapters = [unused]
     params.n_ctx = context_tokens
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = available_cpus()
     params.n_batch = params.n_ubatch = 128  # a reply can be stopped only between batches
@@ -55,7 +59,7 @@ def _load(file: str, context_tokens: int, states: str, api_key: str) -> Any:
     return xllamacpp.Server(params)
 
 
-def main(file: str, context_tokens: int, states: str) -> None:
+def main(file: str, context_tokens: int, states: str, adapter: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # what Ctrl-C means is for the application to say
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
@@ -75,7 +79,7 @@ def main(file: str, context_tokens: int, states: str) -> None:
     threading.Thread(target=listen, daemon=True).start()
     api_key = secrets.token_urlsafe()
     try:
-        server = _load(file, context_tokens, states, api_key)
+        server = _load(file, context_tokens, states, adapter, api_key)
     except RuntimeError:
         time.sleep(0.1)  # the reason is still on its way to the log, from another thread
         os._exit(1)
@@ -90,4 +94,4 @@ def main(file: str, context_tokens: int, states: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), sys.argv[3])
+    main(sys.argv[1], int(sys.argv[2]), sys.argv[3], sys.argv[4])

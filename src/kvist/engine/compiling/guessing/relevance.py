@@ -3,7 +3,6 @@
 A small model that has no fitting tool takes the nearest one.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from kvist.engine.compiling import wording
@@ -15,7 +14,6 @@ from kvist.language.program import AskStep, CallStep, Instruction, ToolStep
 from kvist.language.schema import properties
 from kvist.values import Json
 
-_BUILT_IN = wording.topics("print input range open round format join split sum max min len list")
 _TELLING = 3  # so many words that a tool does not share are more than another way to say it
 
 
@@ -167,20 +165,6 @@ def related(request: str, context: Mapping[str, Json]) -> set[str]:
     """The tools and agents that share a word with the request."""
     asked = _topics_asked(request)
     return {name for name, own in _topics_offered(context, with_notes=False).items() if own & asked}
-
-
-def is_out_of_reach(code: str, request: str, context: Mapping[str, Json]) -> bool:
-    """Whether `code` failed for lack of a tool, so that asking again could only force a misfit.
-
-    It did if no tool shares a word with the request, or if it makes up a function for a part of
-    the request that no tool mentions. An agent, `input` or `print` may still serve.
-    """
-    if context["agents"] or wording.is_talk(request) or not wording.is_english(request):
-        return False
-    asked = _topics_asked(request)
-    unmet = asked.difference(*_topics_offered(context, with_notes=False).values())
-    called = wording.topics(" ".join(re.findall(r"(\w{1,100})\(", code)))
-    return (unmet == asked and len(asked) > 1) or bool(unmet & (called - _BUILT_IN))
 
 
 def _topics_spelt(steps: Iterable[Instruction]) -> set[str]:

@@ -20,7 +20,7 @@ from kvist.language.program import (
 )
 from kvist.values import Json
 
-ASKS_UNASKED = "the script must not use input(); take the values from the request"
+_ASKS_UNASKED = "the script must not use input(); take the values from the request"
 _YES_OR_NO = re.compile(r"\b(?:y|n|yes|no|ok\w*|go|sure|approve\w*|confirm\w*|agree\w*)\b", re.I)
 _MUST_ASK = "the script must ask the user, with input()"
 
@@ -63,7 +63,7 @@ def unasked_questions(code: str, request: str, context: Mapping[str, Json]) -> I
     """A doubt that can be told also of code which gives no program."""
     is_invited = cues_in(request, context["agents"]).asks
     if re.search(r"\binput\(", code) and is_english(request) and not is_invited:
-        yield ASKS_UNASKED
+        yield _ASKS_UNASKED
 
 
 def _waits_for_consent(steps: list[Instruction], context: Mapping[str, Json]) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from kvist.engine.compiling import wording
-from kvist.engine.compiling.guessing import arguments, relevance
+from kvist.engine.compiling.guessing import arguments
 from kvist.engine.compiling.tool_kinds import changes_things, returned_type
 from kvist.engine.compiling.usage import constants, variables_needed
 from kvist.language.conversions import as_number
@@ -35,12 +35,6 @@ def missing(steps: list[Instruction], request: str, context: Mapping[str, Json])
         if taking or f"{{{variable}}}" in constants(steps):
             return taking or measures
     return []
-
-
-def wanted(steps: list[Instruction], request: str, context: Mapping[str, Json]) -> list[str]:
-    """As `missing`, by the weaker sign that the request has a word of the tool's."""
-    first = relevance.left_out(steps, request, context)[:1]
-    return [name for name in first if not changes_things(name, context)]
 
 
 def _contacts_by_name(step: ToolStep) -> Iterator[str]:

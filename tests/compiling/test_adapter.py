@@ -1,0 +1,54 @@
+"""The compiler's way with the model that has an adapter, and what that model was trained on."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from kvist import Agent, KvistError, LLMCompiler, Reply, Runtime, Session
+from kvist.oracles.local.adapter import TRAINED_MODEL
+from kvist.testing import ScriptedOracle
+
+LESSONS = Path(__file__).parents[2] / "training" / "lessons.py"
+
+
+def tides(port: str, days: int = 1) -> list[str]:
+    """The times of high tide."""
+
+
+def asked_of(*scripts, request="When are the tides in Brest?"):
+    oracle = ScriptedOracle([Reply(script, model=TRAINED_MODEL) for script in scripts])
+    runtime = Runtime([Agent("poet", "Writes verse.")], [tides], scope={"home": "Cork"})
+    Session(LLMCompiler(oracle), runtime).compile(request)
+    return [request.as_trained for request in oracle.requests]
+
+
+def test_the_prompt_has_the_form_that_the_adapter_was_trained_on():
+    [request] = asked_of("print(tides('Brest'))")
+    [message] = request.messages
+    assert request.instructions == "Write a Python script that does what the request asks."
+    assert message.text.splitlines() == [
+        "Functions:",
+        "tides(port: str, days: int = 1) -> list[str]  # The times of high tide.",
+        "poet(task: str, text: str = '') -> str  # An AI agent. Writes verse.",
+        "Variables that are already set: home",
+        "",
+        "Request: When are the tides in Brest?",
+    ]
+
+
+def test_a_faulty_script_leads_to_fresh_samples():
+    requests = asked_of("tides(", "print(1 + 1)", "print(tides('Brest'))")
+    assert len({request.messages[-1].text for request in requests}) == 1
+    assert [(one.seed, one.temperature > 0) for one in requests] == [(0, 0), (1, 1), (2, 1)]
+
+
+def test_a_function_that_it_makes_up_is_its_way_to_decline():
+    with pytest.raises(KvistError, match=r"cannot be done.*such as book_ferry\n"):
+        asked_of("book_ferry('Brest', len(tides('Brest')))", request="A ferry to Brest")
+
+
+def test_every_lesson_compiles():
+    done = subprocess.run([sys.executable, LESSONS], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

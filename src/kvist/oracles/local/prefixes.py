@@ -15,7 +15,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-MAX_BYTES = 2**30  # the compiler's prefix takes about 400 MB with SmolLM2-1.7B
+MAX_BYTES = 2**30  # the compiler's prefix takes about 400 MB with a 1.7B model
 
 
 class Prefixes:

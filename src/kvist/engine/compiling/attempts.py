@@ -81,6 +81,6 @@ def judged(reply: Reply, request: str, context: Mapping[str, Json], is_small: bo
     return Attempt(
         code,
         program,
-        (*faults, *guesses.faults(program, request, context), *unasked),
-        (*doubts, *guesses.doubts(program, request, context)),
+        (*faults, *guesses.faults(program, request, context)),
+        (*doubts, *guesses.doubts(program, request, context), *unasked),
     )

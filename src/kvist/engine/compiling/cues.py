@@ -14,7 +14,8 @@ def _any_of(pattern: str) -> re.Pattern[str]:
 _CONSENT = _any_of(r"""
     (?:if|once|when|after|unless)\ I(?:\ have|'ve)?
         \ (?:say\ (?:yes|so|ok\w*)|agree|approve|confirm|accept|ok\w*|like\ (?:it|them))d?
-    | check(?:ing)?\ (?:it\ )?with\ me | run\ (?:it|that)\ (?:by|past)\ me
+    | (?:check(?:ing)?|make\ sure)\ (?:it\ )?with\ me(?![ ](?:wh(?:at|ich|o|ere|en)|how)\b)
+    | run\ (?:it|that)\ (?:by|past)\ me
     | (?:my|ask\ (?:me\ )?for)\ (?:ok|okay|approval|confirmation|permission|go-ahead)
         (?![ ](?:number|code|email))
     | confirm\ (?:first|before|with\ me) | me\ (?:to\ )?confirm
@@ -24,7 +25,7 @@ _WAIVED = _any_of(r"(?:no\ need\ to|do(?:n'?t|\ not)|without|never)\ (?:ask|chec
 _SURELY_ASKING = _any_of(r"ask\ me | ^ask(?:ing)?\ (?:for|wh\w+|if|how|my|the\ user)")
 _ASKING = _any_of(r"""
     (?<!is\ )(?<!are\ )(?<!was\ )ask(?:ing)?
-    | prompt\ (?:me|for) | quiz\ me | from\ me | I\ have\ in\ mind
+    | prompt\ (?:me|for) | quiz\ me | (?:from|off|check\ with)\ me | I\ have\ in\ mind
     | (?:let|have)\ me\ (?:pick|choose|select|type|enter|decide|name|give|say|tell|guess)
     | I(?:'ll|\ will)?\ (?:type|enter|pick|choose|give\ you|tell\ you|paste|dictate)
     | (?:until|till?|if|when|once)\ I | the\ user
@@ -33,7 +34,10 @@ _ASKING_ANOTHER = r"\bask(?:ing)? (?:the |my |our )?(?:{})\b"
 _CONDITION = _any_of(r"""
     (?<!ask\ )(?<!me\ )(?<!see\ )(?<!check\ )(?<!know\ )(?<!out\ )if
     | unless | otherwise | else | in\ case""")
-_UNTIL = _any_of(r"(?:until|till?)(?!\ (?:\d|noon|to|next|\w+day))|keep\ \w+ing|over\ and\ over")
+_UNTIL = _any_of(r"""
+    (?:until|till?)(?!\ (?:\d|noon|to|next|\w+day)) | over\ and\ over
+    | (?<![^\W\d]{2}s\ )(?<!they\ )keep\ \w+ing  # an order, and not "the doors keep sticking"
+    """)
 _EACH = _any_of(r"each|every(?:one|body|thing)?|all\ of\ them")
 _SHOWING = _any_of(r"show\w*|display|print|see|view|list\ (?:the|my|them|all)|(?:tell|give)\ me")
 _QUESTION = re.compile(

@@ -54,7 +54,8 @@ _ORDER = re.compile(
     r"((\w+) (?:(?:the|my|our|an?|some|this|that)|\w+'s)(?: [^\s?]+){1,5})",
     re.IGNORECASE,
 )
-_NO_CHORES = """about after and as at before but by during for from if in of on once since so to
+_NO_CHORES = """a an the my our your his her their this that these those some any each every
+about after and as at before but by during for from if in of on once since so to
 unless until when while with without what whats how why where who is are was were do does did has
 have need want am got just hi hey only quick all analyse analyze answer ask brainstorm check
 compare compose correct create critique define describe design draft edit evaluate explain find fix

@@ -135,6 +135,15 @@ def test_a_wrong_program_is_refused(asked, script, finding):
         compiled(SmallModel([script] * 3), asked)
 
 
+def test_a_question_that_is_not_asked_for_stands_only_if_no_script_is_better():
+    asked, asking = "Show the meter reading", "print(meter(input('Which flat?')))"
+    oracle = SmallModel([asking] * 3)
+    assert compiled(oracle, asked)[0].startswith("ask Which flat?")
+    assert len(oracle.requests) > 1
+    better = SmallModel([asking, "print(meter('b2'))"])
+    assert compiled(better, f"{asked} of b2")[0].startswith("tool meter flat=b2")
+
+
 def test_a_waived_question_is_not_demanded():
     assert compiled(SmallModel(["wipe('sda')"]), "Wipe sda, no need to check with me")
 

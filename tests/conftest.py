@@ -1,5 +1,6 @@
 import os
 import re
+import signal
 
 import pytest
 from hypothesis import settings
@@ -17,6 +18,8 @@ def pytest_configure():
         del os.environ[name]
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     os.environ["KVIST_EMBEDDINGS"] = "off"
+    # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

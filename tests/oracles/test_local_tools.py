@@ -49,6 +49,7 @@ class ScriptedModel:
     control_tokens = ControlTokens(["<|im_end|>", *prompted_tools.TAGS])
     template_has_tools = False
     context_window = 8192
+    adapter = None
 
     def __init__(self, *texts, finish="stop"):
         self.texts, self.finish, self.bodies = list(texts), finish, []

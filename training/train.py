@@ -17,7 +17,7 @@ from frozen import FrozenLinear
 from lessons import FOLDER, App, apps_in
 
 from kvist.engine.compiling import prompt
-from kvist.language.lowering.functions import functions_of
+from kvist.scripts.functions import functions_of
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 RANK, ALPHA = 4, 16  # the adapter ships in the wheel, so it must stay small

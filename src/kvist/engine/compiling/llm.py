@@ -13,12 +13,12 @@ from kvist.engine.compiling.context import checked_context
 from kvist.engine.compiling.guessing.size import is_small
 from kvist.engine.registry import name_of
 from kvist.errors import KvistError, OracleError
-from kvist.language.lowering.functions import functions_of
 from kvist.language.parser import parse, starts_with_sign
 from kvist.language.program import Program
 from kvist.oracles.local.repeatable import RepeatableRequest
 from kvist.oracles.names import default_model, oracle_named
 from kvist.oracles.protocol import Oracle
+from kvist.scripts.functions import functions_of
 from kvist.text import printable
 from kvist.threads import run_blocking
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from kvist.core.conversation import Message
 from kvist.engine.compiling.cues import Cues, cues_in
 from kvist.engine.compiling.examples import EXAMPLES
-from kvist.language.lowering.functions import Function, Parameter
+from kvist.scripts.functions import Function, Parameter
 from kvist.values import Json
 
 MAX_DESCRIPTION = 300

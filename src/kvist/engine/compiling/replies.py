@@ -7,8 +7,8 @@ import textwrap
 from collections.abc import Mapping
 
 from kvist.errors import ProgramError
-from kvist.language.lowering.functions import functions_of
 from kvist.language.lowering.syntax import nodes, script_of
+from kvist.scripts.functions import functions_of
 from kvist.values import Json
 
 _THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Callable, Mapping
 
 from kvist.engine.compiling.prompt import default_of
-from kvist.language.lowering.functions import Function, functions_of, identifier
 from kvist.language.lowering.syntax import names_read, nodes, script_of
+from kvist.scripts.functions import Function, functions_of, identifier
 from kvist.values import Json
 
 Mend = Callable[[list[ast.stmt]], None]

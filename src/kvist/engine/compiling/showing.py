@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from kvist.engine.compiling.tool_kinds import changes_things, returned_type
 from kvist.engine.compiling.usage import variables_read
-from kvist.language.lowering.functions import identifier
 from kvist.language.program import (
     CallStep,
     Program,
@@ -13,6 +12,7 @@ from kvist.language.program import (
     ToolStep,
     walk,
 )
+from kvist.scripts.functions import identifier
 from kvist.values import Json
 
 

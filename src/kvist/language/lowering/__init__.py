@@ -7,10 +7,10 @@ from collections.abc import Mapping
 
 from kvist.language.lowering.draft import Draft
 from kvist.language.lowering.files import with_file_tools
-from kvist.language.lowering.functions import functions_of
 from kvist.language.lowering.statements import lower_script
 from kvist.language.lowering.syntax import script_of, unsupported
 from kvist.language.program import Program
+from kvist.scripts.functions import functions_of
 from kvist.values import Json
 
 

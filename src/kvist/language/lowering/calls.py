@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from kvist.errors import unknown
 from kvist.language.lowering.draft import Draft
-from kvist.language.lowering.functions import Function, identifier
 from kvist.language.lowering.syntax import quoted, unsupported
 from kvist.language.lowering.terms import Term, Variable, written
 from kvist.language.program import AskStep, CallStep, ToolStep
+from kvist.scripts.functions import Function, identifier
 
 
 def called_name(draft: Draft, call: ast.Call) -> str | None:

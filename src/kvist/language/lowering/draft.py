@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from kvist.errors import ProgramError
-from kvist.language.lowering.functions import Function
 from kvist.language.lowering.syntax import names_bound, names_read, unsupported
 from kvist.language.lowering.terms import Term, Text, Variable, joined, schema_of, written
 from kvist.language.program import Instruction, SetStep
+from kvist.scripts.functions import Function
 from kvist.values import Json
 
 MAX_INSTRUCTIONS = 1000

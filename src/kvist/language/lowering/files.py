@@ -3,8 +3,8 @@
 import ast
 import re
 
-from kvist.language.lowering.functions import Function
 from kvist.language.lowering.syntax import nodes
+from kvist.scripts.functions import Function
 
 _READER = re.compile(r"(?:\w+_)?(?:read|load)_(?:text_)?file")
 _WRITER = re.compile(r"(?:\w+_)?(?:write|save)_(?:text_)?file")

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from kvist.engine.compiling.script_mends import name_called
 from kvist.engine.compiling.wording import stems, task_for, topics, words
-from kvist.language.lowering.functions import Function, functions_of
 from kvist.language.lowering.syntax import nodes
+from kvist.scripts.functions import Function, functions_of
 from kvist.values import Json
 
 

@@ -10,7 +10,6 @@ from kvist.engine.compiling.guessing.relevance import strays
 from kvist.engine.compiling.tool_kinds import changes_things, looks_up, returned_type
 from kvist.engine.compiling.usage import literal_text, variables_needed, variables_read
 from kvist.engine.compiling.wording import stems, task_for
-from kvist.language.lowering.functions import identifier
 from kvist.language.placeholders import escape
 from kvist.language.program import (
     AskStep,
@@ -27,6 +26,7 @@ from kvist.language.program import (
 )
 from kvist.language.schema import properties
 from kvist.language.shapes import Shape
+from kvist.scripts.functions import identifier
 from kvist.values import Json
 
 _ON_PURPOSE = re.compile(r"\b(?:again|twice|another|retry|second|two|both|times)\b", re.IGNORECASE)

@@ -1,0 +1,231 @@
+"""Finds what would go wrong in a script, before its first line runs."""
+
+import ast
+import builtins
+import importlib
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing
+
+from kvist.errors import BadValueError, Problem, ProgramError, nearest, unknown
+from kvist.language.schema import UNKNOWN, try_arguments
+from kvist.scripts import gaps
+from kvist.scripts.functions import Function, file_tools, functions_of
+from kvist.scripts.modules import MODULES, PACKAGE, sandbox_name
+from kvist.scripts.rewriter import rewrite
+from kvist.scripts.sandbox import Returned, Sandbox
+from kvist.scripts.syntax import Script, bindings, dotted, own_nodes
+from kvist.values import Json, to_json
+
+_BY_HAND = "write what it does in plain Python"
+_MOST_HINTS = 50  # each is a search among all the names
+_EXCEPTIONS = {
+    name
+    for name, kind in vars(builtins).items()
+    if isinstance(kind, type) and issubclass(kind, BaseException) and "Group" not in name
+}
+
+
+def check_script(
+    code: str, context: Mapping[str, Json], scope: Collection[str]
+) -> tuple[list[Problem], set[str]]:
+    """The problems in `code`, and the variables that it may leave in the scope."""
+    functions = functions_of(context)
+    try:
+        script = Script(code, functions)
+        found = [
+            *gaps.gaps_in(script, functions),
+            *_unknown_names(script, functions, scope),
+            *_wrong_calls(script, functions, context),
+            *_file_uses(script, functions),
+        ]
+        problems = [script.problem(node, message) for node, message in found]
+        problems += _missing_members(script)
+        problems = problems or _refused_syntax(code, functions)
+    except ProgramError as error:
+        return error.problems, set()
+    return problems, script.variables
+
+
+def missing_functions(code: str, functions: Mapping[str, Function]) -> list[str]:
+    """The names that `code` calls, and that are neither its own, nor Python's, nor the app's."""
+    try:
+        script = Script(code, functions)
+    except ProgramError:
+        return []
+    known = {*functions, *script.variables, *vars(builtins), *gaps.BUILTINS}
+    return [name.id for name in script.global_reads if name.id in script.called - known]
+
+
+def functions_used(code: str, functions: Mapping[str, Function]) -> list[Function]:
+    """The tools and agents that a checked script can reach, through `open()` too."""
+    script, files = Script(code, functions), file_tools(functions)
+    own = {node.name for node in script.tree.body if isinstance(node, ast.FunctionDef)}
+    uses: list[tuple[ast.AST, str | None]] = [(name, name.id) for name in script.global_reads]
+    uses += [(node, files.get(verb)) for node, verb in gaps.file_uses(script, functions)]
+    uses.sort(key=lambda use: getattr(use[0], "lineno", 0))
+    is_variable = script.variables - script.called  # such as `now = ...` beside the tool `now`
+    names = dict.fromkeys(name for _, name in uses if name not in own | is_variable)
+    return [functions[name] for name in names if name and name in functions]
+
+
+def _unknown_names(
+    script: Script, functions: Mapping[str, Function], scope: Collection[str]
+) -> Iterator[tuple[ast.AST, str]]:
+    given = {*functions, *gaps.BUILTINS, *_EXCEPTIONS}
+    first_bound, hints = _first_bound(script), _MOST_HINTS
+    loops = [node for node in own_nodes(script.tree.body) if isinstance(node, ast.For | ast.While)]
+    in_order = set(own_nodes(script.tree.body)) - set(own_nodes(loops))
+    callees = {call.func for call in script.all(ast.Call)}
+    for node in script.global_reads:
+        name, is_called = node.id, node in callees
+        if name in given or (name in scope and not is_called):
+            continue
+        if name in first_bound:
+            if node in in_order and node.lineno < first_bound[name]:
+                yield node, f"{name!r} is read before line {first_bound[name]} gives it a value"
+        elif name in MODULES:
+            yield node, f"unknown name {name!r}; add `import {name}`"
+        elif is_called and name in vars(builtins):
+            hint = gaps.BUILTIN_HINTS.get(name, "leave it out")
+            yield node, f"{name}() is not supported: {hint}"
+        elif (hints := hints - 1) < 0:
+            yield node, f"unknown name {name!r}"
+        elif is_called:
+            close = nearest(name, [*functions, *first_bound, *gaps.BUILTINS])
+            yield node, unknown("function", name, [close] if close else functions)
+        else:
+            close = nearest(name, [*scope, *script.bound - {name}, *functions])
+            yield node, f"unknown name {name!r}" + (f"; did you mean {close!r}?" if close else "")
+
+
+def _first_bound(script: Script) -> dict[str, int]:
+    """The line of the statement that first binds each global. `+=` needs a value already."""
+    added_to = {node.target for node in script.all(ast.AugAssign)}
+    lines = {name: 0 for node in script.all(ast.Global) for name in node.names}
+    for statement in script.tree.body:
+        for name, node in bindings([statement]):
+            if node not in added_to:
+                lines.setdefault(name, statement.lineno)
+    return lines
+
+
+def _wrong_calls(
+    script: Script, functions: Mapping[str, Function], context: Mapping[str, Json]
+) -> Iterator[tuple[ast.AST, str]]:
+    reads = set(script.global_reads)
+    own = {node.name for node in script.tree.body if isinstance(node, ast.FunctionDef)}
+    for call in script.all(ast.Call):
+        name = dotted(call.func)
+        if call.func not in reads or name not in functions or name in own:
+            continue
+        function = functions[name]
+        if function.is_agent:
+            if not (call.args or call.keywords):
+                yield call, f"{name}() needs a prompt that says what to do"
+        elif (schema := context["tools"][function.name].get("parameters")) is not None:
+            yield from _wrong_arguments(call, function, schema)
+
+
+def _wrong_arguments(
+    call: ast.Call, function: Function, schema: Json
+) -> Iterator[tuple[ast.AST, str]]:
+    if any(isinstance(one, ast.Starred) for one in call.args):
+        return
+    keywords = {keyword.arg: keyword for keyword in call.keywords if keyword.arg}
+    try:
+        given = function.arguments([*call.args], keywords)
+    except BadValueError as error:
+        yield call, str(error)
+        return
+    values = {name: _before_run(node) for name, node in given.items()}
+    faults = try_arguments(values, schema)[1]
+    # A misspelt argument is one slip, though it also leaves the right one missing.
+    meant = {nearest(one.path[0], one.known) for one in faults if one.known and not one.path[1:]}
+    required = {parameter.name for parameter in function.parameters.values() if parameter.required}
+    for fault in faults:
+        name = fault.path[0] if fault.path else ""
+        is_left_out = name not in given and (name in meant or len(keywords) < len(call.keywords))
+        is_blank = values.get(name, UNKNOWN) is None and name not in required and not fault.known
+        if not (is_left_out or is_blank):
+            yield given.get(name, call), f"{function.name}: {fault}"
+
+
+def _before_run(node: ast.AST) -> Json:
+    """A value as far as it is known from the text."""
+    match node:
+        case ast.keyword(_, value):
+            return _before_run(value)
+        case ast.List(items) | ast.Tuple(items) if not any(type(n) is ast.Starred for n in items):
+            return list(map(_before_run, items))
+        case ast.Dict(keys, values) if all(type(getattr(k, "value", 0)) is str for k in keys):
+            return dict(
+                zip(
+                    map(ast.literal_eval, filter(None, keys)), map(_before_run, values), strict=True
+                )
+            )
+    try:
+        return to_json(ast.literal_eval(node))
+    except (ValueError, TypeError, BadValueError):
+        return UNKNOWN
+
+
+def _file_uses(script: Script, functions: Mapping[str, Function]) -> Iterator[tuple[ast.AST, str]]:
+    tools = file_tools(functions)
+    examples = {"read": "read_file(path)", "write": "write_file(path, text)"}
+    for node, verb in gaps.file_uses(script, functions):
+        if verb == "binary":
+            yield node, "the file tools read and write text; open the file without 'b'"
+        elif not tools[verb]:
+            example = examples.get(verb, "list_files(path)")
+            yield node, f"this needs a tool to {verb} files, such as {example}, and there is none"
+
+
+def _missing_members(script: Script) -> Iterator[Problem]:
+    """The names in modules that Python has not, or that the sandbox has not."""
+    uses: list[tuple[ast.AST, str, str]] = [
+        (node, script.path_of(node.value), node.attr) for node in script.all(ast.Attribute)
+    ]
+    for statement in script.all(ast.ImportFrom):
+        uses += [(one, statement.module or "", one.name) for one in statement.names]
+    uses = [(node, module, name) for node, module, name in uses if module in MODULES]
+    public = {
+        module: [name for name in dir(importlib.import_module(module)) if name[0] != "_"]
+        for _, module, _ in uses
+    }
+    present = _present({(m, name) for _, m, name in uses if name in public[m]})
+    for node, module, name in uses:
+        if name not in public[module]:
+            close = nearest(name, public[module])
+            hint = f"; did you mean {close!r}?" if close else ""
+            yield script.problem(node, f"the module {module} has no {name!r}{hint}")
+        elif (module, name) not in present:
+            hints = gaps.MEMBER_HINTS
+            hint = hints.get(f"{module}.{name}") or hints.get(module, _BY_HAND)
+            yield script.problem(node, f"{module}.{name} is not supported: {hint}")
+
+
+def _present(members: Collection[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Those pairs of a module and a name that the sandbox has."""
+    if not members:
+        return set()
+    lines = [
+        f"from {PACKAGE} import _host",
+        "_host.link.wait = lambda _: '[[0, null]]'",
+        "has = []",
+    ]
+    for module, name in members:
+        lines += [f"import {sandbox_name(module)} as it", "try:", f" it.{name}"]
+        lines += [f" has.append({(module, name)!r})", "except AttributeError: pass"]
+    with closing(Sandbox()) as sandbox:
+        stop = sandbox.feed("\n".join([*lines, "has"]))
+    assert isinstance(stop, Returned), stop
+    return set(stop.value)
+
+
+def _refused_syntax(code: str, functions: Collection[str]) -> list[Problem]:
+    script = rewrite(code, frozenset(functions))
+    with closing(Sandbox()) as sandbox:
+        if not (refusal := sandbox.refusal(script.code)):
+            return []
+    message = refusal.message.replace("The monty syntax parser does not yet", "a script does not")
+    return [Problem((refusal.place and script.line_at(*refusal.place)) or 1, 1, message)]

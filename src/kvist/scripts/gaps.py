@@ -1,0 +1,252 @@
+"""What a script may not hold, since the sandbox lacks it or would not do what CPython does.
+
+Each refusal says what to write instead. A name that a module lacks is found by `checker`, which
+asks the sandbox.
+"""
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import TypeAlias
+
+from kvist.scripts.modules import MODULES
+from kvist.scripts.syntax import Script, dotted, nodes, own_nodes
+from kvist.scripts.templates import PREFIX
+
+_Found: TypeAlias = Iterator[tuple[ast.AST, str]]
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+REPLACED_BUILTINS = _words("""
+    all any ascii callable classmethod confirm enumerate exit filter format getattr hasattr input
+    isinstance iter len map max min open parallel pow print property quit repr reversed setattr
+    sorted staticmethod sum zip""")
+BUILTINS = REPLACED_BUILTINS | _words("""
+    abs bin bool bytes chr complex dict divmod float frozenset hex id int issubclass list next
+    object oct ord range round set slice str super tuple type __name__ Ellipsis NotImplemented""")
+
+# Monty does not call these, so the rewriter has `library` do it.
+SIMULATED_METHODS = _words("__lt__ __le__ __gt__ __ge__ __len__ __bool__")
+_ARITHMETIC = "add sub mul truediv floordiv mod pow and or xor".split()  # noqa: SIM905
+_SPECIAL_METHODS = SIMULATED_METHODS.union(
+    (f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r")),
+    _words("""
+        __init__ __post_init__ __repr__ __str__ __format__ __eq__ __hash__ __iter__ __next__
+        __contains__ __getitem__ __setitem__ __call__ __neg__ __pos__ __abs__ __int__ __float__
+        __round__"""),
+)
+
+_PARALLEL = "parallel(tool(x) for x in items)"
+_AT_ONCE = f"to make calls at once, write {_PARALLEL}"
+_USE_TOOLS = "a script reaches the world only through its tools"
+_NO_FOLDERS = "the file tools can only read, write and list files; writing one makes its folder"
+
+BUILTIN_HINTS = {
+    "eval": "write the expression out",
+    "exec": "write the code out",
+    "globals": "keep the values in a dict",
+    "locals": "keep the values in a dict",
+    "vars": "use a dict, or dataclasses.asdict()",
+    "hash": "its values differ from run to run; use hashlib",
+    "bytearray": "use a list of numbers",
+}
+MODULE_HINTS = {
+    **dict.fromkeys(["asyncio", "concurrent", "multiprocessing", "threading"], _AT_ONCE),
+    **dict.fromkeys(["http", "requests", "smtplib", "socket", "subprocess", "urllib"], _USE_TOOLS),
+    **dict.fromkeys(["numpy", "pandas"], "use csv, statistics and plain lists"),
+    **dict.fromkeys(["pytz", "zoneinfo"], "use datetime.timezone(timedelta(hours=...))"),
+    "dateutil": "use datetime and calendar",
+    "enum": "use plain constants",
+    "logging": "use print()",
+    "shutil": _NO_FOLDERS,
+}
+MEMBER_HINTS = {
+    "os": _NO_FOLDERS,
+    "os.path": _NO_FOLDERS,
+    "os.environ": _USE_TOOLS,
+    "os.getenv": _USE_TOOLS,
+    "os.system": _USE_TOOLS,
+    "sys": "a script has only sys.exit, sys.stdout, sys.stderr, sys.argv and sys.maxsize",
+    "sys.stdin": "use input()",
+}
+# The attributes that objects lack, by the module that the objects come from.
+_ATTRIBUTES = {
+    "": {
+        "__dict__ __doc__ __module__ __qualname__ __traceback__ __context__": "leave it out",
+        "add_note with_traceback strerror errno filename": "use str(error)",
+        "to_bytes from_bytes conjugate": "work it out with arithmetic",
+        "send throw": "a generator can only be gone through",
+        "__next__ __iter__": "use next() or iter()",
+    },
+    "pathlib": {
+        "mkdir rmdir unlink rename touch chmod stat lstat is_dir is_symlink": _NO_FOLDERS,
+        "absolute resolve cwd home expanduser samefile as_uri": "use the path as it is given",
+        "read_bytes write_bytes": "use read_text() and write_text()",
+        "rglob walk": "list one folder at a time, with glob()",
+    },
+}
+_FILE_USES = {
+    "read": "read_text exists is_file isfile",
+    "write": "write_text",
+    "list": "iterdir glob listdir",
+}
+
+
+def gaps_in(script: Script, functions: Collection[str]) -> _Found:
+    statements = {node.value for node in script.all(ast.Expr)}
+    parameters = {one.arg for one in script.all(ast.arg)} - {"cls"}
+    callables = {one.name for one in script.all(ast.FunctionDef)} | parameters
+    lacking = {
+        name: hint
+        for module, groups in _ATTRIBUTES.items()
+        if not module or module in script.modules
+        for names, hint in groups.items()
+        for name in names.split()
+    }
+    for node in script.nodes:
+        match node:
+            case ast.AsyncFunctionDef() | ast.Await():
+                yield node, f"async and await are not supported; call tools plainly, or {_AT_ONCE}"
+            case ast.TryStar():
+                yield node, "except* is not supported; write except"
+            case ast.Yield() | ast.YieldFrom() if node not in statements:
+                yield node, "yield is only supported as a statement of its own"
+            case ast.Try(finalbody=block) | ast.Match(cases=block) if _has_yield([*block]):
+                yield node, "yield is not supported inside finally or match; move it out"
+            case ast.Delete(targets) if any(isinstance(one, ast.Attribute) for one in targets):
+                yield node, "an attribute cannot be deleted; set it to None"
+            case ast.Name(name) | ast.arg(name) if name.startswith(PREFIX):
+                yield node, f"names that start with {PREFIX} are Kvist's own; choose another"
+            case ast.Constant(str(text)) if re.search("[\ud800-\udfff]", text):
+                yield node, "text cannot hold half of a surrogate pair; write the character itself"
+            case ast.Attribute(ast.Name(name), "__name__") if name in callables:
+                yield node, "a function has no __name__ here; write the name as text"
+            case ast.Attribute(_, name) if name in lacking and name not in script.members:
+                if not _is_field(script, node):
+                    yield node, f".{name} is not supported: {lacking[name]}"
+            case ast.Import(names):
+                yield from (gap for one in names for gap in _import(one, one.name))
+            case ast.ImportFrom(module, _, level) if module != "__future__":
+                yield from _import(node, "." * level + (module or ""))
+            case ast.ClassDef():
+                yield from _class(script, node)
+            case ast.GeneratorExp():
+                yield from _leaking_walrus(script, node)
+            case ast.Call() if is_parallel(script, node, functions):
+                yield from _parallel(node, functions)
+    yield from _special_names(script, functions)
+
+
+def file_uses(script: Script, functions: Collection[str]) -> Iterator[tuple[ast.AST, str]]:
+    """Each place that needs a file tool, with `read`, `write` or `list`."""
+    has_paths = {"pathlib", "os", "os.path", "glob"} & script.modules.keys()
+    for call in script.all(ast.Call):
+        name = getattr(call.func, "attr", "") or script.path_of(call.func).rpartition(".")[2]
+        if _is_builtin(script, call.func, "open", functions) or (has_paths and name == "open"):
+            given = [k.value for k in call.keywords if k.arg == "mode"] or call.args[not name :][:1]
+            mode = getattr(given[0], "value", "") if given else "r"
+            if isinstance(mode, str):
+                yield from [(call, "binary")] if "b" in mode else []
+                yield from [(call, "read")] if set(mode) & set("rax") else []
+                yield from [(call, "write")] if set(mode) & set("wax+") else []
+        elif has_paths and name not in script.members:
+            yield from ((call, verb) for verb, names in _FILE_USES.items() if name in names.split())
+
+
+def is_super(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and dotted(node.func) == "super"
+
+
+def is_parallel(script: Script, call: ast.Call, functions: Collection[str]) -> bool:
+    return _is_builtin(script, call.func, "parallel", functions)
+
+
+def parallel_calls(calls: ast.expr) -> list[ast.expr]:
+    if isinstance(calls, ast.ListComp | ast.GeneratorExp):
+        return [calls.elt]
+    return calls.elts if isinstance(calls, ast.List | ast.Tuple) else [calls]
+
+
+def record_base(script: Script, definition: ast.ClassDef) -> str | None:
+    """The function in `library._containers` that makes this class, if it is only a record."""
+    makers = {"typing.NamedTuple": "named_tuple", "typing.TypedDict": "typed_dict"}
+    return makers.get(script.path_of(definition.bases[0])) if definition.bases else None
+
+
+def _is_builtin(script: Script, node: ast.expr, name: str, functions: Collection[str]) -> bool:
+    return dotted(node) == name and name not in functions and name not in script.bound
+
+
+def _is_field(script: Script, node: ast.Attribute) -> bool:
+    """`mail.filename` may be a field of a record, which `error.filename` is not."""
+    is_called = any(call.func is node for call in script.all(ast.Call))
+    is_error = dotted(node.value) in {handler.name for handler in script.all(ast.ExceptHandler)}
+    return not (is_called or is_error or node.attr.startswith("__"))
+
+
+def _has_yield(block: list[ast.AST]) -> bool:
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(block))
+
+
+def _import(node: ast.AST, module: str) -> _Found:
+    if module not in MODULES:
+        choices = f"a script can import {', '.join(sorted(MODULES))}"
+        hint = MODULE_HINTS.get(module.partition(".")[0], choices)
+        yield node, f"the module {module} is not available: {hint}"
+
+
+def _class(script: Script, definition: ast.ClassDef) -> _Found:
+    methods = [one for one in definition.body if isinstance(one, ast.FunctionDef)]
+    if record_base(script, definition):
+        yield from (
+            (one, "this kind of class cannot have methods; use @dataclass") for one in methods
+        )
+        return
+    own = {one.name for one in script.all(ast.ClassDef)}
+    for base in definition.bases:
+        name = dotted(base)
+        is_error = re.fullmatch(r"\w*(?:Error|Exception)|StopIteration", name) and (
+            name not in script.bound
+        )
+        if len(definition.bases) > 1 or not (name in own or name == "object" or is_error):
+            yield base, "a class can have one base: an exception, or another class of the script"
+    for method in methods:
+        if re.fullmatch(r"__\w+__", method.name) and method.name not in _SPECIAL_METHODS:
+            yield method, f"{method.name} is not supported; write a method with an ordinary name"
+
+
+def _leaking_walrus(script: Script, generator: ast.GeneratorExp) -> _Found:
+    inside = set(nodes([generator]))
+    bound = {node.target.id: node for node in inside if isinstance(node, ast.NamedExpr)}
+    others = Counter(name.id for name in script.all(ast.Name) if name not in inside)
+    rebound = Counter(name.target.id for name in script.all(ast.NamedExpr) if name not in inside)
+    for name, node in bound.items():
+        if others[name] and (len(generator.generators) > 1 or not rebound[name]):
+            yield node, f"{name} cannot be used outside this generator expression; use a for loop"
+        elif len(generator.generators) > 1 and node not in nodes([generator.elt]):
+            yield node, ":= is not supported between two `for`s; use a for loop"
+
+
+def _parallel(call: ast.Call, functions: Collection[str]) -> _Found:
+    calls = parallel_calls(call.args[0]) if call.args else [call]
+    for one in calls:
+        is_listed = call.args and one is not call.args[0]
+        if not (is_listed and isinstance(one, ast.Call) and dotted(one.func) in functions):
+            yield one, f"parallel() takes calls of tools or agents, as in {_PARALLEL}"
+
+
+def _special_names(script: Script, functions: Collection[str]) -> _Found:
+    """These are rewritten where they stand, so they cannot be passed around."""
+    calls = script.all(ast.Call)
+    methods = [one for kind in script.all(ast.ClassDef) for one in kind.body]
+    in_methods = set(own_nodes(node for one in methods for node in getattr(one, "body", [])))
+    owners = {node.value for node in script.all(ast.Attribute) if node in in_methods}
+    proper = {call.func for call in calls if dotted(call.func) == "parallel" or call in owners}
+    for name in script.global_reads:
+        for word, form in ("super", "super().method(...) in a method"), ("parallel", "a call"):
+            if _is_builtin(script, name, word, functions) and name not in proper:
+                yield name, f"{word} is only supported as {form}"

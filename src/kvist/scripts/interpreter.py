@@ -1,0 +1,204 @@
+"""Running a script: its requests come out of the sandbox, and their answers go in.
+
+A `Run` goes as far as the answers that it has take it, and can always be made again from those
+answers. So nothing of it is stored, and a lost worker process costs only time. `library._host` is
+the other end of the exchange, and says why a script may have to start again from the top.
+"""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Literal
+
+import msgspec
+
+from kvist.errors import BadValueError, KvistError
+from kvist.scripts.functions import Function, file_tools, prompt_of
+from kvist.scripts.requests import Answer, Ending, Request
+from kvist.scripts.rewriter import rewrite
+from kvist.scripts.sandbox import Raised, Returned, Sandbox, Stop, Waiting
+from kvist.values import Json, canonical, to_json
+
+MAX_PRINTS, MAX_OUTPUT = 20_000, 10_000_000  # times, and characters in all
+MAX_MESSAGE = 20_000_000  # characters in the arguments of a call
+MAX_VARIABLE = 1_000_000  # characters of JSON; a longer value stays out of the scope
+
+_FINISH = "{cause} and _kvist_errors.ending(*{cause}), _kvist_host.finish(locals(), {names})"
+_EXCEPTION = re.compile(r"([A-Z]\w*)(?:: (.*))?", re.DOTALL)
+
+_Kind = Literal["say", "ask", "confirm", "call", "clock", "random", "sleep"]
+_decode = msgspec.json.Decoder(tuple[int, list[tuple[_Kind, int, str, Json]]]).decode
+
+
+class Run:
+    """One script, on its way. `answers` is by the number of the request, and grows as it goes.
+
+    `python` is the version of Python to agree with where versions differ, such as `3.11`.
+    """
+
+    def __init__(
+        self,
+        code: str,
+        functions: Mapping[str, Function],
+        scope: Mapping[str, Json],
+        answers: Mapping[int, Answer],
+        zone: str,
+        python: str,
+    ) -> None:
+        self.requests: list[Request] = []
+        self.ending: Ending | None = None
+        self._code, self._functions, self._scope = code, functions, scope
+        self._answers, self._python = answers, python
+        self._sandbox = Sandbox(zone, self._printed)
+        self._awaited = range(0)  # the numbers of the requests that it stands at
+        self._asked = self._prints = self._output = 0
+        self._must_start = True
+        self._first_stuck: int | None = None  # the first request that could not suspend it
+        self._fault = ""  # a limit that it has gone over
+
+    @property
+    def can_advance(self) -> bool:
+        if self.ending or len(self._answers) < self._asked:
+            return False
+        return all(number in self._answers for number in self._awaited)
+
+    def advance(self) -> None:
+        """Run until it needs an answer that it lacks, or ends. This blocks."""
+        try:
+            while self.can_advance:
+                self._take(self._start() if self._must_start else self._resume())
+        except KvistError:
+            self.close()
+            raise
+        self._sandbox.rest()
+
+    def close(self) -> None:
+        """Give up the worker process."""
+        self._sandbox.close()
+        self._must_start = True
+
+    def _start(self) -> Stop:
+        script = self._script = rewrite(self._code, frozenset(self._functions))
+        variables = {name: value for name, value in self._scope.items() if name in script.reads}
+        self._known = {}
+        if (first := self._first_stuck) is not None:
+            self._known = {n: _for_script(one) for n, one in [*self._answers.items()] if n >= first}
+        settings = {
+            "variables": variables,
+            "known": self._known,
+            "python": list(map(int, re.findall(r"\d+", self._python))),
+            "files": file_tools(self._functions),
+        }
+        self._names = sorted(name for name in {*script.variables, *variables} if name[0] != "_")
+        self._must_start, self._heard, self._text = False, 0, ""
+        self._end: Stop | None = None
+        return self._sandbox.feed(script.code, json.dumps(settings))
+
+    def _resume(self) -> Stop:
+        answers = [_for_script(self._answers[number]) for number in self._awaited]
+        return self._sandbox.resume(msgspec.json.encode(answers).decode())
+
+    def _take(self, stop: Stop) -> None:
+        if isinstance(stop, Waiting) and not (self._must_start or self._fault):
+            self._awaited = self._hear(stop.message)
+        if self._fault:
+            self.ending = Ending(
+                {}, (), self._fault, self.requests[-1].line if self.requests else 0
+            )
+        elif self._must_start or isinstance(stop, Waiting):
+            pass
+        elif isinstance(stop, Raised) and (self._end or not stop.name):
+            first = self._end if isinstance(self._end, Raised) else stop
+            error = f"{first.name}: {first.message}" if first.name else first.message
+            self.ending = Ending({}, (), error, self._line_of(first))
+        elif self._end:
+            assert isinstance(stop, Returned)
+            self.ending = self._ending(*stop.value)
+        else:  # also after a failure, files are written and variables are kept
+            self._end, cause = stop, stop[:2] if isinstance(stop, Raised) else None
+            self._take(self._sandbox.feed(_FINISH.format(cause=cause, names=self._names)))
+        if self.ending or self._must_start:
+            self.close()
+
+    def _printed(self, text: str) -> None:
+        """An exception here would not stop the script, so `_take` sees to that."""
+        if self._must_start or self._fault:
+            return
+        *messages, self._text = (self._text + text).split("\n")
+        if len(self._text) > MAX_MESSAGE:
+            messages.append(self._text)
+        for message in messages:
+            numbers = self._hear(message)
+            if self._fault:
+                return
+            if self.requests[numbers[0]].kind != "say" and numbers[0] not in self._known:
+                self._first_stuck = numbers[0] if self._first_stuck is None else self._first_stuck
+                self._must_start, self._awaited = True, numbers
+                return
+
+    def _hear(self, message: str) -> range:
+        """Take in some requests, unless an earlier start has, and give their numbers."""
+        if len(message) > MAX_MESSAGE:
+            self._fault = f"the script passed on more than {MAX_MESSAGE:,} characters at once"
+            return range(0)
+        try:
+            limit, parts = _decode(message)
+            first, *others = (self._request(limit, *part) for part in parts)
+        except (msgspec.MsgspecError, RecursionError, LookupError, TypeError, ValueError) as error:
+            self._fault = f"the script passed on a value that cannot be stored: {error}"
+            return range(0)
+        numbers = range(self._heard, self._heard + len(parts))
+        self._heard = numbers.stop
+        if numbers.start == len(self.requests) and (first.kind != "say" or self._may_say(first)):
+            self.requests += first, *others
+            self._asked += 0 if first.kind == "say" else len(parts)
+        return numbers
+
+    def _may_say(self, request: Request) -> bool:
+        self._prints, self._output = self._prints + 1, self._output + len(request.value)
+        if self._prints > MAX_PRINTS:
+            self._fault = f"the script printed more than {MAX_PRINTS:,} times"
+        elif self._output > MAX_OUTPUT:
+            self._fault = f"the script printed more than {MAX_OUTPUT:,} characters"
+        return not self._fault
+
+    def _request(self, limit: int, kind: _Kind, line: int, name: str, value: Json) -> Request:
+        if kind != "call":
+            return Request(kind, line, "", float(value) if kind == "sleep" else str(value or ""))
+        function, (args, kwargs) = self._functions[name], value
+        if function.is_agent:
+            return Request("agent", line, function.name, prompt_of(args, kwargs), limit)
+        try:
+            arguments = to_json(function.arguments(args, kwargs), "the arguments")
+        except BadValueError as error:
+            return Request("tool", line, function.name, {}, limit, f"TypeError: {error}")
+        return Request("tool", line, function.name, arguments, limit)
+
+    def _ending(self, error: str | None, texts: dict[str, str | None]) -> Ending:
+        """`texts` has the JSON of each variable, or None if it is no value."""
+        kept, old = {}, self._scope
+        for name, text in texts.items():
+            with suppress(BadValueError, RecursionError, ValueError):
+                if text and len(text) <= MAX_VARIABLE:
+                    kept[name] = to_json(json.loads(text))
+        changed = {
+            n: v for n, v in kept.items() if n not in old or canonical(old[n]) != canonical(v)
+        }
+        stale = tuple(name for name in texts if name in old and name not in kept)
+        return Ending(changed, stale, error, self._line_of(self._end) if error else 0)
+
+    def _line_of(self, stop: Stop | None) -> int:
+        return self._script.line_at(*stop.place) if isinstance(stop, Raised) and stop.place else 0
+
+
+def _for_script(answer: Answer) -> Json:
+    """A value and None, or else None and the name, base and message of an exception."""
+    if answer.error is None:
+        return answer.value, None
+    if answer.error.startswith("BadValueError: there is no f"):  # from the built-in file tools
+        return None, ("FileNotFoundError", "", answer.error.partition(": ")[2])
+    if found := _EXCEPTION.fullmatch(answer.error):
+        return None, (found[1], answer.base or "Exception", found[2] or "")
+    name = "PermissionError" if answer.error.startswith("the person refused") else "RuntimeError"
+    return None, (name, "", answer.error)

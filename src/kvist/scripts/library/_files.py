@@ -1,0 +1,201 @@
+"""Text in memory, and files, which are read and written whole by the session's file tools."""
+
+import posixpath
+import re
+from typing import Any
+
+from kvist.scripts.library import _errors, _host
+
+_CUT = "\n[cut: only the first "  # how the built-in tools say that there was more
+
+
+class StringIO:
+    closed = False
+    _cut_at = -1
+
+    def __init__(self, initial_value: str | None = "", newline: str | None = "\n") -> None:
+        self._newline, self._parts, self._place, self._size = newline, [""], 0, 0
+        StringIO.write(self, "" if initial_value is None else initial_value)
+        self._place = 0
+
+    def getvalue(self) -> str:
+        if self.closed:
+            raise ValueError("I/O operation on closed file.")
+        if len(self._parts) > 1:
+            self._parts = ["".join(self._parts)]
+        return self._parts[0]
+
+    def write(self, text: str) -> int:
+        if not isinstance(text, str):
+            raise TypeError(f"write() argument must be str, not {type(text).__name__}")
+        length = len(text)
+        if self._newline is None:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
+        elif self._newline:
+            text = text.replace("\n", self._newline)
+        if self._place == self._size and not self.closed:
+            self._parts.append(text)
+        else:
+            old = self.getvalue().ljust(self._place, "\0")
+            self._parts = [old[: self._place] + text + old[self._place + len(text) :]]
+        self._place += len(text)
+        self._size, self._cut_at = max(self._size, self._place), -1
+        return length
+
+    def writelines(self, lines: Any) -> None:
+        for line in lines:
+            self.write(line)
+
+    def read(self, size: int | None = -1) -> str:
+        end = None if size is None or size < 0 else self._place + size
+        text = self.getvalue()[self._place : end]
+        self._place += len(text)
+        return text
+
+    def readline(self) -> str:
+        """The rest is cut into lines once, since finding a place in Monty's text takes time."""
+        text = self.getvalue()
+        if self._cut_at != self._place:
+            ends = {"": r"\r\n?|\n", None: "\n"}.get(self._newline, self._newline)
+            self._ahead = iter(re.findall(f"(?s).*?(?:{ends})|.+", text[self._place :]))
+        line: str = next(self._ahead, "")
+        self._cut_at = self._place = self._place + len(line)
+        return line
+
+    def readlines(self) -> list[str]:
+        return list(self)
+
+    def __iter__(self) -> "StringIO":
+        return self
+
+    def __next__(self) -> str:
+        if line := self.readline():
+            return line
+        raise StopIteration
+
+    def tell(self) -> int:
+        return self._place
+
+    def seek(self, place: int, whence: int = 0) -> int:
+        self._place = (0, self._place, self._size)[whence] + place
+        return self._place
+
+    def truncate(self, size: int | None = None) -> int:
+        size = self._place if size is None else size
+        self._parts = [self.getvalue()[:size]]
+        self._size, self._cut_at = len(self._parts[0]), -1
+        return size
+
+    def flush(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self.closed = True
+
+    def __enter__(self) -> "StringIO":
+        return self
+
+    def __exit__(self, *details: Any) -> None:
+        self.close()
+
+
+class File(StringIO):
+    """What is written reaches the tool when the file is flushed or closed, or the script ends."""
+
+    def __init__(self, name: str, mode: str, text: str, newline: str | None) -> None:
+        StringIO.__init__(self, text, None if newline is None and "r" in mode else "")
+        self.name, self.mode, self._newline = name, mode, "\n" if newline is None else newline
+        self._is_stale = "w" in mode or "x" in mode
+        if "a" in mode:
+            self._place = self._size
+        if self._is_stale:
+            _host.link.unwritten[name] = self
+
+    def _require(self, ability: str, modes: str) -> None:
+        if not set(self.mode) & set(modes):
+            raise _errors.thrown(_errors.named("UnsupportedOperation", "OSError")(f"not {ability}"))
+
+    def read(self, size: int | None = -1) -> str:
+        self._require("readable", "r+")
+        return StringIO.read(self, size)
+
+    def write(self, text: str) -> int:
+        self._require("writable", "wax+")
+        if "a" in self.mode:
+            self._place = self._size
+        self._is_stale, _host.link.unwritten[self.name] = True, self
+        return StringIO.write(self, text)
+
+    def truncate(self, size: int | None = None) -> int:
+        self.write("")
+        return StringIO.truncate(self, size)
+
+    def flush(self) -> None:
+        if self._is_stale:
+            self._is_stale = False
+            _host.link.unwritten.pop(self.name, None)
+            _tool("write", self.name, self.getvalue())
+
+    def close(self) -> None:
+        self.flush()
+        self.closed = True
+
+
+def open_(
+    file: Any,
+    mode: str = "r",
+    buffering: int = -1,
+    encoding: str | None = None,
+    errors: str | None = None,
+    newline: str | None = None,
+) -> File:
+    if "b" in mode:
+        raise NotImplementedError("the file tools read and write text; open the file without 'b'")
+    name, has_mark = str(file), (encoding or "").lower().replace("_", "-") == "utf-8-sig"
+    _write_pending(name)
+    if "x" in mode and exists(name):
+        raise FileExistsError(f"[Errno 17] File exists: {name!r}")
+    old = _text_or_none(name) if "a" in mode else _read(name) if "r" in mode else None
+    if has_mark:
+        old = (old or "\ufeff") if "r" not in mode else (old or "").removeprefix("\ufeff")
+    opened = File(name, mode, old or "", newline)
+    if "r" not in mode:
+        opened.seek(0, 2)
+    return opened
+
+
+def exists(path: Any) -> bool:
+    return _text_or_none(str(path)) is not None
+
+
+def names_in(folder: Any) -> list[str]:
+    for file in list(_host.link.unwritten.values()):
+        file.flush()
+    return [posixpath.basename(name) for name in _tool("list", str(folder) or ".")]
+
+
+def _write_pending(name: str) -> None:
+    for path, file in list(_host.link.unwritten.items()):
+        if posixpath.normpath(path) == posixpath.normpath(name):
+            file.flush()
+
+
+def _read(name: str) -> str:
+    _write_pending(name)
+    text: str = _tool("read", name)
+    if _CUT in text[-100:]:
+        raise NotImplementedError(f"{name} is too big for the tool that reads files")
+    return text
+
+
+def _text_or_none(name: str) -> str | None:
+    try:
+        return _read(name)
+    except FileNotFoundError:
+        return None
+
+
+def _tool(verb: str, *args: Any) -> Any:
+    if not _host.link.files[verb]:
+        raise NotImplementedError(f"this session has no tool to {verb} files")
+    return _host.Function(_host.link.files[verb])(*args)

@@ -1,0 +1,141 @@
+"""The script's only way out: requests to Kvist, as JSON.
+
+A request is `[kind, line, name, value]`. Text to show is sent with Monty's own `print`. Any other
+request calls `link.wait`, which suspends the script until Kvist has the outcome.
+
+Monty cannot suspend inside code that it calls itself, such as `__repr__` or the callbacks of
+`itertools`. There the request is printed, and the script stops. Kvist then runs it again from the
+start, with the outcome in `link.known`.
+"""
+
+import json
+from typing import Any
+
+from kvist.scripts.library import _errors
+
+
+class Link:
+    wait: Any = None
+    known: Any = None  # outcomes by the number of their request
+    python: Any = None  # the version of Python to agree with, such as [3, 11]
+    files: Any = None  # the tools that read, write and list files
+    unwritten: Any = None  # files that are open for writing, by path
+    line = 0
+    count = 0
+    text = ""  # the start of a line that is not printed to its end
+
+
+link = Link()
+
+
+def start(wait: Any, settings: str) -> Any:
+    given = json.loads(settings)
+    link.wait, link.known, link.python = wait, given["known"], given["python"]
+    link.files, link.unwritten = given["files"], {}
+    return given["variables"]
+
+
+def call(line: int, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    link.line = line
+    return function(*args, **kwargs)
+
+
+def placed(line: int, function: Any) -> Any:
+    """A function that is passed on, as in `map(lookup, names)`, keeps the line that names it."""
+    return lambda *args, **kwargs: call(line, function, *args, **kwargs)
+
+
+def write(text: str) -> None:
+    """One `print` is one thing said, however many lines it has."""
+    lines, newline, link.text = (link.text + text).rpartition("\n")
+    if newline:
+        link.count += 1
+        print(json.dumps([0, [["say", link.line, "", lines]]]))
+
+
+def flush() -> None:
+    if link.text:
+        write("\n")
+
+
+def request(kind: str, name: str = "", value: Any = None) -> Any:
+    return _value_of(_outcomes([[kind, link.line, name, value]], 1)[0])
+
+
+class Function:
+    """A tool or an agent. Kvist matches the arguments to its parameters."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _value_of(_outcomes([self.later(*args, **kwargs)], 1)[0])
+
+    def later(self, /, *args: Any, **kwargs: Any) -> list[Any]:
+        if link.unwritten:  # a tool that is told of a file must find it written
+            for value in (*args, *kwargs.values()):
+                if type(value) is str and value in link.unwritten:
+                    link.unwritten[value].flush()
+        return ["call", link.line, self.__name__, [args, kwargs]]
+
+
+def parallel(calls: Any, limit: int = 8, return_exceptions: bool = False) -> list[Any]:
+    """The rewriter has turned each of the calls into its request."""
+    if type(limit) is not int or not 1 <= limit <= 256:
+        raise ValueError(f"the limit of parallel() is a whole number from 1 to 256, not {limit!r}")
+    outcomes = _outcomes(calls, limit) if calls else []
+    if return_exceptions:
+        return [_errors.received(*error) if error else value for value, error in outcomes]
+    return [_value_of(outcome) for outcome in outcomes]
+
+
+def _outcomes(requests: list[Any], limit: int) -> Any:
+    message = json.dumps([limit, requests], default=plain, allow_nan=False)
+    first, link.count = link.count, link.count + len(requests)
+    try:
+        return json.loads(link.wait(message))
+    except NotImplementedError:
+        print(message)
+    if str(first) not in link.known:
+        raise NotImplementedError("the script must run again")
+    return [link.known[str(number)] for number in range(first, link.count)]
+
+
+def _value_of(outcome: Any) -> Any:
+    value, error = outcome
+    if error:
+        raise _errors.thrown(_errors.received(*error))
+    return value
+
+
+def plain(value: Any) -> Any:
+    """The JSON form of an object, as `kvist.values` has it."""
+    kind = type(value).__name__
+    if kind in ("date", "datetime", "time"):
+        return value.isoformat()
+    if kind == "timedelta":
+        return value.total_seconds()
+    if kind in ("Decimal", "PosixPath"):
+        return str(value)
+    if isinstance(value, (set, frozenset)):
+        return sorted(value, key=None if len({type(item) for item in value}) == 1 else repr)
+    if isinstance(value, (tuple, range)) or kind in ("deque", "dict_keys", "dict_values"):
+        return list(value)
+    if hasattr(value, "__dataclass_fields__") and not isinstance(value, type):
+        return {name: getattr(value, name) for name in value.__dataclass_fields__}
+    raise TypeError(f"a {kind} cannot be passed to a tool; pass text, numbers, lists and dicts")
+
+
+def finish(variables: dict[str, Any], names: list[str]) -> dict[str, str | None]:
+    """Leave nothing unwritten, and give the JSON of each variable, or None if it is no value."""
+    flush()
+    for file in list(link.unwritten.values()):
+        file.close()
+    return {name: _as_json(variables[name]) for name in names if name in variables}
+
+
+def _as_json(value: Any) -> str | None:
+    try:
+        return json.dumps(value, default=plain, allow_nan=False, ensure_ascii=False)
+    except (TypeError, ValueError, RecursionError):
+        return None

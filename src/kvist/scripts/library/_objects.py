@@ -1,0 +1,250 @@
+"""Attributes, operators and truth, where Monty does not look at an object's class."""
+
+import functools
+from typing import Any
+
+from kvist.scripts.library import _errors
+
+# For each of Monty's types, the class that holds its added methods, class methods or attributes.
+_methods: dict[Any, Any] = {}
+_class_methods: dict[Any, Any] = {}
+_attributes: dict[Any, Any] = {}
+_constructors: dict[Any, Any] = {}
+_callers: dict[Any, Any] = {}
+_false: list[Any] = [None]  # the last false operand of `and` or `or`
+
+Object = type("object", (), {})  # Monty's own has no instances
+MISSING = Object()
+Slice = slice  # a script may have a `slice` of its own
+
+
+def _adding_to(table: dict[Any, Any], kinds: tuple[Any, ...]) -> Any:
+    def add(additions: Any) -> Any:
+        for kind in kinds:
+            table[kind] = type("Both", (additions, table[kind]), {}) if kind in table else additions
+            if hasattr(additions, "construct"):
+                _constructors[kind] = functools.partial(additions.construct, kind)
+        return additions
+
+    return add
+
+
+def extends(*kinds: Any) -> Any:
+    """The decorated class adds or replaces methods of these types. `self` is the real object."""
+    return _adding_to(_methods, kinds)
+
+
+def extends_class(*kinds: Any) -> Any:
+    """As `extends`, and `self` is the type. A method `construct` runs when the type is called."""
+    return _adding_to(_class_methods, kinds)
+
+
+def extends_attributes(*kinds: Any) -> Any:
+    """As `extends`, and each method gives the value of the attribute that it is named after."""
+    return _adding_to(_attributes, kinds)
+
+
+class Property:
+    def __init__(self, fget: Any, fset: Any = None) -> None:
+        self.fget, self.fset = fget, fset
+
+    def setter(self, fset: Any) -> "Property":
+        return Property(self.fget, fset)
+
+    def get(self, owner: Any) -> Any:
+        return self if isinstance(owner, type) else self.fget(owner)
+
+
+class StaticMethod(Property):
+    def get(self, owner: Any) -> Any:
+        return self.fget
+
+
+class ClassMethod(Property):
+    def get(self, owner: Any) -> Any:
+        return _bound(self.fget, owner if isinstance(owner, type) else type(owner))
+
+
+def get(owner: Any, name: str) -> Any:
+    """`owner.name`. A record from a tool is a dict, whatever it was before it was stored."""
+    if name == "__name__":  # which `getattr` does not find on Monty's types
+        return owner.__name__
+    is_class = isinstance(owner, type)
+    kind = owner if is_class else type(owner)
+    if kind in _class_methods and hasattr(_class_methods[kind], name):
+        return _bound(getattr(_class_methods[kind], name), kind)
+    if kind in _attributes and not is_class and hasattr(_attributes[kind], name):
+        return getattr(_attributes[kind], name)(owner)
+    if kind in _methods and hasattr(_methods[kind], name):
+        added = getattr(_methods[kind], name)
+        return added if is_class else _bound(added, owner)
+    found = getattr(owner, name, MISSING)
+    if found is not MISSING:
+        return found.get(owner) if isinstance(found, Property) else found
+    if name == "__class__":
+        return type(owner)
+    if kind is dict and not is_class and name in owner and not _caller(owner, name):
+        return owner[name]
+    if caller := _caller(owner, name):
+        return _bound(caller, owner)
+    if is_class and owner.__name__ in _BUILT_IN_TYPES.split():  # as in `key=str.lower`
+        return lambda first, /, *args, **kwargs: get(first, name)(*args, **kwargs)
+    return getattr(owner, name)
+
+
+_BUILT_IN_TYPES = "str bytes int float list tuple dict set frozenset date datetime Decimal Counter"
+
+
+def _bound(function: Any, first: Any) -> Any:
+    return functools.partial(function, first)
+
+
+def _caller(owner: Any, name: str) -> Any:
+    """Monty's methods can be called but not read. A call that none accepts shows if one exists."""
+    key = (owner, name) if isinstance(owner, type) else (name, type(owner))
+    if key not in _callers and name.isidentifier():
+        caller = eval(f"lambda it, /, *args, **kwargs: it.{name}(*args, **kwargs)")
+        try:
+            caller(owner, *[MISSING] * 9)
+        except Exception as error:
+            caller = None if isinstance(error, AttributeError) else caller
+        _callers[key] = caller
+    return _callers.get(key)
+
+
+def constructor(function: Any) -> Any:
+    """What to call in place of `function`, which may be a type."""
+    return _constructors.get(function, function) if isinstance(function, type) else function
+
+
+def inherited(kind: Any, owner: Any, name: str) -> Any:
+    """`super().name` in a method of `kind`."""
+    found = getattr(kind.__mro__[1], name, MISSING)
+    if found is MISSING:
+        return (lambda: None) if name == "__init__" else getattr(kind.__mro__[1], name)
+    return found.get(owner) if isinstance(found, Property) else _bound(found, owner)
+
+
+class Attributes:
+    """`Attributes(x)["name"]` stands for `x.name` wherever that is assigned to."""
+
+    def __init__(self, owner: Any) -> None:
+        self.owner = owner
+
+    def __getitem__(self, name: str) -> Any:
+        return get(self.owner, name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        kind = type(self.owner)
+        found = getattr(kind, name, None)
+        if getattr(kind, "__frozen__", False):
+            frozen = _errors.named("FrozenInstanceError", "AttributeError")
+            raise _errors.thrown(frozen(f"cannot assign to field {name!r}"))
+        if type(found) is not Property:
+            setattr(self.owner, name, value)
+        elif found.fset:
+            found.fset(self.owner, value)
+        else:
+            raise AttributeError(f"property {name!r} of {kind.__name__!r} object has no setter")
+
+
+def item(whole: Any, key: Any) -> Any:
+    """`whole[key]`. Monty's own `KeyError` turns the key into text."""
+    if type(whole) is dict and key not in whole:
+        raise _errors.thrown(_errors.named("KeyError")(key))
+    return whole[key]
+
+
+def delete_item(whole: Any, key: Any) -> None:
+    if isinstance(key, slice):
+        for index in sorted(range(len(whole))[key], reverse=True):
+            whole.pop(index)
+    elif isinstance(whole, dict):
+        item(whole, key)
+        whole.pop(key, None)
+    elif isinstance(whole, list):
+        whole.pop(key)
+    elif type(whole).__name__ == "deque":
+        kept = list(whole)
+        kept.pop(key)
+        whole.clear()
+        whole.extend(kept)
+    else:
+        raise TypeError(f"{type(whole).__name__!r} object doesn't support item deletion")
+
+
+def alive(value: Any, name: str) -> Any:
+    """A variable that `del` has removed holds `MISSING`."""
+    if value is MISSING:
+        raise NameError(f"name {name!r} is not defined")
+    return value
+
+
+def length(value: Any) -> int:
+    try:
+        return len(value)
+    except TypeError:
+        if not hasattr(value, "__len__"):
+            raise
+    return int(value.__len__())
+
+
+def truth(value: Any) -> bool:
+    if value is True or value is False or isinstance(value, type):
+        return bool(value)
+    if hasattr(value, "__bool__"):
+        return bool(value.__bool__())
+    return bool(value.__len__() if hasattr(value, "__len__") else value)
+
+
+def weighed(value: Any) -> Any:
+    """An operand of `and` or `or`, in a form that Monty takes to be as true as the value is."""
+    if truth(value):
+        return [value]
+    _false[0] = value
+    return []
+
+
+def unweighed(operand: Any) -> Any:
+    return (operand or _false)[0]
+
+
+def type_name(value: Any) -> str:
+    return type(value).__name__
+
+
+_OPERATORS: dict[str, Any] = {
+    "Lt": ("__lt__", "__gt__", lambda a, b: a < b),
+    "Gt": ("__gt__", "__lt__", lambda a, b: a > b),
+    "LtE": ("__le__", "__ge__", lambda a, b: a <= b),
+    "GtE": ("__ge__", "__le__", lambda a, b: a >= b),
+    "Mult": ("__mul__", "__rmul__", lambda a, b: a * b),
+    "Div": ("__truediv__", "__rtruediv__", lambda a, b: a / b),
+}
+
+
+def operate(name: str, left: Any, right: Any) -> Any:
+    """The operator that Python's `ast` has under this name, also for objects that define it."""
+    method, reflected, native = _OPERATORS[name]
+    try:
+        return native(left, right)
+    except TypeError:
+        if type(left) is type(right) and isinstance(left, (list, tuple)) and name[0] in "LG":
+            for one, other in zip(left, right):  # noqa: B905
+                if one != other:
+                    return operate(name, one, other)
+        for owner, wanted, argument in (left, method, right), (right, reflected, left):
+            found = getattr(_methods.get(type(owner), type(owner)), wanted, None)
+            if found and (result := found(owner, argument)) is not NotImplemented:
+                return result
+        raise
+
+
+def chain(left: Any, *links: Any) -> Any:
+    """`a < b < c`. Each link is a test, and a function that gives its right side."""
+    for test, operand in links:
+        right = operand()
+        if not truth(result := test(left, right)):
+            break
+        left = right
+    return result

@@ -1,0 +1,416 @@
+"""From a script that has passed its check to Python that Monty runs as CPython would.
+
+Each `visit_` method closes one gap, mostly by calling `library`. The result is never shown or
+stored, and `Rewritten.lines` leads back from it to the script.
+"""
+
+import ast
+import builtins
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+from itertools import count
+from typing import Any, NamedTuple
+
+from kvist.scripts import gaps, generators
+from kvist.scripts.modules import MODULES, PACKAGE, additions, sandbox_name
+from kvist.scripts.syntax import Script, dotted, fault
+from kvist.scripts.templates import PREFIX, expression, statements
+
+_RUNTIME = "host", "errors", "objects", "iterators", "text", "containers", "builtins"
+_TALK = {"print", "input", "confirm", "parallel", "open"}
+# The methods that may make a request: those of files, paths and the clock.
+_OUTSIDE = {
+    *("open", "close", "flush", "write", "read_text", "write_text", "exists", "is_file"),
+    *("iterdir", "glob", "now", "today", "utcnow"),
+}
+_ORDERINGS = ast.Lt, ast.Gt, ast.LtE, ast.GtE
+_TRACED = ast.stmt, ast.Call, ast.Subscript, ast.BinOp, ast.Compare
+
+
+class Rewritten(NamedTuple):
+    """`lines` has the script's line for each line and column of `code` where something starts."""
+
+    code: str
+    lines: dict[tuple[int, int], int]
+    reads: frozenset[str]  # the names that the session's scope may give
+    variables: frozenset[str]  # those that it binds
+
+    def line_at(self, line: int, column: int) -> int:
+        return self.lines.get((line, column)) or self.lines.get((line, -1), 0)
+
+
+@lru_cache(maxsize=64)
+def rewrite(code: str, functions: frozenset[str]) -> Rewritten:
+    """The code needs `_kvist_wait` and `_kvist_settings`, which `library._host.start` describes."""
+    script = Script(code, functions)
+    names = frozenset(name.id for name in script.global_reads)
+    # A value cannot be called, so a variable of the scope that is named `max` hides nothing.
+    reads = names.difference(script.called, script.imported, ["__name__"])
+    variables = frozenset(script.variables.difference(script.imported))
+    start = "\n".join(_start(script, names, reads, functions))
+    try:
+        tree = _Rewriter(script, functions).visit(script.tree)
+        tree.body[:0] = statements(start)
+        text = ast.unparse(ast.fix_missing_locations(tree))
+        return Rewritten(text, _lines(tree, ast.parse(text)), reads, variables)
+    except (RecursionError, MemoryError, SyntaxError):
+        raise fault(None, "the code is nested too deeply") from None
+    except ValueError:
+        raise fault(None, "a number in the code is too long") from None
+
+
+def _start(
+    script: Script, names: Collection[str], reads: Collection[str], functions: Collection[str]
+) -> Iterator[str]:
+    """The script's globals: built-ins, then tools, then the variables of the session's scope."""
+    yield from (f"from {PACKAGE} import _{name} as ${name}" for name in _RUNTIME)
+    yield "$scope = $host.start($wait, $settings)"
+    for name in sorted(names):
+        kind = getattr(builtins, name, None)
+        if name in functions:
+            yield f"{name} = $host.Function({name!r})"
+        elif isinstance(kind, type) and issubclass(kind, BaseException):
+            yield f"{name} = $errors.named({name!r})"
+        elif name in gaps.REPLACED_BUILTINS:
+            yield f"{name} = $builtins.NAMES[{name!r}]"
+        if name in reads:
+            yield f"if {name!r} in $scope: {name} = $scope[{name!r}]"
+    for module, line in script.modules.items():  # a first import cannot happen in a callback
+        yield f"$host.link.line = {line}; import {sandbox_name(module)} as $module"
+
+
+def _lines(tree: ast.AST, written: ast.AST) -> dict[tuple[int, int], int]:
+    lines: dict[tuple[int, int], int] = {}
+    old, new = ([n for n in ast.walk(root) if isinstance(n, _TRACED)] for root in (tree, written))
+    for source, node in zip(old, new, strict=False):
+        lines.setdefault((node.lineno, node.col_offset + 1), source.lineno)
+        lines.setdefault((node.lineno, -1), source.lineno)
+    return lines
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, script: Script, functions: Collection[str]) -> None:
+        self._script, self._functions, self._numbers = script, functions, count()
+        self._added = additions(list(script.modules))
+        self._deferring: set[ast.Call] = set()
+        self._classes: list[str] = []
+        self._selves: list[str] = []
+        self._defined = {node.name for node in script.all(ast.FunctionDef)}
+        self._defined |= {node.name for node in script.all(ast.ClassDef)}
+        self._subclasses = {one.name for one in script.all(ast.ClassDef) if one.bases}
+        self._decorated = {one.name for one in script.all(ast.FunctionDef) if one.decorator_list}
+        self._deleted = {one.id for one in script.all(ast.Name) if isinstance(one.ctx, ast.Del)}
+        # These rewritings slow a script down, so each is only made where it can matter.
+        options = {keyword.arg for keyword in script.all(ast.keyword)}
+        self._guards_attributes = "frozen" in options or bool(self._decorated & script.members)
+        self._reads_errors = any(handler.name for handler in script.all(ast.ExceptHandler))
+        self._has_durations = "datetime" in script.modules
+        self._has_objects = bool(
+            script.members & gaps.SIMULATED_METHODS
+            or "order" in options
+            or {"fractions", "pathlib", "functools"} & script.modules.keys()
+        )
+
+    def visit(self, node: ast.AST) -> Any:
+        result = super().visit(node)
+        if result is not node and hasattr(node, "lineno"):
+            for new in result if isinstance(result, list) else [result]:
+                ast.copy_location(new, node)
+        return result
+
+    # Names and attributes
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        if not isinstance(node.ctx, ast.Load):
+            return node
+        if node.id in self._deleted:
+            return expression("$objects.alive(NAME, TEXT)", NAME=node, TEXT=node.id)
+        is_outside = node.id in self._functions or node.id in _TALK
+        if is_outside and node.id not in self._script.bound:
+            return expression("$host.placed(LINE, NAME)", LINE=node.lineno, NAME=node)
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        if self._script.path_of(node.value) in MODULES:
+            return node
+        if gaps.is_super(node.value):
+            owner = f"{self._classes[-1]}, {self._selves[-1]}"
+            return expression(f"$objects.inherited({owner}, NAME)", NAME=node.attr)
+        parts = {"OWNER": self.visit(node.value), "NAME": node.attr}
+        if isinstance(node.ctx, ast.Load):
+            return expression("$objects.get(OWNER, NAME)", **parts)
+        if self._guards_attributes:
+            return expression("$objects.Attributes(OWNER)[NAME]", **parts)
+        return ast.Attribute(parts["OWNER"], node.attr, node.ctx)
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        self.generic_visit(node)
+        is_plain = isinstance(node.slice, ast.Slice) or isinstance(
+            getattr(node.slice, "value", None), str
+        )
+        if self._reads_errors and isinstance(node.ctx, ast.Load) and not is_plain:
+            return expression("$objects.item(WHOLE, KEY)", WHOLE=node.value, KEY=node.slice)
+        return node
+
+    def visit_Delete(self, node: ast.Delete) -> list[ast.stmt]:
+        return [statement for target in node.targets for statement in self._deleting(target)]
+
+    def _deleting(self, target: ast.expr) -> list[ast.stmt]:
+        match target:
+            case ast.Tuple(targets) | ast.List(targets):
+                return [statement for one in targets for statement in self._deleting(one)]
+            case ast.Subscript(whole, key):
+                if isinstance(key, ast.Slice):
+                    bounds = [one or ast.Constant(None) for one in (key.lower, key.upper, key.step)]
+                    key = expression("$objects.Slice(BOUNDS)", BOUNDS=bounds)
+                parts = {"WHOLE": self.visit(whole), "KEY": self.visit(key)}
+                return statements("$objects.delete_item(WHOLE, KEY)", **parts)
+        name = dotted(target)
+        return statements(f"$objects.alive({name}, {name!r}); {name} = $objects.MISSING")
+
+    def visit_Import(self, node: ast.Import) -> ast.stmt:
+        for alias in node.names:
+            module = alias.name if alias.asname else alias.name.partition(".")[0]
+            alias.name, alias.asname = sandbox_name(module), alias.asname or module
+        return node
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.stmt:
+        if node.module == "__future__":
+            return ast.Pass()
+        return ast.ImportFrom(sandbox_name(node.module or ""), node.names, 0)
+
+    # Calls
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        function, path = node.func, self._script.path_of(node.func)
+        name = (path or dotted(function)).rpartition(".")[2] or getattr(function, "attr", "")
+        if gaps.is_parallel(self._script, node, self._functions):
+            node.args[0] = self._deferred(node.args[0])
+        if node in self._deferring:
+            pass
+        elif isinstance(function, ast.Attribute) and self._is_plain_method(function):
+            function.value = self.visit(function.value)
+        elif not isinstance(function, ast.Name) or function.id in self._deleted:
+            node.func = self.visit(function)
+        node.args = list(map(self.visit, node.args))
+        node.keywords = list(map(self.visit, node.keywords))
+        if name in self._added.types:
+            node.func = expression("$objects.constructor(TYPE)", TYPE=node.func)
+        elif isinstance(function, ast.Name) and name in self._subclasses:
+            node.args.insert(0, node.func)
+            node.func = expression("$errors.create")
+        elif node in self._deferring or self._may_request(function, name, path):
+            if isinstance(node.func, ast.Attribute) and not path:
+                parts = {"OWNER": node.func.value, "NAME": node.func.attr}
+                node.func = expression("$objects.get(OWNER, NAME)", **parts)
+            node.args[:0] = [ast.Constant(node.lineno), node.func]
+            node.func = expression("$host.call")
+        return node
+
+    def _is_plain_method(self, method: ast.Attribute) -> bool:
+        """Monty can call it, and does so faster than `objects.get`."""
+        is_type = dotted(method.value) in vars(builtins) or self._script.path_of(method.value)
+        is_changed = method.attr in self._added.methods or method.attr in self._decorated
+        return not (is_changed or is_type or gaps.is_super(method.value))
+
+    def _may_request(self, function: ast.expr, name: str, path: str) -> bool:
+        if isinstance(function, ast.Name) and not path:
+            is_builtin = name in vars(builtins) and name not in _TALK
+            return name in self._functions or not (is_builtin or name in self._defined)
+        return name in _OUTSIDE or path.partition(".")[0] in ("os", "glob", "time", "random")
+
+    def _deferred(self, calls: ast.expr) -> ast.expr:
+        """In `parallel(...)`, each call gives its request and does not make it."""
+        for call in gaps.parallel_calls(calls):
+            assert isinstance(call, ast.Call)
+            call.func = ast.copy_location(ast.Attribute(call.func, "later", ast.Load()), call)
+            self._deferring.add(call)
+        if isinstance(calls, ast.GeneratorExp):
+            return ast.copy_location(ast.ListComp(calls.elt, calls.generators), calls)
+        return calls
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.expr:
+        return expression("''.join([PARTS])", PARTS=list(map(self.visit, node.values)))
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.expr:
+        return expression(
+            "$text.field(VALUE, CONVERSION, SPEC)",
+            VALUE=self.visit(node.value),
+            CONVERSION=chr(node.conversion) if node.conversion > 0 else "",
+            SPEC=self.visit(node.format_spec) if node.format_spec else "",
+        )
+
+    # Loops
+
+    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.expr:
+        self.generic_visit(node)
+        inner, is_last = node.elt, True
+        for loop in reversed(node.generators):
+            one = ast.comprehension(loop.target, expression("[$one]"), loop.ifs, 0)
+            parts = {"ITEMS": loop.iter, "BODY": ast.ListComp(inner, [one])}
+            inner = expression("$iterators.expression(ITEMS, lambda $one: BODY)", **parts)
+            inner = inner if is_last else expression("$iterators.flattened(ALL)", ALL=inner)
+            is_last = False
+        return inner
+
+    def visit_comprehension(self, node: ast.comprehension) -> ast.comprehension:
+        self.generic_visit(node)
+        node.iter, node.ifs = self._in_order(node.iter), list(map(self._test, node.ifs))
+        return node
+
+    def visit_For(self, node: ast.For) -> ast.For:
+        self.generic_visit(node)
+        node.iter = self._in_order(node.iter)
+        return node
+
+    def visit_Starred(self, node: ast.Starred) -> ast.Starred:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load):
+            node.value = expression("$iterators.listed(ITEMS)", ITEMS=node.value)
+        return node
+
+    def _in_order(self, items: ast.expr) -> ast.expr:
+        return expression("$iterators.each(ITEMS)", ITEMS=items)
+
+    # Operators and truth
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        if self._has_durations and isinstance(node.op, ast.Mult | ast.Div):
+            return self._operating(node.op, node.left, node.right)
+        return node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        self.generic_visit(node)
+        is_scaling = self._has_durations and isinstance(node.op, ast.Mult | ast.Div)
+        if not (is_scaling and isinstance(node.target, ast.Name)):
+            return node
+        return statements(  # a list grows in place
+            "if $objects.type_name(NAME) == 'list':\n PLAIN\nelse:\n NAME = VALUE",
+            NAME=node.target,
+            PLAIN=[node],
+            VALUE=self._operating(node.op, node.target, node.value),
+        )
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        self.generic_visit(node)
+        if not (self._has_objects and any(isinstance(op, _ORDERINGS) for op in node.ops)):
+            return node
+        if len(node.ops) == 1:
+            return self._operating(node.ops[0], node.left, node.comparators[0])
+        a, b, links = expression("a"), expression("b"), []
+        for op, right in zip(node.ops, node.comparators, strict=True):
+            plain = ast.Compare(a, [op], [b])
+            test = self._operating(op, a, b) if isinstance(op, _ORDERINGS) else plain
+            links.append(expression("(lambda a, b: TEST, lambda: RIGHT)", TEST=test, RIGHT=right))
+        return expression("$objects.chain(LEFT, LINKS)", LEFT=node.left, LINKS=links)
+
+    def _operating(self, operator: ast.AST, left: ast.expr, right: ast.expr) -> ast.expr:
+        name = type(operator).__name__
+        return expression("$objects.operate(NAME, A, B)", NAME=name, A=left, B=right)
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        self.generic_visit(node)
+        if not self._has_objects:
+            return node
+        values = [expression("$objects.weighed(IT)", IT=value) for value in node.values]
+        return expression("$objects.unweighed(ALL)", ALL=ast.BoolOp(node.op, values))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        self.generic_visit(node)
+        node.operand = self._test(node.operand) if isinstance(node.op, ast.Not) else node.operand
+        return node
+
+    def visit_If(self, node: ast.If | ast.While | ast.IfExp) -> ast.AST:
+        self.generic_visit(node)
+        node.test = self._test(node.test)
+        return node
+
+    visit_While = visit_IfExp = visit_If
+
+    def _test(self, test: ast.expr) -> ast.expr:
+        return expression("$objects.truth(TEST)", TEST=test) if self._has_objects else test
+
+    # Exceptions
+
+    def visit_Raise(self, node: ast.Raise) -> Any:
+        self.generic_visit(node)
+        parts = [part for part in (node.exc, node.cause) if part]
+        return statements("raise $errors.thrown(PARTS)", PARTS=parts) if parts else node
+
+    def visit_Assert(self, node: ast.Assert) -> list[ast.stmt]:
+        self.generic_visit(node)
+        return statements(
+            "if not TEST:\n raise $errors.thrown($errors.named('AssertionError')(MESSAGE))",
+            TEST=self._test(node.test),
+            MESSAGE=[node.msg] if node.msg else [],
+        )
+
+    def visit_Try(self, node: ast.Try) -> ast.Try:
+        """One handler takes every carrier, and chooses by the exception that it carries."""
+        self.generic_visit(node)
+        carrier, choice = f"{PREFIX}error{next(self._numbers)}", statements("raise")
+        for handler in reversed(node.handlers):
+            naming = f"{handler.name} = $errors.caught({carrier})" if handler.name else ""
+            choice = statements(
+                f"if $errors.matches({carrier}, WANTED):\n BODY\nelse:\n REST",
+                WANTED=handler.type or expression("$errors.Error"),
+                BODY=statements(naming) + handler.body,
+                REST=choice,
+            )
+        if node.handlers:
+            node.handlers = [ast.ExceptHandler(expression("$errors.Carrier"), carrier, choice)]
+        return node
+
+    # Functions and classes
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.FunctionDef:
+        parameters = [*node.args.posonlyargs, *node.args.args]
+        self._selves.append(parameters[0].arg if parameters else "None")
+        node.returns = None
+        self.generic_visit(node)
+        self._selves.pop()
+        if generators.is_generator(node):
+            node.body = generators.body_without_yield(node)
+        return node
+
+    def visit_arg(self, node: ast.arg) -> ast.arg:
+        return ast.arg(node.arg, None)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
+        if node.value is None:
+            return ast.Pass()
+        return ast.Assign([self.visit(node.target)], self.visit(node.value))
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> Any:
+        fields = [one for one in node.body if isinstance(one, ast.AnnAssign)]
+        if record := gaps.record_base(self._script, node):
+            return statements(
+                f"{node.name} = $containers.{record}(NAME, [FIELDS], [DEFAULTS])",
+                NAME=node.name,
+                FIELDS=[ast.Constant(dotted(field.target)) for field in fields],
+                DEFAULTS=[self.visit(field.value) for field in fields if field.value],
+            )
+        self._classes.append(node.name)
+        node.body = [new for member in node.body for new in self._member(member)]
+        self._classes.pop()
+        node.bases = list(map(self.visit, node.bases))
+        node.decorator_list = list(map(self.visit, node.decorator_list))
+        return node
+
+    def _member(self, member: ast.stmt) -> list[ast.stmt]:
+        if isinstance(member, ast.AnnAssign):  # a dataclass reads its annotations
+            member.annotation = ast.Constant(ast.unparse(member.annotation))
+            member.value = member.value and self.visit(member.value)
+            return [member]
+        visited = self.visit(member)
+        if not (isinstance(visited, ast.FunctionDef) and visited.decorator_list):
+            return visited if isinstance(visited, list) else [visited]
+        # Monty has no decorators on methods. `@x.setter` needs the old `x`, hence another name.
+        name, decorators, visited.decorator_list = visited.name, visited.decorator_list, []
+        visited.name = f"{PREFIX}{name}{next(self._numbers)}"
+        value = expression(visited.name)
+        for decorator in reversed(decorators):
+            value = ast.Call(decorator, [value], [])
+        [assignment] = statements(f"{name} = VALUE", VALUE=value)
+        return [visited, ast.copy_location(assignment, member)]

@@ -19,12 +19,12 @@ CONTEXT = {"tools": {"echo": {"parameters": {"properties": {"value": {}}}}}}
 NOW = 1_700_000_000.25
 
 
-def in_sandbox(code):
+def in_sandbox(code, zone="0"):
     """What it printed, each call of `echo` among that, and the exception that ended it."""
     problems, _ = check_script(code, CONTEXT, ())
     assert not problems, "\n".join([*map(str, problems), code])
     answers, version = {}, "{}.{}".format(*sys.version_info)
-    run = Run(code, functions_of(CONTEXT), {}, answers, "0", version)
+    run = Run(code, functions_of(CONTEXT), {}, answers, zone, version)
     while not run.ending:
         run.advance()
         for number in range(max(answers, default=-1) + 1, len(run.requests)):
@@ -74,6 +74,21 @@ def assert_values_agree(setup, expressions):
         ]
         lines += [f"    print({text!r}, '->', type(error).__name__)"]
     assert_agrees("\n".join(lines))
+
+
+def assert_calls_agree(setup, function, cases, messages=False):
+    """As `assert_values_agree`, for many tuples of arguments. These are data, which is quicker."""
+    failure = "type(error).__name__" + ", error" * messages
+    assert_agrees(
+        f"{textwrap.dedent(setup)}\n"
+        f"import json\nfor case in json.loads({json.dumps(cases)!r}):\n"
+        f"    try:\n        print(case, '->', repr(({function})(*case)))\n"
+        f"    except Exception as error:\n        print(case, '->', {failure})"
+    )
+
+
+def problems_in(code):
+    return [str(problem) for problem in check_script(textwrap.dedent(code), CONTEXT, ())[0]]
 
 
 def _kind(error):

@@ -1,6 +1,7 @@
 """The modules that a script may import, and the source of those that `library` supplies."""
 
 import ast
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -43,8 +44,14 @@ class Additions(NamedTuple):
     types: frozenset[str]
 
 
-def additions(modules: list[str]) -> Additions:
-    names = ["_text", "_containers", *(name for name in modules if name in _IN_LIBRARY)]
+def reached(modules: Collection[str]) -> set[str]:
+    """With the modules whose objects these can give to a script."""
+    parents = {name.partition(".")[0] for name in modules}
+    return {*modules, *parents, *(["datetime"] if parents & {"calendar", "tomllib"} else [])}
+
+
+def additions(modules: Collection[str]) -> Additions:
+    names = ["_text", "_containers", *(name for name in reached(modules) if name in _IN_LIBRARY)]
     found = [_additions_in(name.replace(".", "_")) for name in names]
     return Additions(*(frozenset().union(*column) for column in zip(*found, strict=True)))
 

@@ -6,13 +6,14 @@ stored, and `Rewritten.lines` leads back from it to the script.
 
 import ast
 import builtins
+import re
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 from itertools import count
 from typing import Any, NamedTuple
 
 from kvist.scripts import gaps, generators
-from kvist.scripts.modules import MODULES, PACKAGE, additions, sandbox_name
+from kvist.scripts.modules import MODULES, PACKAGE, additions, reached, sandbox_name
 from kvist.scripts.syntax import Script, dotted, fault
 from kvist.scripts.templates import PREFIX, expression, statements
 
@@ -23,6 +24,8 @@ _OUTSIDE = {
     *("open", "close", "flush", "write", "read_text", "write_text", "exists", "is_file"),
     *("iterdir", "glob", "now", "today", "utcnow"),
 }
+# Monty's own functions that go through their arguments, and so must get a set in its order.
+_GOES_THROUGH = r"itertools\.(?!repeat).*|collections\.(Counter|deque)"
 _ORDERINGS = ast.Lt, ast.Gt, ast.LtE, ast.GtE
 _TRACED = ast.stmt, ast.Call, ast.Subscript, ast.BinOp, ast.Compare
 
@@ -75,7 +78,8 @@ def _start(
             yield f"{name} = $builtins.NAMES[{name!r}]"
         if name in reads:
             yield f"if {name!r} in $scope: {name} = $scope[{name!r}]"
-    for module, line in script.modules.items():  # a first import cannot happen in a callback
+    for module in sorted(reached(script.modules)):  # a first import cannot happen in a callback
+        line = script.modules.get(module, 1)
         yield f"$host.link.line = {line}; import {sandbox_name(module)} as $module"
 
 
@@ -91,7 +95,7 @@ def _lines(tree: ast.AST, written: ast.AST) -> dict[tuple[int, int], int]:
 class _Rewriter(ast.NodeTransformer):
     def __init__(self, script: Script, functions: Collection[str]) -> None:
         self._script, self._functions, self._numbers = script, functions, count()
-        self._added = additions(list(script.modules))
+        self._added = additions(script.modules)
         self._deferring: set[ast.Call] = set()
         self._classes: list[str] = []
         self._selves: list[str] = []
@@ -104,7 +108,9 @@ class _Rewriter(ast.NodeTransformer):
         options = {keyword.arg for keyword in script.all(ast.keyword)}
         self._guards_attributes = "frozen" in options or bool(self._decorated & script.members)
         self._reads_errors = any(handler.name for handler in script.all(ast.ExceptHandler))
-        self._has_durations = "datetime" in script.modules
+        self._has_durations = "datetime" in reached(script.modules)
+        used = map(script.path_of, [*script.all(ast.Name), *script.all(ast.Attribute)])
+        self._has_ordered_dicts = "collections.OrderedDict" in used
         self._has_objects = bool(
             script.members & gaps.SIMULATED_METHODS
             or "order" in options
@@ -194,6 +200,8 @@ class _Rewriter(ast.NodeTransformer):
             node.func = self.visit(function)
         node.args = list(map(self.visit, node.args))
         node.keywords = list(map(self.visit, node.keywords))
+        if re.fullmatch(_GOES_THROUGH, path):
+            node.args = [a if type(a) is ast.Starred else self._in_order(a) for a in node.args]
         if name in self._added.types:
             node.func = expression("$objects.constructor(TYPE)", TYPE=node.func)
         elif isinstance(function, ast.Name) and name in self._subclasses:
@@ -282,18 +290,26 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
         self.generic_visit(node)
-        is_scaling = self._has_durations and isinstance(node.op, ast.Mult | ast.Div)
-        if not (is_scaling and isinstance(node.target, ast.Name)):
+        if not (self._has_durations and isinstance(node.op, ast.Mult | ast.Div)):
             return node
-        return statements(  # a list grows in place
-            "if $objects.type_name(NAME) == 'list':\n PLAIN\nelse:\n NAME = VALUE",
-            NAME=node.target,
-            PLAIN=[node],
-            VALUE=self._operating(node.op, node.target, node.value),
-        )
+        match node.target:  # whose parts are worked out only once
+            case ast.Name():
+                start, target, parts = "", "WHOLE", dict[str, ast.expr](WHOLE=node.target)
+            case ast.Attribute(owner, name):
+                start, target, parts = "$whole = WHOLE", f"$whole.{name}", {"WHOLE": owner}
+            case ast.Subscript(whole, key) if not isinstance(key, ast.Slice):
+                start, target = "$whole, $key = WHOLE, KEY", "$whole[$key]"
+                parts = {"WHOLE": whole, "KEY": key}
+            case _:
+                return node
+        scaling = f"{start}\n{target} = $objects.scale({type(node.op).__name__!r}, {target}, VALUE)"
+        return statements(scaling, VALUE=node.value, **parts)
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)
+        if self._has_ordered_dicts and [type(op) for op in node.ops] in ([ast.Eq], [ast.NotEq]):
+            equal = expression("$containers.equal(A, B)", A=node.left, B=node.comparators[0])
+            return equal if isinstance(node.ops[0], ast.Eq) else ast.UnaryOp(ast.Not(), equal)
         if not (self._has_objects and any(isinstance(op, _ORDERINGS) for op in node.ops)):
             return node
         if len(node.ops) == 1:

@@ -5,5 +5,6 @@ the module too, the file starts out with all of Monty's names, and only adds or 
 file whose name starts with `_` serves the code that `scripts.rewriter` writes.
 
 The files are not rewritten themselves, so they keep to what Monty has: no `yield`, `del` or
-`super()`, no decorators on methods, and no comparison of objects with `<`.
+`super()`, no decorators on methods, no `a, b = ...` in a class's body, and no comparison of objects
+with `<`.
 """

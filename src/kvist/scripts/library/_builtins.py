@@ -52,15 +52,18 @@ def setattr_(owner: Any, name: str, value: Any, /) -> None:
 
 def callable_(value: Any, /) -> bool:
     kinds = "function", "method", "builtin_function_or_method", "type", "partial", "Function"
-    return type(value).__name__ in kinds or hasattr(value, "__call__")  # noqa: B004
+    is_cached = hasattr(value, "__wrapped__")
+    return type(value).__name__ in kinds or is_cached or hasattr(value, "__call__")  # noqa: B004
 
 
 def isinstance_(value: Any, kinds: Any, /) -> bool:
     """A module's own exceptions are Monty's classes, and a caught one is not."""
-    if isinstance(value, _errors.Error) and isinstance(kinds, tuple):
+    if isinstance(kinds, tuple):
         return any(isinstance_(value, kind) for kind in kinds)
+    if isinstance(kinds, _objects.Abstract):
+        return bool(kinds.holds(value))
     if isinstance(value, _errors.Error) and issubclass(kinds, BaseException):
-        return type(value).__name__ == kinds.__name__  # type: ignore[no-any-return]
+        return issubclass(value.carrier, kinds)
     return isinstance(value, kinds)
 
 

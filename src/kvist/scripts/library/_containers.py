@@ -6,6 +6,7 @@ from typing import Any
 from kvist.scripts.library import _errors
 from kvist.scripts.library._iterators import Generator, each, listed, sorted_
 from kvist.scripts.library._objects import Object, extends, extends_attributes, extends_class, truth
+from kvist.scripts.library._text import special_dicts
 
 
 def named_tuple(name: str, fields: list[str], defaults: list[Any]) -> Any:
@@ -16,6 +17,12 @@ def named_tuple(name: str, fields: list[str], defaults: list[Any]) -> Any:
 def typed_dict(name: str, fields: list[str], defaults: list[Any]) -> Any:
     """`class Name(TypedDict)`."""
     return dict
+
+
+def equal(left: Any, right: Any) -> Any:
+    """`==`, for which the order counts between two `OrderedDict`s."""
+    are_ordered = id(left) in special_dicts and id(right) in special_dicts
+    return list(left.items()) == list(right.items()) if are_ordered else left == right
 
 
 @extends_class(list, tuple, set, frozenset, dict)
@@ -30,6 +37,16 @@ class _ContainerClass:
 class _ObjectClass:
     def construct(self: Any) -> Any:
         return Object()
+
+    def __setattr__(self: Any, owner: Any, name: str, value: Any) -> None:  # type: ignore[misc, override]
+        """The way round a frozen dataclass."""
+        setattr(owner, name, value)
+
+
+@extends_class(dict)
+class _DictClass:
+    def fromkeys(self: Any, keys: Any, value: Any = None, /) -> Any:
+        return dict.fromkeys(listed(keys), value)
 
 
 @extends_class(bool)
@@ -88,6 +105,31 @@ class _Set:
         first = listed(self)[0] if self else self.pop()
         self.remove(first)
         return first
+
+
+@extends(range)
+class _Range:
+    def count(self: Any, value: Any) -> int:
+        return int(value in self)
+
+    def index(self: Any, value: Any) -> int:
+        if value not in self:
+            raise ValueError(f"{value!r} is not in range")
+        return int(value - self[0]) // _RangeAttributes.step(self)
+
+
+@extends_attributes(range)
+class _RangeAttributes:
+    """Only its text shows them."""
+
+    def start(self: Any) -> int:
+        return int(repr(self)[6:-1].split(",")[0])
+
+    def stop(self: Any) -> int:
+        return int(repr(self)[6:-1].split(",")[1])
+
+    def step(self: Any) -> int:
+        return int([*repr(self)[6:-1].split(","), "1"][2])
 
 
 @extends_attributes(int, bool, float)

@@ -4,6 +4,7 @@ Monty's exceptions cannot be subclassed, and hold one string. So a script only e
 made here. What is really raised is a carrier: Monty's nearest exception, with the same message.
 """
 
+import re
 from typing import Any
 
 # Each comes after its base.
@@ -31,6 +32,7 @@ _BASES = {
 _KEPT = 100
 
 Carrier = BaseException
+_older_wording: list[tuple[str, str, str]] = []
 _natives = {native.__name__: native for native in _NATIVE}
 _classes: dict[str, Any] = {}
 _in_flight: dict[Any, Any] = {}
@@ -107,11 +109,29 @@ def caught(carrier: Any) -> Any:
     key = type(carrier).__name__, carrier.args[0] if carrier.args else ""
     if key in _in_flight:
         return _in_flight[key]
-    return named(key[0], _base_of(type(carrier)))(*carrier.args)
+    args = [_reworded(key[1])] if key[0] == "ValueError" and carrier.args else carrier.args
+    error = named(key[0], _base_of(type(carrier)))(*args)
+    error.carrier = type(carrier)  # which may be a module's own, such as `decimal.Overflow`
+    return error
+
+
+def reword(sign: str, pattern: str, older: str) -> None:
+    """Monty words a `ValueError` as Python 3.14 does. `older` has a `{}` for each group.
+
+    Only a message that holds `sign` is matched, since that takes time.
+    """
+    _older_wording.append((sign, pattern, older))
+
+
+def _reworded(message: str) -> str:
+    for sign, pattern, older in _older_wording:
+        if sign in message and (found := re.fullmatch(pattern, message)):
+            return older.format(*found.groups())
+    return message
 
 
 def matches(carrier: Any, wanted: Any) -> bool:
-    if isinstance(carrier, NotImplementedError):
+    if isinstance(carrier, (NotImplementedError, re.error)):  # the latter: its engine gave up
         return False
     if isinstance(wanted, tuple):
         return any(matches(carrier, one) for one in wanted)
@@ -122,7 +142,7 @@ def ending(name: str, message: str) -> str | None:
     """What an exception that nothing caught says. None if it is an exit that went well."""
     error = _in_flight.get((name, message))
     if error is None:
-        return f"{name}: {message}" if message else name
+        return f"{name}: {_reworded(message)}" if message else name
     if name != "SystemExit":
         return f"{type(error).__name__}: {message}" if message else type(error).__name__
     code = error.args[0] if error.args else None

@@ -11,6 +11,8 @@ _CUT = "\n[cut: only the first "  # how the built-in tools say that there was mo
 
 class StringIO:
     closed = False
+    encoding: str | None = None
+    errors: str | None = None
     _cut_at = -1
 
     def __init__(self, initial_value: str | None = "", newline: str | None = "\n") -> None:
@@ -159,6 +161,7 @@ def open_(
     if has_mark:
         old = (old or "\ufeff") if "r" not in mode else (old or "").removeprefix("\ufeff")
     opened = File(name, mode, old or "", newline)
+    opened.encoding, opened.errors = encoding or "UTF-8", errors or "strict"
     if "r" not in mode:
         opened.seek(0, 2)
     return opened

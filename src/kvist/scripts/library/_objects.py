@@ -44,6 +44,26 @@ def extends_attributes(*kinds: Any) -> Any:
     return _adding_to(_attributes, kinds)
 
 
+class Abstract:
+    """Stands for a type in annotations and in `isinstance`, which asks `holds(value)`."""
+
+    def __init__(self, holds: Any) -> None:
+        self.holds = holds
+
+    def __getitem__(self, parameters: Any) -> "Abstract":
+        return self
+
+    def __or__(self, other: Any) -> "Abstract":
+        def holds(value: Any) -> bool:
+            if isinstance(other, Abstract):
+                return bool(other.holds(value))
+            return value is None if other is None else isinstance(value, other)
+
+        return Abstract(lambda value: self.holds(value) or holds(value))
+
+    __ror__ = __or__
+
+
 class Property:
     def __init__(self, fget: Any, fset: Any = None) -> None:
         self.fget, self.fset = fget, fset
@@ -51,17 +71,17 @@ class Property:
     def setter(self, fset: Any) -> "Property":
         return Property(self.fget, fset)
 
-    def get(self, owner: Any) -> Any:
+    def get(self, owner: Any, name: str) -> Any:
         return self if isinstance(owner, type) else self.fget(owner)
 
 
 class StaticMethod(Property):
-    def get(self, owner: Any) -> Any:
+    def get(self, owner: Any, name: str) -> Any:
         return self.fget
 
 
 class ClassMethod(Property):
-    def get(self, owner: Any) -> Any:
+    def get(self, owner: Any, name: str) -> Any:
         return _bound(self.fget, owner if isinstance(owner, type) else type(owner))
 
 
@@ -80,7 +100,7 @@ def get(owner: Any, name: str) -> Any:
         return added if is_class else _bound(added, owner)
     found = getattr(owner, name, MISSING)
     if found is not MISSING:
-        return found.get(owner) if isinstance(found, Property) else found
+        return found.get(owner, name) if isinstance(found, Property) else found
     if name == "__class__":
         return type(owner)
     if kind is dict and not is_class and name in owner and not _caller(owner, name):
@@ -89,10 +109,11 @@ def get(owner: Any, name: str) -> Any:
         return _bound(caller, owner)
     if is_class and owner.__name__ in _BUILT_IN_TYPES.split():  # as in `key=str.lower`
         return lambda first, /, *args, **kwargs: get(first, name)(*args, **kwargs)
-    return getattr(owner, name)
+    return getattr(kind if hasattr(kind, name) else owner, name)  # as in `today.max`
 
 
-_BUILT_IN_TYPES = "str bytes int float list tuple dict set frozenset date datetime Decimal Counter"
+_BUILT_IN_TYPES = """str bytes int float list tuple dict set frozenset date datetime time timedelta
+    Decimal Counter deque PosixPath"""
 
 
 def _bound(function: Any, first: Any) -> Any:
@@ -122,7 +143,7 @@ def inherited(kind: Any, owner: Any, name: str) -> Any:
     found = getattr(kind.__mro__[1], name, MISSING)
     if found is MISSING:
         return (lambda: None) if name == "__init__" else getattr(kind.__mro__[1], name)
-    return found.get(owner) if isinstance(found, Property) else _bound(found, owner)
+    return found.get(owner, name) if isinstance(found, Property) else _bound(found, owner)
 
 
 class Attributes:
@@ -209,10 +230,6 @@ def unweighed(operand: Any) -> Any:
     return (operand or _false)[0]
 
 
-def type_name(value: Any) -> str:
-    return type(value).__name__
-
-
 _OPERATORS: dict[str, Any] = {
     "Lt": ("__lt__", "__gt__", lambda a, b: a < b),
     "Gt": ("__gt__", "__lt__", lambda a, b: a > b),
@@ -238,6 +255,14 @@ def operate(name: str, left: Any, right: Any) -> Any:
             if found and (result := found(owner, argument)) is not NotImplemented:
                 return result
         raise
+
+
+def scale(name: str, left: Any, right: Any) -> Any:
+    """`*=` or `/=`, by which a list grows in place."""
+    if isinstance(left, list) and name == "Mult":
+        left *= right
+        return left
+    return operate(name, left, right)
 
 
 def chain(left: Any, *links: Any) -> Any:

@@ -9,6 +9,8 @@ from kvist.scripts.library._objects import extends, extends_class, get, item
 
 # An `OrderedDict` is a plain dict that is listed here, by its id, with the way to show it.
 special_dicts: dict[int, Any] = {}
+# The named tuples that are shown with the name of their module.
+modules_of: dict[Any, str] = {}
 
 _SIMPLE, _CONTAINERS = (str, int, float), (list, tuple, dict, set, frozenset)
 _FIELD = re.compile(r"\{\{|\}\}|\{([^{}!:]*)(?:!(.))?(?::((?:[^{}]|\{[^{}]*\})*))?\}|[{}]")
@@ -16,10 +18,18 @@ _DIGITS = ["ZERO", "ONE", "TWO", "THREE", "FOUR", "FIVE", "SIX", "SEVEN", "EIGHT
 
 
 def repr_(value: Any, /) -> str:
-    """Monty's, but for the order of a set."""
+    """Monty's, but for the order of a set, and for the two kinds of value above."""
     shown, kind = repr(value), type(value)
-    if "{" not in shown or "...]" in shown or "...}" in shown:  # or it contains itself
+    if kind in modules_of:
+        return f"{modules_of[kind]}.{shown}"
+    is_plain = "{" not in shown and not (modules_of and "year=" in shown)
+    if is_plain or "...]" in shown or "...}" in shown:  # or it contains itself
         return shown
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        fields = [f"{name}={repr_(value[place])}" for place, name in enumerate(value._fields)]
+        return f"{kind.__name__}({', '.join(fields)})"
+    if kind.__name__ == "defaultdict":
+        return f"defaultdict({value.default_factory!r}, {repr_(dict(value))})"
     if kind is dict:
         if id(value) in special_dicts:
             return str(special_dicts[id(value)][1](value))

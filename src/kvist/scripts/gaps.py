@@ -6,11 +6,12 @@ asks the sandbox.
 
 import ast
 import re
+import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from kvist.scripts.modules import MODULES
+from kvist.scripts.modules import MODULES, reached
 from kvist.scripts.syntax import Script, dotted, nodes, own_nodes
 from kvist.scripts.templates import PREFIX
 
@@ -62,6 +63,7 @@ MODULE_HINTS = {
     "dateutil": "use datetime and calendar",
     "enum": "use plain constants",
     "logging": "use print()",
+    "pprint": "use print(json.dumps(value, indent=2, default=str))",
     "shutil": _NO_FOLDERS,
 }
 MEMBER_HINTS = {
@@ -72,7 +74,36 @@ MEMBER_HINTS = {
     "os.system": _USE_TOOLS,
     "sys": "a script has only sys.exit, sys.stdout, sys.stderr, sys.argv and sys.maxsize",
     "sys.stdin": "use input()",
+    "calendar": "use monthrange(), monthcalendar(), month() or Calendar",
+    "collections.ChainMap": "merge the dicts with |",
+    "csv.Sniffer": "count each likely delimiter in the first line",
+    "csv.register_dialect": "pass delimiter= and the like to the reader or writer",
+    "json.JSONDecoder": "use json.loads()",
+    "json.JSONEncoder": "pass default= to json.dumps()",
+    "statistics.NormalDist": "use math.erf()",
+    "uuid": "a script has only uuid.uuid4()",
 }
+# The sandbox has these names, but they would not give what CPython's do.
+_WITHHELD = {
+    "csv.field_size_limit": "leave it out; a field can have 131,072 characters",
+    "typing.get_type_hints": "keep the types in a dict",
+    **{
+        f"time.{name}": "use datetime.now().astimezone(), with tzname() or utcoffset()"
+        for name in _words("timezone altzone daylight tzname")
+    },
+    **{
+        f"time.{name}": "use time.perf_counter()"
+        for name in _words("process_time process_time_ns thread_time thread_time_ns")
+    },
+}
+# The keywords that a module's functions lack.
+_KEYWORDS = {
+    "json": {"cls": "pass default= or object_hook="},
+    "dataclasses": dict.fromkeys(["match_args", "tuple_factory", "weakref_slot"], "leave it out"),
+    "statistics.correlation": {"method": "pass the ranks"},
+    "textwrap": {"fix_sentence_endings": "leave it out"},
+}
+_FIXED_OFFSET = "give the time a fixed offset, with timezone(timedelta(hours=...))"
 # The attributes that objects lack, by the module that the objects come from.
 _ATTRIBUTES = {
     "": {
@@ -81,14 +112,29 @@ _ATTRIBUTES = {
         "to_bytes from_bytes conjugate": "work it out with arithmetic",
         "send throw": "a generator can only be gone through",
         "__next__ __iter__": "use next() or iter()",
+        "__annotations__ __wrapped__": "leave it out",
+        "readable writable seekable isatty fileno detach newlines line_buffering": "leave it out",
     },
+    "calendar": {
+        "itermonthdays3 itermonthdays4": "use itermonthdates()",
+        "yeardatescalendar yeardays2calendar yeardayscalendar": "go through the months",
+        "formatyear pryear formatmonthname formatweek prweek formatweekday formatday": (
+            "use formatmonth()"
+        ),
+    },
+    "datetime": {"fold": _FIXED_OFFSET, "fromutc": "use astimezone()"},
+    "re": {"scanner": "use finditer()"},
     "pathlib": {
         "mkdir rmdir unlink rename touch chmod stat lstat is_dir is_symlink": _NO_FOLDERS,
         "absolute resolve cwd home expanduser samefile as_uri": "use the path as it is given",
         "read_bytes write_bytes": "use read_text() and write_text()",
         "rglob walk": "list one folder at a time, with glob()",
+        "lchmod owner readlink link_to hardlink_to symlink_to is_mount": _NO_FOLDERS,
+        "is_block_device is_char_device is_fifo is_socket": _NO_FOLDERS,
+        "is_relative_to": "compare the paths' .parts",
     },
 }
+_NO_FIELDS = _words("fold newlines line_buffering")  # too unlikely as the fields of a record
 _FILE_USES = {
     "read": "read_text exists is_file isfile",
     "write": "write_text",
@@ -103,7 +149,7 @@ def gaps_in(script: Script, functions: Collection[str]) -> _Found:
     lacking = {
         name: hint
         for module, groups in _ATTRIBUTES.items()
-        if not module or module in script.modules
+        if not module or module in reached(script.modules)
         for names, hint in groups.items()
         for name in names.split()
     }
@@ -139,6 +185,8 @@ def gaps_in(script: Script, functions: Collection[str]) -> _Found:
             case ast.Call() if is_parallel(script, node, functions):
                 yield from _parallel(node, functions)
     yield from _special_names(script, functions)
+    yield from _withheld(script)
+    yield from (gap for call in script.all(ast.Call) for gap in _arguments(script, call))
 
 
 def file_uses(script: Script, functions: Collection[str]) -> Iterator[tuple[ast.AST, str]]:
@@ -185,7 +233,7 @@ def _is_field(script: Script, node: ast.Attribute) -> bool:
     """`mail.filename` may be a field of a record, which `error.filename` is not."""
     is_called = any(call.func is node for call in script.all(ast.Call))
     is_error = dotted(node.value) in {handler.name for handler in script.all(ast.ExceptHandler)}
-    return not (is_called or is_error or node.attr.startswith("__"))
+    return not (is_called or is_error or node.attr.startswith("__") or node.attr in _NO_FIELDS)
 
 
 def _has_yield(block: list[ast.AST]) -> bool:
@@ -197,6 +245,63 @@ def _import(node: ast.AST, module: str) -> _Found:
         choices = f"a script can import {', '.join(sorted(MODULES))}"
         hint = MODULE_HINTS.get(module.partition(".")[0], choices)
         yield node, f"the module {module} is not available: {hint}"
+
+
+def _withheld(script: Script) -> _Found:
+    uses: list[tuple[ast.AST, str]] = [(n, script.path_of(n)) for n in script.all(ast.Attribute)]
+    for statement in script.all(ast.ImportFrom):
+        uses += [(one, f"{statement.module}.{one.name}") for one in statement.names]
+    for node, path in uses:
+        if path in _WITHHELD:
+            yield node, f"{path} is not supported: {_WITHHELD[path]}"
+
+
+def _arguments(script: Script, call: ast.Call) -> _Found:
+    path = script.path_of(call.func)
+    module, first = path.partition(".")[0], call.args[0] if call.args else None
+    literal = first.value if isinstance(first, ast.Constant) else None
+    lacking = _KEYWORDS.get(path) or _KEYWORDS.get(module, {})
+    if "datetime" in script.modules:
+        is_replace = getattr(call.func, "attr", "") == "replace" and "replace" not in script.members
+        lacking = {"fold": _FIXED_OFFSET} if is_replace or module == "datetime" else lacking
+        if is_replace and type(literal) is int:
+            yield call, "name what to replace, as in .replace(year=2030)"
+    for keyword in call.keywords:
+        if keyword.arg in lacking:
+            yield keyword, f"{keyword.arg}= is not supported: {lacking[keyword.arg]}"
+    if module == "re" and isinstance(literal, bytes):
+        yield call, "a pattern must be text; decode the bytes first"
+    if module == "re" and path != "re.escape" and isinstance(literal, str):
+        yield from ((call, fault) for fault in _pattern_faults(literal, ast.unparse(call))[:1])
+    if path == "time.strptime" and re.search("%[zZ]", ast.unparse(call)):
+        yield call, "time.strptime() cannot read a zone; use datetime.strptime()"
+
+
+def _pattern_faults(pattern: str, call: str) -> list[str]:
+    """The repeats that Monty's engine refuses, or after which its groups hold other texts."""
+    flags = re.VERBOSE if re.search(r"\b(X|VERBOSE)\b", call) else 0
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = vars(re)["_parser"].parse(pattern, flags)  # `re` has no public parser
+    except (re.error, RecursionError, OverflowError, ValueError):
+        return []  # the script meets the error, and may catch it
+    faults = []
+    for _, most, body in (part for kind, part in _operations(tree) if kind.endswith("_REPEAT")):
+        has_group = any(kind == "SUBPATTERN" and part[0] for kind, part in _operations(body))
+        if len(body) == 1 and str(body[0][0]).startswith("ASSERT"):
+            faults.append("a look-ahead or look-behind cannot be repeated or made optional")
+        elif has_group and most > 1 and body.getwidth()[0] == 0:
+            advice = "change a * inside it to +, or write (?:...)"
+            faults.append(f"a repeated group must match some text; {advice}")
+    return faults
+
+
+def _operations(tree: Any) -> Iterator[tuple[str, Any]]:
+    """Each step of a parsed pattern, at any depth, as its name and its arguments."""
+    for step in getattr(tree, "data", ()):
+        yield str(step[0]), step[1]
+    for part in getattr(tree, "data", tree if isinstance(tree, list | tuple) else ()):
+        yield from _operations(part)
 
 
 def _class(script: Script, definition: ast.ClassDef) -> _Found:

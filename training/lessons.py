@@ -15,11 +15,12 @@ from typing import Any, Literal, NamedTuple
 from typing_extensions import TypedDict
 
 from kvist import Agent, KvistError, Program, Runtime, Session
-from kvist.engine.compiling import lints
-from kvist.engine.compiling.context import checked_context
-from kvist.engine.compiling.replies import missing_functions
-from kvist.language.checker import check
-from kvist.language.lowering import lower
+from kvist.compiler import lints
+from kvist.compiler.context import checked_context
+from kvist.compiler.lowering import lower
+from kvist.language.parser import script_program
+from kvist.scripts.checker import check_program, missing_functions
+from kvist.scripts.functions import functions_of
 
 FOLDER = Path(__file__).with_name("lessons")
 _REQUEST = re.compile(r"((?:^[>!] .*\n)+)", re.MULTILINE)
@@ -74,13 +75,16 @@ _TYPES = {"Any": Any, "Literal": Literal, "TypedDict": TypedDict}
 
 def faults(lesson: Lesson, context: dict[str, Any]) -> list[str]:
     if not lesson.is_possible:
-        is_missing = missing_functions(lesson.script, context)
+        is_missing = missing_functions(lesson.script, functions_of(context))
         return [] if is_missing else ["it calls no function that is missing"]
     try:
-        program = lower(lesson.script, context)
+        program = lower(lesson.script, context) or script_program(lesson.script)
     except KvistError as error:
         return [str(error)]
-    return [*(problem.message for problem in check(program, context)), *lints.faults(program)]
+    return [
+        *(problem.message for problem in check_program(program, context)),
+        *lints.faults(program),
+    ]
 
 
 def main(files: list[Path]) -> int:

@@ -16,8 +16,7 @@ import transformers
 from frozen import FrozenLinear
 from lessons import FOLDER, App, apps_in
 
-from kvist.engine.compiling import prompt
-from kvist.scripts.functions import functions_of
+from kvist.compiler import small_prompt
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 RANK, ALPHA = 4, 16  # the adapter ships in the wheel, so it must stay small
@@ -38,9 +37,9 @@ class Batch(NamedTuple):
 def batch_of(app: App, tokenizer: Any) -> Batch:
     prompts, scripts = [], []
     for lesson in app.lessons:
-        task = prompt.bare(lesson.request, functions_of(app.context), app.context["scope"])
+        task = small_prompt.bare(lesson.request, app.context)
         chat = [
-            {"role": "system", "content": prompt.BARE_INSTRUCTIONS},
+            {"role": "system", "content": small_prompt.BARE_INSTRUCTIONS},
             {"role": "user", "content": task.text},
         ]
         text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)

@@ -11,8 +11,8 @@ _EXPORTS = {
     "core.entries": ["Entry"],
     "core.questions": ["Question"],
     "engine.agent": ["Agent"],
-    "engine.compiling.llm": ["LLMCompiler"],
-    "engine.compiling.protocol": ["Compiler", "StubCompiler"],
+    "compiler.llm": ["LLMCompiler"],
+    "compiler.protocol": ["Compiler", "StubCompiler"],
     "engine.io": ["IO", "ClickIO", "ScriptedIO"],
     "engine.results": ["Result"],
     "engine.runtime": ["Runtime"],
@@ -39,6 +39,9 @@ _EXPORTS = {
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 
 if TYPE_CHECKING:
+    from kvist.compiler.llm import LLMCompiler as LLMCompiler
+    from kvist.compiler.protocol import Compiler as Compiler
+    from kvist.compiler.protocol import StubCompiler as StubCompiler
     from kvist.core.budget import Budget as Budget
     from kvist.core.conversation import Message as Message
     from kvist.core.conversation import Reply as Reply
@@ -50,9 +53,6 @@ if TYPE_CHECKING:
     from kvist.core.entries import Entry as Entry
     from kvist.core.questions import Question as Question
     from kvist.engine.agent import Agent as Agent
-    from kvist.engine.compiling.llm import LLMCompiler as LLMCompiler
-    from kvist.engine.compiling.protocol import Compiler as Compiler
-    from kvist.engine.compiling.protocol import StubCompiler as StubCompiler
     from kvist.engine.io import IO as IO
     from kvist.engine.io import ClickIO as ClickIO
     from kvist.engine.io import ScriptedIO as ScriptedIO

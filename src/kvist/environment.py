@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
 
+from kvist.compiler.protocol import Compiler
 from kvist.engine.agent import Agent
-from kvist.engine.compiling.protocol import Compiler
 from kvist.engine.effects.surroundings import DEFAULT_SCOPE
 from kvist.engine.exports import import_session
 from kvist.engine.io import IO

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import functools
 import inspect
 import os
 import queue
@@ -103,6 +104,40 @@ async def on_calling_thread(function: Callable[[], T]) -> T:
     """Run blocking code on the thread that waits in `run_blocking`, where Ctrl-C can reach it."""
     caller = _caller.get()
     return await _run_on(caller if caller and caller.waiting else _workers, function)
+
+
+class Background:
+    """Blocking code on a thread, for a caller that is no coroutine and can only wait a moment."""
+
+    def __init__(self, function: Callable[[], object], on_late: Callable[[], object]) -> None:
+        """`on_late` is called on that thread, if the code ends after `is_done` has said no."""
+        self._outcome: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+        self._is_late = False
+
+        def report(error: BaseException | None) -> None:
+            self._outcome.put(error)
+            if self._is_late:
+                on_late()
+
+        def work() -> _Job:
+            try:
+                function()
+            except BaseException as error:
+                return functools.partial(report, error)
+            return lambda: report(None)
+
+        _workers.submit(work)
+
+    def is_done(self, patience: float | None) -> bool:
+        """True once, or the code's exception."""
+        try:
+            error = self._outcome.get(timeout=patience)
+        except queue.Empty:
+            self._is_late = True
+            return not self._outcome.empty() and self.is_done(0)
+        if error:
+            raise error
+        return True
 
 
 def background_loop(name: str) -> asyncio.AbstractEventLoop:

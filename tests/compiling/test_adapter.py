@@ -39,7 +39,7 @@ def test_the_prompt_has_the_form_that_the_adapter_was_trained_on():
 
 
 def test_a_faulty_script_leads_to_fresh_samples():
-    requests = asked_of("tides(", "print(1 + 1)", "print(tides('Brest'))")
+    requests = asked_of("tides(", "print(port)", "print(tides('Brest'))")
     assert len({request.messages[-1].text for request in requests}) == 1
     assert [(one.seed, one.temperature > 0) for one in requests] == [(0, 0), (1, 1), (2, 1)]
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from kvist.engine.compiling.cues import cues_in
-from kvist.engine.compiling.examples import EXAMPLES
+from kvist.compiler.cues import cues_in
+from kvist.compiler.examples import EXAMPLES
 
 
 @pytest.mark.parametrize(

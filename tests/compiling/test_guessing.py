@@ -4,7 +4,7 @@ import pytest
 from compiling.small_model import SmallModel
 
 from kvist import Agent, KvistError, LLMCompiler, Reply, Runtime, Session, tool
-from kvist.engine.compiling.guessing.size import is_small
+from kvist.compiler.guessing.size import is_small
 from kvist.testing import ScriptedOracle
 
 
@@ -109,9 +109,9 @@ def test_a_guessed_value_must_be_looked_up(asked, guess):
         ),
         (
             "In the shell, run make, and if it fails run it again",
-            "r = shell('make')\nif r['exit_code'] != 0:\n  r = shell('make')\nprint(r)",
-            "tool shell command=make -> r; if {r.exit_code} is not 0; "
-            "tool shell command=make -> r; end; say {r}",
+            "r = shell('make')\nif r:\n  r = shell('make')\nprint(r)",
+            "tool shell command=make -> r; if {r} is not empty; "
+            "tool shell command=make -> r; end; say {r.as_python}",
         ),
     ],
     ids=["a record for its field", "dead ends", "a repeat on purpose"],

@@ -4,7 +4,7 @@ import pytest
 from compiling.small_model import SmallModel
 
 from kvist import Agent, KvistError, OracleError, Reply, Runtime, Session
-from kvist.engine.compiling.llm import MAX_ATTEMPTS, MAX_REQUEST_CHARACTERS, LLMCompiler
+from kvist.compiler.llm import MAX_ATTEMPTS, MAX_REQUEST_CHARACTERS, LLMCompiler
 from kvist.language.parser import parse
 from kvist.testing import ScriptedOracle
 
@@ -86,7 +86,7 @@ def test_finds_the_code_in_a_reply(reply):
 
 
 def test_findings_go_back_to_the_model():
-    oracle = ScriptedOracle(["print(hme)", "print(1 + 1)", "print(home)"])
+    oracle = ScriptedOracle(["print(hme)", "print(1 +", "print(home)"])
     assert str(LLMCompiler(oracle).compile("where do I live", CONTEXT)) == "say {home}"
     first, repair, fresh = oracle.requests
     assert repair.messages[-2].text == "print(hme)"
@@ -151,7 +151,13 @@ def test_an_outage_is_not_taken_for_a_refusal():
             "notify('Bo', 'Hi')\nif input() == 'yes':\n  print(1)",
             "first ask",
         ),
-        ("Add to a.txt", "with open('a.txt', 'a') as f:\n  f.write('x')", "not supported"),
+        ("Add to a.txt", "import shutil\nshutil.copy('b.txt', 'a.txt')", "shutil is not available"),
+        ("Dim the lamp if I agree", "lamp('DIM'.lower())", "ask for a yes"),
+        (
+            "Copy a.txt to b.txt",
+            "open('a.txt', 'w').write(read_file('a.txt') * 2)",
+            "b.txt must be",
+        ),
     ],
 )
 def test_a_wrong_program_is_refused(asked, reply, finding):

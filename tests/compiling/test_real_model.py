@@ -7,8 +7,8 @@ import pytest
 from models import CAPABLE
 
 from kvist import Agent, KvistError, Message, Model, Runtime, ScriptedIO, Session
-from kvist.engine.compiling.llm import LLMCompiler
-from kvist.engine.compiling.prompt import BARE_INSTRUCTIONS
+from kvist.compiler.llm import LLMCompiler
+from kvist.compiler.small_prompt import BARE_INSTRUCTIONS
 from kvist.oracles.local.cache import gguf_file
 from kvist.oracles.local.repeatable import RepeatableRequest
 from kvist.oracles.local.sources import parse_source

@@ -10,11 +10,11 @@ import zlib
 
 import pytest
 
+from kvist.compiler.lowering import lower
 from kvist.engine import exports
 from kvist.errors import KvistError, ProgramError
 from kvist.language.checker import check
 from kvist.language.evaluation import fill, holds
-from kvist.language.lowering import lower
 from kvist.language.parser import parse
 from kvist.stores.memory import MemoryStore
 from kvist.text import without_passwords
@@ -44,10 +44,6 @@ def json_in_text_in_json(layers, first):
     for depth in [98] * layers + [first]:
         value = nested(depth, '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"')
     return value
-
-
-def in_blocks(depth):
-    return "".join(" " * n + "if x:\n" for n in range(depth)) + " " * depth + "print(1)"
 
 
 def imported(value="0", padding=0):
@@ -84,26 +80,31 @@ def texts():
     yield None, without_passwords, "://:" * 200_000
 
 
+def lowered(code):
+    if lower(code) is None:
+        raise KvistError("it stays Python")
+
+
 def python_subset():
-    yield None, lower, f"print('{'a' * 49_990}')"
-    yield "50,000 characters", lower, "x = 1\n" * 10_000_000
-    yield None, lower, f"x = {nested(57)}"
-    yield "nested too deeply", lower, "x = " + "not " * 12_000 + "y"
-    yield None, lower, in_blocks(20)
-    yield "more than 20 deep", lower, in_blocks(50)
-    yield None, lower, "x = 1\n" * 1000
-    yield "1000 instructions", lower, "x = 1\n" * 8000
-    yield None, lower, "if x in [" + "1," * 100 + "]: print(1)"
-    yield "100 comparisons", lower, "if " + "(a < 1 or b < 1) and " * 1000 + "c: print(1)"
-    yield None, lower, "for n in range(1000): print(n)"
-    yield "1000 numbers", lower, f"for n in range({10**100}): print(n)"
+    yield None, lowered, f"print('{'a' * 199_990}')"
+    yield "200,000 characters", lowered, "x = 1\n" * 10_000_000
+    yield None, lowered, f"x = {nested(57)}"
+    yield "nested too deeply", lowered, "x = " + "not " * 12_000 + "y"
+    yield None, lowered, "x = 1\n" * 1000
+    yield "stays Python", lowered, "x = 1\n" * 8000
+    yield None, lowered, "if input() in [" + "1," * 100 + "]: print(1)"
+    yield "stays Python", lowered, "a = input()\nif " + "(a < 1 or a < 2) and " * 1000 + "a: exit()"
+    yield None, lowered, "for n in range(1000): print(n)"
+    yield "stays Python", lowered, f"for n in range({10**100}): print(n)"
 
 
 def growing_python():
-    yield "too big", lower, "x = " + "'{0}{0}{0}{0}'.format(" * 25 + "'a'" + ")" * 25
-    yield "too big", lower, "if [" + "a," * 10_000 + "] in [" + "1," * 10_000 + "]: print(1)"
-    jumps = " if a:\n  if b: continue\n" * 8
-    yield "too big", lower, f"for x in y:\n{jumps} z = [{'1,' * 24_000}]"
+    yield "stays Python", lowered, "x = " + "'{0}{0}{0}{0}'.format(" * 25 + "'a'" + ")" * 25
+    yield "stays Python", lowered, "if input() in [" + "1," * 10_000 + "]: print(1)"
+    jumps = " if input():\n  if input(): continue\n" * 8
+    yield "stays Python", lowered, f"for x in y:\n{jumps} z = [{'1,' * 24_000}]"
+    loops = "".join(f"{' ' * n}while input():\n{' ' * n} v{n} = [a]\n" for n in range(9))
+    yield None, lowered, "".join(f"v{n} = 1\n" for n in range(9)) + loops
 
 
 def imports():

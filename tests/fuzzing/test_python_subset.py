@@ -1,8 +1,8 @@
 from fuzz import CONTEXT, damage, expand, fuzz
 
 from kvist import KvistError
+from kvist.compiler.lowering import lower
 from kvist.language.checker import check
-from kvist.language.lowering import lower
 from kvist.language.parser import parse
 
 GRAMMAR = {
@@ -33,7 +33,8 @@ GRAMMAR = {
 
 
 def attempt(code):
-    program = lower(code, CONTEXT)
+    if not (program := lower(code, CONTEXT)):
+        raise KvistError("it stays Python")
     try:
         check(program, CONTEXT)
         again = parse(str(program).encode().decode())

@@ -37,6 +37,14 @@ def is_file(place: str) -> bool:
     return place.lower().endswith(".py")
 
 
+def is_script(place: str) -> bool:
+    """Whether the file is marked as a script, which must never run outside its sandbox."""
+    from kvist.language.parser import is_marked
+
+    path = os.path.expanduser(place)
+    return is_file(path) and os.path.isfile(path) and is_marked(read_text(path))
+
+
 def own_agents(names: Iterable[str]) -> list[str]:
     """Without the states of a folder's state machines, which are agents named `config:state`."""
     known = dict.fromkeys(names)
@@ -51,11 +59,15 @@ def load(app: str, folder: str, terminal: Terminal) -> Environment:
         return _load_folder(os.path.expanduser(app), terminal)
     place, name = _split(app)
     if is_file(place):
+        _refuse_script(place)
         module = _run_file(place)
     elif all(part.isidentifier() for part in place.split(".")):
         sys.path.insert(0, folder)
         if app.isidentifier() and app not in sys.modules and not importlib.util.find_spec(app):
             raise KvistError(f"{app}: no such folder or module")
+        with _located(place):
+            spec = sys.modules.get(place) or importlib.util.find_spec(place)
+        _refuse_script(getattr(spec, "origin", None) or "")
         with _located(place):
             module = importlib.import_module(place)
     else:
@@ -63,6 +75,11 @@ def load(app: str, folder: str, terminal: Terminal) -> Environment:
         forms = "FOLDER, FILE.py, FILE.py:NAME, MODULE:NAME or builtin"
         raise KvistError(f"{app}: {cause}; --app takes {forms}")
     return _environment_in(module, place, name)
+
+
+def _refuse_script(place: str) -> None:
+    if is_script(place):
+        raise KvistError(f"{place} is a script, and no app: give it to `kvist run`")
 
 
 def _load_folder(path: str, terminal: Terminal) -> Environment:

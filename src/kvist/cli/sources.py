@@ -6,24 +6,30 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kvist.cli.workspace import Workspace
-from kvist.engine.compiling.protocol import StubCompiler
+from kvist.compiler.protocol import StubCompiler
+from kvist.core.budget import Budget
 from kvist.errors import KvistError, Problem, ProgramError
-from kvist.language.parser import starts_with_sign
+from kvist.language.parser import is_marked, script_program, starts_with_sign
 from kvist.language.program import Program
 from kvist.text import printable, read_text
 
 _PLAIN_SUFFIXES = (".md", ".txt")
-_SUFFIXES = (".kv", *_PLAIN_SUFFIXES)
+_SUFFIXES = (".kv", ".py", *_PLAIN_SUFFIXES)
+_APP = re.compile(r"^(?:from|import) kvist\b", re.MULTILINE)
 _EXCERPT = 60  # characters on each side of the caret
 
 
 @dataclass(frozen=True)
 class Source:
-    """`text` is plain language, or else line syntax. `name` is its file or program, if any."""
+    """`text` is plain language, a script or line syntax. `name` is its file or program, if any."""
 
     text: str
     plain: bool
     name: str = ""
+
+    @property
+    def is_script(self) -> bool:
+        return self.name.lower().endswith(".py")
 
 
 class _SourceError(ProgramError):
@@ -60,8 +66,7 @@ def source_of(typed: str, workspace: Workspace, folder: str) -> Source:
         return source_in(word, folder)
     if exists and is_word and Path(word).suffix:
         raise KvistError(
-            f"{word}: a program's file ends in .kv, and a request's in .md or .txt"
-            + ("; an app goes after --app" if word.endswith(".py") else "")
+            f"{word}: a program's file ends in .kv or .py, and a request's in .md or .txt"
         )
     return Source(typed, plain=not starts_with_sign(typed))
 
@@ -71,19 +76,24 @@ def source_in(file: str, folder: str) -> Source:
     text = read_text(path if folder == os.getcwd() else os.path.join(folder, path))
     if not text.strip():
         raise KvistError(f"{file} is empty")
+    if file.lower().endswith(".py") and _APP.search(text) and not is_marked(text):
+        raise KvistError(f"{file} imports Kvist, as no script can; an app goes after --app")
     return Source(text, plain=file.lower().endswith(_PLAIN_SUFFIXES), name=file)
 
 
-def compiled(source: Source, workspace: Workspace) -> Program:
+def compiled(
+    source: Source, workspace: Workspace, budget: Budget | None = None, as_python: bool = False
+) -> Program:
+    """With `as_python`, a model's script stays one, however simple it is."""
     session = workspace.session
     if source.plain:
-        from kvist.engine.compiling.llm import LLMCompiler
+        from kvist.compiler.llm import LLMCompiler
 
-        session.compiler = LLMCompiler(workspace.model)
+        session.compiler = LLMCompiler(workspace.model, lower=not as_python)
         with workspace.terminal.spinner.turning(f"Compiling with {workspace.model}"):
-            return session.compile(source.text)
+            return session.compile(source.text, budget=budget)
     session.compiler = StubCompiler()
     try:
-        return session.compile(source.text)
+        return session.compile(script_program(source.text) if source.is_script else source.text)
     except ProgramError as error:
         raise _SourceError(source, error.problems) from None

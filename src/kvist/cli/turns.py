@@ -55,14 +55,14 @@ class Turns:
 
     def run(self, source: Source, *, confirm: bool, show: bool = True) -> Exit:
         self._require_way()
-        program = compiled(source, self._workspace)
+        budget = self._budget(Budget())
+        program = compiled(source, self._workspace, budget)
         if show:
             preview.show(program, self._workspace)
         if confirm and self._terminal.has_person and not self._terminal.confirm("Run it?"):
             self._terminal.note("Not run.")
             self._terminal.data({"error": "not run"})
             return Exit.FAILED
-        budget = self._budget(Budget())
         return self._drive(
             lambda: self._session.turn(program, budget=budget, paused=self._paused), None
         )

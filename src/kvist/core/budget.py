@@ -51,6 +51,13 @@ class Meter:
         if usage and usage.dollars is None:
             self.unpriced = True
 
+    def add(self, usage: Usage, seconds: float) -> None:
+        """Count model calls that no agent made: the compiler's."""
+        self.usage += usage
+        self.asked += usage.calls
+        self.seconds += seconds
+        self.unpriced |= bool(usage.tokens) and usage.dollars is None
+
     def out_of_time(self) -> str | None:
         if self.budget.seconds is not None and self.seconds >= self.budget.seconds:
             return f"the budget of {self.budget.seconds:g} seconds is used up"

@@ -1,11 +1,12 @@
-"""What the deciders ask of today's code. Every answer is worked out without I/O."""
+"""What the deciders ask of today's code. No answer has an effect or depends on one."""
 
 from typing import NamedTuple, Protocol
 
 from kvist.core.budget import Budget
 from kvist.core.context import Setup
 from kvist.core.directives import Job
-from kvist.core.state import Stack, State
+from kvist.core.state import ScriptStack, Stack, State
+from kvist.scripts.requests import Progress
 from kvist.values import Json
 
 
@@ -30,6 +31,17 @@ class Catalog(Protocol):
 
     def program_state(self, state: State) -> dict[str, Json]:
         """The namespaces of shared state that a program may read."""
+        ...
+
+    def progress(self, state: State, stack: ScriptStack) -> Progress | None:
+        """A script, run on its answers so far. None while that is being worked out.
+
+        It raises if the script does not ask for what the log has.
+        """
+        ...
+
+    def is_computing(self) -> bool:
+        """Whether some script's progress is being worked out."""
         ...
 
     def wants_learnings(self, state: State, job: Job) -> bool: ...

@@ -85,10 +85,16 @@ class Finish(Record, frozen=True, tag_field="do", tag="finish"):
     error: str | None = None
 
 
+class RunScript(Record, frozen=True, tag_field="do", tag="script"):
+    """Run Python with the caller's tools. What it prints becomes the tool's result."""
+
+    code: str
+
+
 class Fail(Record, frozen=True):
     """An error result. Unlike an exception, it lets the tool's changes commit."""
 
     error: str
 
 
-Directive: TypeAlias = ToolUse | Ask | Wait | Until | Delegate | Finish
+Directive: TypeAlias = ToolUse | Ask | Wait | Until | Delegate | Finish | RunScript

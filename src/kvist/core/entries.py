@@ -1,7 +1,8 @@
 """The entries of a log. They are the stored format: add fields with defaults, and change none.
 
-`stack` names the program, loop pass or agent conversation that an entry belongs to. `slot` tells
-apart the calls that one model reply made.
+`stack` names the program, loop pass, script or agent conversation that an entry belongs to. `slot`
+tells apart the calls that one model reply made, or numbers the requests of a script. On a script's
+stack, `line` is the line of the script that an entry came from.
 """
 
 from typing import Literal, TypeAlias, TypeVar, cast
@@ -39,13 +40,18 @@ class ProgramBranch(Record, frozen=True):
 
 
 class TurnStart(Entry, frozen=True, kw_only=True):
-    """A program in line syntax, compiled from `source`; or jobs for agents; or branches."""
+    """A program in line syntax, compiled from `source`; or jobs for agents; or branches.
+
+    `usage` and `seconds` are what compiling took.
+    """
 
     source: str = ""
     program: str | None = None
     jobs: tuple[Job, ...] = ()
     branches: tuple[ProgramBranch, ...] = ()
     budget: Budget
+    usage: Usage | None = None
+    seconds: float = 0.0
 
 
 class Halt(Entry, frozen=True, kw_only=True):
@@ -75,7 +81,11 @@ class ScopeChange(Entry, frozen=True, kw_only=True):
 
 
 class Say(Entry, frozen=True, kw_only=True):
+    """A `captured` text is not shown. It is part of what `run_python` returns."""
+
     text: str
+    line: int = 0
+    captured: bool = False
 
 
 class Assign(Entry, frozen=True, kw_only=True):
@@ -105,6 +115,34 @@ class Stop(Entry, frozen=True, kw_only=True):
     """The program reached `done`, or a value that it cannot use."""
 
     error: str | None = None
+
+
+# Scripts
+
+
+class ScriptStart(Entry, frozen=True, kw_only=True):
+    """A script starts, on a stack of its own. It keeps this time zone and version of Python."""
+
+    slot: int = 0
+    zone: str = ""
+    python: str = ""
+
+
+class Reading(Entry, frozen=True, kw_only=True):
+    """The time in seconds since 1970, or the seed of the script's random numbers."""
+
+    what: Literal["clock", "random"]
+    value: int | float = 0
+    line: int = 0
+
+
+class ScriptEnd(Entry, frozen=True, kw_only=True):
+    """What a script leaves in the scope, and the exception that ended it, if one did."""
+
+    values: dict[str, Json] = msgspec.field(default_factory=dict)
+    removed: tuple[str, ...] = ()
+    error: str | None = None
+    line: int = 0
 
 
 # Agents
@@ -237,10 +275,14 @@ class ToolCall(Entry, frozen=True, kw_only=True):
     arguments: dict[str, Json]
     key: str = ""
     exclusive: bool = False
+    line: int = 0
 
 
 class ToolResult(Entry, frozen=True, kw_only=True):
-    """What a tool gave, or why it did not run. `changes` take effect together with it."""
+    """What a tool gave, or why it did not run. `changes` take effect together with it.
+
+    For a script, `base` is the built-in exception that the tool's own derives from.
+    """
 
     slot: int = 0
     tool: str
@@ -249,6 +291,8 @@ class ToolResult(Entry, frozen=True, kw_only=True):
     then: Directive | None = None
     changes: tuple[StateWrite | Handover | Configure | OutsideInput, ...] = ()
     seconds: float = 0.0
+    line: int = 0
+    base: str = ""
 
 
 class Interrupted(Entry, frozen=True, kw_only=True):
@@ -273,6 +317,7 @@ class AskHuman(Entry, frozen=True, kw_only=True):
     choices: tuple[str, ...] = ()
     tool: str | None = None
     arguments: dict[str, Json] | None = None
+    line: int = 0
 
 
 class HumanResponse(Entry, frozen=True, kw_only=True):
@@ -283,6 +328,7 @@ class HumanResponse(Entry, frozen=True, kw_only=True):
 class AgentCall(Entry, frozen=True, kw_only=True):
     slot: int = 0
     job: Job
+    line: int = 0
 
 
 class AgentResult(Entry, frozen=True, kw_only=True):
@@ -295,6 +341,7 @@ class AgentResult(Entry, frozen=True, kw_only=True):
 AnyEntry: TypeAlias = (
     TurnStart | Halt | Resume | TurnEnd
     | ScopeChange | Say | Assign | Choice | Each | Pass | Stop
+    | ScriptStart | Reading | ScriptEnd
     | TaskDefinition | Config | Configure | OutsideInput | MemoryScope | Recall
     | AskOracle | OracleResponse | OracleFailure | Correction | TaskResult
     | ToolCall | ToolResult | Interrupted | Wake

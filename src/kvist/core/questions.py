@@ -7,11 +7,19 @@ from typing import Literal
 from kvist.errors import KvistError
 from kvist.values import Json, as_json_text, from_json_text, storable_text
 
-APPROVE_CHOICES = ("yes", "no")
+YES_OR_NO = ("yes", "no")
 DOUBT_CHOICES = ("retry", "result: <JSON>", "error: <text>")
 
 _SHOWN_CHARACTERS = 2000
 _WORD_AND_REST = re.compile(r"\s*(\w+)[.!]?\s*(?:[:,](.*))?", re.DOTALL)
+
+
+_YES = """yes y yeah yea yep yup aye ok okay k sure true 1 absolutely certainly definitely correct
+    agree agreed approve approved confirm confirmed proceed continue go do course fine alright
+    affirmative ja jo jep oui si sí sì sim da tak kyllä evet да はい 是 是的 好 👍""".split()  # noqa: SIM905
+_POLITE = "please thanks thank you thing of it ahead on for i".split()  # noqa: SIM905
+_NO = """no n nope nah not never don false 0 cancel stop abort skip negative nej nei nein nee non
+    não nao nie ei hayır нет いいえ 不 👎""".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,8 @@ def read_answer(question: Question, text: str) -> str:
         for choice in question.choices:
             if choice.strip().casefold() == text.strip().casefold():
                 return choice
+        if tuple(question.choices) == YES_OR_NO and (verdict := _yes_or_no(text)):
+            return verdict
     else:
         word, rest = split_verdict(text)
         match question.kind, word, rest:
@@ -60,6 +70,14 @@ def read_answer(question: Question, text: str) -> str:
     raise KvistError(
         f"{text[:80]!r} does not answer question {question.id}; it takes {' | '.join(fitting)}"
     )
+
+
+def _yes_or_no(text: str) -> str | None:
+    """`Yes, please!` is a yes. `Yes, but only the first` is neither, and must be asked again."""
+    words = [word for word in re.findall(r"\w+|[👍👎?]", text.casefold()) if word not in _POLITE]
+    if words and words[0] in _NO and not set(words) & {"problem", "worries"}:
+        return "no"
+    return "yes" if words and all(word in _YES for word in words) else None
 
 
 def split_verdict(text: str) -> tuple[str, str]:

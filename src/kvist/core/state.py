@@ -11,18 +11,21 @@ from kvist.core.context import Conversation, Setup
 from kvist.core.conversation import Message, Request, ToolUse, Usage
 from kvist.core.directives import Directive, Finish, Job
 from kvist.core.entries import (
+    AnyEntry,
     AskHuman,
     AskOracle,
     Configure,
     Halt,
     Interrupted,
     OracleFailure,
+    ScriptStart,
     ToolCall,
     TurnEnd,
     TurnStart,
     Wake,
 )
 from kvist.core.questions import Question
+from kvist.scripts.requests import Answer
 from kvist.values import Json
 
 Status: TypeAlias = Literal["done", "waiting", "paused", "limit", "failed", "cancelled"]
@@ -31,8 +34,8 @@ Phase: TypeAlias = Literal[
     "cleared",  # a person said yes, or retry
     "running",
     "doubt",  # it started, and has no result
-    "directed",  # the tool returned a question that is yet to be logged
-    "waiting",  # for a person, a timer, a key or agents
+    "directed",  # the tool returned a question or a script that is yet to be logged
+    "waiting",  # for a person, a timer, a key, agents or a script
     "settled",
 ]
 
@@ -58,6 +61,7 @@ class Call:
     """One use of a tool, a person or an agent, by a program or a model.
 
     `since` is the entry that began its phase. `hops` counts the tools that it has passed through.
+    `line` is where a script made it.
     """
 
     tool: str
@@ -67,6 +71,7 @@ class Call:
     key: str = ""
     attempts: int = 0
     hops: int = 0
+    line: int = 0
     interruption: Interrupted | None = None
     then: Directive | None = None
     delegation: Delegation | None = None
@@ -163,7 +168,32 @@ class AgentStack:
         )
 
 
-Stack: TypeAlias = ProgramStack | AgentStack
+@dataclass(slots=True)
+class ScriptStack:
+    """A script. Where it stands is not kept: it follows from `code`, `scope` and `answers`.
+
+    Its requests are numbered from 0. `requests` has the first entry of each, `calls` those that are
+    open, and `answers` those that are settled. The output of a `captured` one goes to its caller.
+    """
+
+    id: str
+    code: str
+    scope: dict[str, Json]
+    start: ScriptStart
+    caller: "ProgramStack | AgentStack"
+    captured: bool
+    meters: tuple[Meter, ...]
+    requests: list[AnyEntry] = field(default_factory=list)
+    calls: dict[int, Call] = field(default_factory=dict)
+    answers: dict[int, Answer] = field(default_factory=dict)
+
+
+Stack: TypeAlias = ProgramStack | AgentStack | ScriptStack
+
+
+def owner_of(stack: Stack) -> ProgramStack | AgentStack:
+    """A script acts for the program or the agent that runs it, with that one's tools and rights."""
+    return stack.caller if isinstance(stack, ScriptStack) else stack
 
 
 @dataclass(slots=True)
@@ -225,9 +255,14 @@ class State:
         assert isinstance(stack, ProgramStack)
         return stack
 
+    def script_stack(self, id: str) -> ScriptStack:
+        stack = self.stacks[id]
+        assert isinstance(stack, ScriptStack)
+        return stack
+
     def question(self, id: str) -> Question:
         entry = self.asked[id]
-        stack = self.stacks[entry.stack]
+        stack = owner_of(self.stacks[entry.stack])
         return question_in(entry, stack.agent if isinstance(stack, AgentStack) else None)
 
     def working(self, agent: str) -> list[AgentStack]:

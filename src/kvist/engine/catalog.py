@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -11,24 +11,37 @@ from kvist.core.catalog import Plan
 from kvist.core.context import Setup
 from kvist.core.directives import Job
 from kvist.core.entries import Configure, readable
-from kvist.core.state import AgentStack, Stack, State
+from kvist.core.state import AgentStack, ScriptStack, Stack, State, owner_of
 from kvist.engine.agent import Agent
 from kvist.engine.output import OutputType
 from kvist.engine.prompts import Prompts
 from kvist.engine.registry import agents_by_name, name_of
 from kvist.engine.runtime import Runtime
 from kvist.engine.runtime_oracle import RuntimeOracle
+from kvist.engine.scripts import Scripts
 from kvist.engine.templates import Template
-from kvist.engine.toolboxes import PROMPT_PARAMETER, Toolbox, Toolboxes, shown, spec_of, toolsets_in
+from kvist.engine.toolboxes import (
+    PROMPT_PARAMETER,
+    Toolbox,
+    Toolboxes,
+    described,
+    shown,
+    specs_of,
+    toolsets_in,
+)
 from kvist.errors import BadValueError, KvistError, unknown
 from kvist.language.schema import fit_arguments
 from kvist.oracles.model import Model
 from kvist.oracles.names import default_model, oracle_named
 from kvist.oracles.protocol import Oracle
+from kvist.scripts.requests import Progress
 from kvist.threads import in_thread
 from kvist.tools.definition import Tool
 from kvist.tools.shared_state import SharedState, rights_of
 from kvist.values import Json, storable_text
+
+if TYPE_CHECKING:
+    from kvist.scripts.functions import Function
 
 
 class RuntimeCatalog:
@@ -40,6 +53,7 @@ class RuntimeCatalog:
         self._setups: dict[tuple[str, str, Configure | None], Setup] = {}
         self._oracles: dict[str, Oracle] = {}
         self._outputs: dict[str, OutputType] = {}
+        self.scripts = Scripts(self, self.functions)
 
     # What the deciders ask
 
@@ -59,6 +73,12 @@ class RuntimeCatalog:
 
     def program_state(self, state: State) -> dict[str, Json]:
         return self.readable_state(state, None)
+
+    def progress(self, state: State, stack: ScriptStack) -> Progress | None:
+        return self.scripts.progress(state, stack)
+
+    def is_computing(self) -> bool:
+        return bool(self.scripts.computing)
 
     def wants_learnings(self, state: State, job: Job) -> bool:
         instructions = self.instructions(state, job.agent, job.setting)
@@ -125,7 +145,7 @@ class RuntimeCatalog:
         return {namespace: state.shared.get(namespace, {}) for namespace in self.rights(agent)}
 
     def toolbox(self, state: State, stack: Stack) -> Toolbox:
-        if isinstance(stack, AgentStack):
+        if isinstance(stack := owner_of(stack), AgentStack):
             job = stack.working_on
             return self.toolbox_of(state, stack.agent, job.setting if job else "")
         return self.toolboxes.of_programs
@@ -146,7 +166,7 @@ class RuntimeCatalog:
             self._setups[key] = Setup(
                 storable_text(instructions) if isinstance(instructions, str) else "",
                 "" if isinstance(oracle, RuntimeOracle) else _oracle_name(oracle),
-                tuple(spec_of(*item) for item in shown(self.toolbox_of(state, name, task)).items()),
+                specs_of(self.toolbox_of(state, name, task)),
                 output.schema if output else {},
                 getattr(oracle, "context_window", None) or 0,
             )
@@ -173,17 +193,24 @@ class RuntimeCatalog:
 
     def context(self) -> dict[str, Json]:
         """What a compiler and the checker are told."""
-        tools = {}
-        for name, item in shown(self.toolboxes.of_programs).items():
-            spec, returns = spec_of(name, item), item._returns if isinstance(item, Tool) else None
-            tools[name] = {
-                "description": spec.description,
-                "parameters": spec.parameters,
-                "returns": returns,
-                "approve": isinstance(item, Tool) and item.approve,
-            }
-        agents = {name: agent._summary for name, agent in self.agents.items()}
-        return {"tools": tools, "agents": agents, "scope": list(self._runtime.scope)}
+        typed = {name: self._output_type(name) for name in self.agents}
+        return {
+            "tools": described(self.toolboxes.of_programs),
+            "agents": {name: agent._summary for name, agent in self.agents.items()},
+            "outputs": {name: output.answers for name, output in typed.items() if output},
+            "scope": list(self._runtime.scope),
+        }
+
+    def script_context(self, state: State, stack: Stack) -> dict[str, Json]:
+        """As `context`, for a script that this stack runs. An agent's has only its own tools."""
+        if isinstance(owner_of(stack), AgentStack):
+            return {"tools": described(self.toolbox(state, stack))}
+        return self.context()
+
+    def functions(self, state: State, stack: Stack) -> "dict[str, Function]":
+        from kvist.scripts.functions import functions_of  # most runs have no script
+
+        return functions_of(self.script_context(state, stack))
 
     def configuring(
         self, state: State, name: str, instructions: Any, task: Any, tools: Any, model: Any

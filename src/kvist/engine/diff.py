@@ -177,6 +177,8 @@ def _started_by(entry: e.AnyEntry) -> list[str]:
     match entry:
         case e.Pass():
             return [f"pass#{entry.seq}"]
+        case e.ScriptStart():
+            return [f"script#{entry.seq}"]
         case e.AgentCall(job=job) | e.TurnStart(jobs=[job]):
             return [f"{job.agent}#{entry.seq}"]
         case e.TurnStart(program=None):
@@ -186,6 +188,8 @@ def _started_by(entry: e.AnyEntry) -> list[str]:
 
 def content_of(entry: e.AnyEntry) -> dict[str, Json]:
     fields = {k: v for k, v in msgspec.to_builtins(entry).items() if k not in _INCIDENTAL}
+    if not isinstance(entry, e.Choice):  # a comment more in a script changes nothing
+        fields.pop("line", None)
     if isinstance(entry, e.OracleResponse) and entry.calls:
         fields["calls"] = [{use.name: use.arguments} for use in entry.calls]
     if isinstance(entry, e.ToolResult) and entry.error is None and entry.then is None:

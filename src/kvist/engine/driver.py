@@ -6,12 +6,9 @@ A result and the intents that follow from it share a commit, so a round of an ag
 import asyncio
 import contextlib
 import math
-import os
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeAlias
-
-from msgspec.structs import replace
 
 from kvist.core.decide import decide
 from kvist.core.entries import (
@@ -19,7 +16,6 @@ from kvist.core.entries import (
     AskHuman,
     AskOracle,
     HumanResponse,
-    Recall,
     Say,
     ToolCall,
     encode,
@@ -90,6 +86,13 @@ class Driver:
 
     async def _drive(self, epoch: int) -> None:
         self._renewed, going_on = time.monotonic(), True
+        loop = asyncio.get_running_loop()
+
+        def stir() -> None:
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(self._stirred.set)
+
+        self._effects.catalog.scripts.on_progress = stir
         with committer_for(self._journal.store) as committer:
             self._look_again_soon(committer)
             try:
@@ -133,7 +136,9 @@ class Driver:
             self._tasks.pop(ticket, None)
         self._announce(entries)
         if entries and isinstance(entries[-1], Say):
-            await self._effects.say(entries[-1].text)
+            for entry in entries:
+                if isinstance(entry, Say) and not entry.captured:
+                    await self._effects.say(entry.text)
         if going_on:
             self._act()
         if more:
@@ -168,21 +173,25 @@ class Driver:
                 entries.append(stage(wake, now))
                 steps -= 1
 
-        while entry := decide(state, self._effects.catalog):
+        catalog, completed = self._effects.catalog, self._effects.surroundings(state).completed
+        if catalog.scripts.computing:
+            catalog.scripts.stir(state)
+        is_saying = False
+        while entry := decide(state, catalog):
+            # Text is shown before anything that follows it starts. A script's prints go together.
+            is_print = isinstance(entry, Say) and entry.line > 0
+            if is_saying and not is_print:
+                break
             if isinstance(entry, _EFFECTS):
                 if steps <= 0:
                     self._held_back = True
                     break
                 steps -= 1
-            if isinstance(entry, ToolCall) and not entry.key:
-                entry = replace(entry, key=os.urandom(16).hex())
-            elif isinstance(entry, Recall):
-                entry = self._effects.surroundings(state).recalled(entry)
-            entries.append(stage(entry, now))
-            # Text is shown before anything that follows it starts.
-            if isinstance(entry, Say) or len(entries) >= _BATCH:
+            entries.append(stage(completed(entry), now))
+            is_saying = isinstance(entry, Say) and not entry.captured
+            if (is_saying and not is_print) or len(entries) >= _BATCH:
                 return entries, steps, True
-        return entries, steps, False
+        return entries, steps, is_saying and not self._held_back
 
     def _is_live(self) -> bool:
         turn = self._journal.state.open_turn
@@ -193,7 +202,7 @@ class Driver:
         if self._crash:
             running = any(isinstance(intent, ToolCall) for intent in state.in_flight.values())
             return running and time.monotonic() < self._grace_ends
-        if state.in_flight:
+        if state.in_flight or (self._effects.catalog.scripts.computing and self._is_live()):
             return True
         soon = time.time() + self._terms.hold
         can_go_on = self._is_live() and (

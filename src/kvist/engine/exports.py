@@ -29,7 +29,7 @@ from kvist.stores.protocol import SessionRecord, Store
 from kvist.text import printable_json
 from kvist.values import MAX_DEPTH, Json, canonical
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 500_000_000
 MAX_NESTING = 2 * MAX_DEPTH
 

@@ -3,10 +3,12 @@
 import asyncio
 import math
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from kvist.core.budget import Meter
 from kvist.core.entries import AnyEntry, ScopeChange
 from kvist.core.state import State
 from kvist.engine import tracing
@@ -19,6 +21,7 @@ from kvist.engine.runtime import Runtime
 from kvist.engine.scope import ScopeMirror
 from kvist.engine.terms import Terms
 from kvist.errors import SessionBusyError
+from kvist.language.program import Program
 from kvist.stores.protocol import SessionRecord, Store
 from kvist.values import Json
 
@@ -32,6 +35,8 @@ class Keeper:
         self.store, self.id, self.origin = store, id, origin
         self.terms = Terms()
         self.watchers: list[Watcher] = []
+        # Programs that are yet to run, each with what its compile took. The turn is charged that.
+        self.compiled: deque[tuple[Program, Meter]] = deque(maxlen=20)
         self._journal = Journal(store, id)
         self._spares: list[Journal] = []
         self._lock = threading.RLock()
@@ -88,6 +93,7 @@ class Keeper:
             try:
                 await driver.run(epoch)
             finally:
+                catalog.scripts.close()
                 if driver.opened:
                     with self._lock:
                         self._mirror.note_logged(changes)

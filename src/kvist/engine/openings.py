@@ -20,10 +20,10 @@ from kvist.core.entries import (
     TurnEnd,
     TurnStart,
 )
-from kvist.core.state import AgentStack, Stack, State
+from kvist.core.state import AgentStack, ScriptStack, Stack, State
 from kvist.engine.catalog import RuntimeCatalog
 from kvist.errors import KvistError
-from kvist.language.program import CallStep, Instruction, ToolStep, walk
+from kvist.language.program import CallStep, Instruction, PythonStep, ToolStep, walk
 from kvist.values import to_json
 
 
@@ -48,13 +48,18 @@ def take_over(
     stepping: bool = False,
 ) -> list[AnyEntry]:
     """Before going on with what a stopped driver, or a fork's parent, left."""
-    for stack in state.active.values():
-        _require_code(state, stack, catalog)
+    require_code(state, catalog)
     turn = state.open_turn
     if not turn:  # only messages wait
         agents = [stack.agent for stack in state.active.values() if isinstance(stack, AgentStack)]
         return [TurnStart(budget=budget or budget_of(catalog, agents))] if agents else []
     return [*_loose_ends(state, catalog, inherited, stepping), *resuming(state, budget)]
+
+
+def require_code(state: State, catalog: RuntimeCatalog) -> None:
+    """Raise if pending work needs a tool or an agent that is gone."""
+    for stack in state.active.values():
+        _require_code(state, stack, catalog)
 
 
 def resuming(state: State, budget: Budget | None) -> list[AnyEntry]:
@@ -85,8 +90,26 @@ def require_start(
 
 
 def _require_agents(state: State, steps: Iterable[Instruction], catalog: RuntimeCatalog) -> None:
-    for agent in {step.agent for step in steps if isinstance(step, CallStep)}:
-        catalog.setup_of(state, agent)
+    for step in steps:
+        if isinstance(step, CallStep):
+            catalog.setup_of(state, step.agent)
+        elif isinstance(step, PythonStep):
+            _require_functions(state, step.code, catalog.context(), catalog)
+
+
+def _require_functions(
+    state: State, code: str, context: dict[str, Any], catalog: RuntimeCatalog
+) -> None:
+    """All that a script calls, since it runs again from the top."""
+    from kvist.scripts.checker import functions_used, missing_functions  # most runs have no script
+    from kvist.scripts.functions import functions_of
+
+    functions = functions_of(context)
+    for name in missing_functions(code, functions)[:1]:
+        raise _gone(name)
+    for function in functions_used(code, functions):
+        if function.is_agent:
+            catalog.setup_of(state, function.name)
 
 
 def _loose_ends(
@@ -128,12 +151,18 @@ def _require_code(state: State, stack: Stack, catalog: RuntimeCatalog) -> None:
         change = state.changes.get(stack.agent)
         offered = change.tools if change else None
         needed &= {spec.name for spec in stack.setup.tools} if offered is None else set(offered)
+    elif isinstance(stack, ScriptStack):
+        _require_functions(state, stack.code, catalog.script_context(state, stack), catalog)
     else:
         steps = list(stack.code.ahead(stack.position))
         _require_agents(state, steps, catalog)
         needed |= {step.tool for step in steps if isinstance(step, ToolStep)}
     if gone := sorted(needed - {""} - catalog.toolbox(state, stack).keys()):
-        raise KvistError(
-            f"the session's pending work needs the tool {gone[0]!r}, which is gone: "
-            "put it back, or cancel the turn"
-        )
+        raise _gone(gone[0])
+
+
+def _gone(tool: str) -> KvistError:
+    return KvistError(
+        f"the session's pending work needs the tool {tool!r}, which is gone: "
+        "put it back, or cancel the turn"
+    )

@@ -1,11 +1,13 @@
 """An agent's output type: its schema for the model, and answers checked against it."""
 
 import re
+from functools import cached_property
 from typing import Any
 
 import msgspec
 
 from kvist.errors import BadValueError, KvistError, describe
+from kvist.tools.signature import result_schema
 from kvist.values import Json, to_json
 
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL)
@@ -25,12 +27,18 @@ class OutputType:
         except pydantic.PydanticUserError as error:
             reason = str(error).splitlines()[0]
             raise KvistError(f"agent {agent!r}: output= has no JSON form: {reason}") from None
+        self._annotation = annotation
         self._wrapped = schema.get("type") != "object"
         if self._wrapped:
             definitions = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
             schema = {"type": "object", "properties": {"value": schema}, "required": ["value"]}
             schema |= definitions
         self.schema: dict[str, Json] = schema
+
+    @cached_property
+    def answers(self) -> Json:
+        """The schema of an answer as a program gets it."""
+        return result_schema(self._annotation) or {}
 
     def check(self, answer: Json) -> Json:
         """The answer as it is logged. It is JSON text from a model, or a value from a tool."""

@@ -8,7 +8,9 @@ from kvist.engine.agent import Agent
 from kvist.engine.catalog import RuntimeCatalog
 from kvist.language.evaluation import fill
 from kvist.language.placeholders import placeholders
-from kvist.language.program import CallStep, Program, ToolStep, walk
+from kvist.language.program import CallStep, Program, PythonStep, ToolStep, walk
+from kvist.scripts.checker import functions_used, literal_arguments
+from kvist.scripts.functions import functions_of
 from kvist.tools.definition import Tool
 
 _FILE_PARAMETER = re.compile(r"(?:^|_)(?:path|file|filename|folder|directory)$")
@@ -40,6 +42,14 @@ def reach_of(program: Program, catalog: RuntimeCatalog, state: State) -> Reach:
     for step in walk(program.instructions):
         if isinstance(step, CallStep):
             include(step.agent, catalog.agent(step.agent))
+        elif isinstance(step, PythonStep):
+            functions = functions_of(catalog.context())
+            for used in functions_used(step.code, functions):
+                tools = catalog.toolboxes.of_programs
+                include(used.name, catalog.agent(used.name) if used.is_agent else tools[used.name])
+            for name, path in literal_arguments(step.code, functions):
+                if _FILE_PARAMETER.search(name):
+                    _add(reach.files, path)
         elif isinstance(step, ToolStep):
             include(step.tool, catalog.toolboxes.of_programs[step.tool])
             for name, value in step.arguments.items():

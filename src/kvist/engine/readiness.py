@@ -2,12 +2,21 @@
 
 from kvist.core import entries as e
 from kvist.core.directives import Until
-from kvist.core.state import AgentStack, ProgramStack, Stack, State
+from kvist.core.state import AgentStack, ProgramStack, ScriptStack, Stack, State
 from kvist.language import program as p
 
 _LONGEST_DELAY = 3600  # seconds before a model call; a resumed run sits them out
 
-_CALLS = (e.ToolCall, e.ToolResult, e.AskHuman, e.AgentCall, e.AgentResult, e.Interrupted, e.Wake)
+_CALLS = (
+    e.ToolCall,
+    e.ToolResult,
+    e.AskHuman,
+    e.AgentCall,
+    e.AgentResult,
+    e.Interrupted,
+    e.Wake,
+    e.ScriptStart,
+)
 _STEPS: dict[type, tuple[type, ...]] = {
     p.SayStep: (e.Say,),
     p.SetStep: (e.Assign,),
@@ -16,6 +25,7 @@ _STEPS: dict[type, tuple[type, ...]] = {
     p.EachBlock: (e.Each, e.Pass),
     p.AskStep: (e.AskHuman,),
     p.ToolStep: _CALLS,
+    p.PythonStep: (e.ScriptStart,),
     p.CallStep: _CALLS,
 }
 
@@ -31,6 +41,10 @@ def is_due(state: State, entry: e.AnyEntry) -> bool:
             return _is_between_calls(stack)
         case e.Stop():
             return isinstance(stack, ProgramStack) and not (stack.calls or stack.loop)
+        case e.Say() | e.Reading() | e.ScriptEnd() if isinstance(stack, ScriptStack):
+            return not stack.calls
+        case e.Reading() | e.ScriptEnd():
+            return False
         case e.Say() | e.Assign() | e.Choice() | e.Each() | e.Pass():
             return isinstance(stack, ProgramStack) and _is_next_step(stack, entry)
     if not isinstance(entry, _CALLS) or entry.slot is None:
@@ -42,7 +56,7 @@ def is_due(state: State, entry: e.AnyEntry) -> bool:
         case "running":
             return isinstance(entry, e.ToolResult | e.Interrupted)
         case "directed":
-            return isinstance(entry, e.AskHuman)
+            return isinstance(entry, e.AskHuman | e.ScriptStart)
         case "waiting" if call and isinstance(call.then, Until):
             return isinstance(entry, e.ToolResult)
         case "waiting" if call and call.delegation:

@@ -3,6 +3,7 @@
 import difflib
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 
 import msgspec
@@ -12,9 +13,10 @@ from kvist.core import entries as e
 from kvist.core.context import Setup
 from kvist.core.decide import decide_stack
 from kvist.core.decide.calls import decide_call
+from kvist.core.decide.scripts import next_request
 from kvist.core.directives import Job
 from kvist.core.fold import apply
-from kvist.core.state import AgentStack, State
+from kvist.core.state import AgentStack, ProgramStack, ScriptStack, State
 from kvist.engine.catalog import RuntimeCatalog
 from kvist.engine.runtime_oracle import RuntimeOracle
 from kvist.errors import KvistError
@@ -37,6 +39,9 @@ _COMPARED: dict[type[e.Entry], tuple[str, ...]] = {
     e.Choice: ("line", "enter"),
     e.Each: ("items",),
     e.Stop: (),
+    e.ScriptStart: (),
+    e.Reading: ("what",),
+    e.ScriptEnd: ("values", "removed"),
 }
 
 
@@ -66,10 +71,11 @@ class ReplayCatalog(RuntimeCatalog):
 
 def replay(log: Iterable[e.AnyEntry], catalog: ReplayCatalog) -> Difference | None:
     state = State()
-    for entry in log:
-        if _follows_from_code(state, entry) and (found := _compare(state, entry, catalog)):
-            return found
-        apply(state, entry)
+    with closing(catalog.scripts):
+        for entry in log:
+            if _follows_from_code(state, entry) and (found := _compare(state, entry, catalog)):
+                return found
+            apply(state, entry)
     return None
 
 
@@ -82,10 +88,12 @@ def _follows_from_code(state: State, entry: e.AnyEntry) -> bool:
 
 def _compare(state: State, recorded: e.AnyEntry, catalog: ReplayCatalog) -> Difference | None:
     stack = state.active[recorded.stack]
-    slot = getattr(recorded, "slot", None)
+    slot = getattr(recorded, "slot", -1)
     try:
-        if isinstance(stack, AgentStack) and slot is not None:
+        if not isinstance(stack, ProgramStack) and slot in stack.calls:
             today = decide_call(state, stack, slot, stack.calls[slot], catalog)
+        elif isinstance(stack, ScriptStack) and (progress := catalog.progress(state, stack)):
+            today = next_request(state, stack, progress, catalog)
         else:
             today = decide_stack(state, stack, catalog)
     except KvistError as error:

@@ -1,23 +1,34 @@
 """Each way to set a session going: check what is asked, and hand the driver its opening."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import closing
+from typing import Any, TypeAlias
 
-from kvist.core.budget import Budget
+from msgspec.structs import replace
+
+from kvist.compiler.protocol import METER, Compiler, StubCompiler
+from kvist.core.budget import Budget, Meter
+from kvist.core.code import code_of
+from kvist.core.conversation import Usage
 from kvist.core.directives import Job
 from kvist.core.entries import AnyEntry, ProgramBranch, ScopeChange, TurnStart
-from kvist.core.state import State
+from kvist.core.state import ScriptStack, State
 from kvist.engine import detaching, openings
 from kvist.engine.branches import place_at
 from kvist.engine.catalog import RuntimeCatalog
-from kvist.engine.compiling.protocol import Compiler, StubCompiler
 from kvist.engine.keeper import Keeper
 from kvist.engine.results import Result, result_of
 from kvist.engine.runtime import Runtime
-from kvist.errors import KvistError, ProgramError
-from kvist.language.program import Instruction, Program
-from kvist.threads import on_calling_thread
-from kvist.values import storable_text
+from kvist.errors import KvistError, Problem, ProgramError
+from kvist.language.program import Instruction, Program, script_in
+from kvist.threads import in_thread, on_calling_thread
+from kvist.values import Json, storable_text, to_json
+
+Scope: TypeAlias = Mapping[str, Any]
+
+_EARLIER_PROGRAMS = 10
+_PLAIN = str, int, float, bool, list, dict, type(None)
 
 
 class Runs:
@@ -27,7 +38,7 @@ class Runs:
         self._keeper, self._runtime, self._compiler = keeper, runtime, compiler
         self._catalog = RuntimeCatalog(runtime)
 
-    def compile(self, source: str | Program, scope: Collection[str]) -> Program:
+    def compile(self, source: str | Program, scope: Scope, budget: Budget | None) -> Program:
         from kvist.language.checker import check  # an app of agents alone never needs it
 
         context = self._catalog.context() | {"scope": list(scope)}
@@ -36,24 +47,57 @@ class Runs:
         elif not checked_text(source, "a request").strip():
             raise KvistError("the request is empty")
         else:
-            program = self._compiler.compile(source, context)
-            if not isinstance(program, Program):
-                raise KvistError(f"a compiler gives a Program, not {type(program).__name__}")
-            program = Program(program.instructions, source)
+            program = self._from_compiler(source, context, scope, _checked(budget) or Budget())
         if not all(isinstance(step, Instruction) for step in program.instructions):
             raise KvistError("a Program holds instructions; get one from a compiler")
         reads_state = ["state"] if "{state." in str(program) else []
-        if problems := check(program, context | {"scope": [*scope, *reads_state]}):
+        if problems := check(program, context | {"scope": [*scope, *reads_state]}, _check_script):
             raise ProgramError(problems)
         return program
 
+    def _from_compiler(
+        self, request: str, context: dict[str, Json], scope: Scope, budget: Budget
+    ) -> Program:
+        from kvist.language.conversions import type_of
+
+        with self._keeper.state(self._runtime) as state:
+            history = _earlier_programs(state)
+        types = {
+            name: type_of(
+                value if type(value) in _PLAIN else to_json(value, f"the variable {name!r}")
+            )
+            for name, value in scope.items()
+            if isinstance(name, str)
+        }
+        token = METER.set(meter := Meter(budget))
+        try:
+            made = self._compiler.compile(request, context | {"history": history, "types": types})
+        finally:
+            METER.reset(token)
+        if not isinstance(made, Program):
+            raise KvistError(f"a compiler gives a Program, not {type(made).__name__}")
+        program = Program(made.instructions, request)
+        if meter.asked:
+            self._keeper.compiled.append((program, meter))
+        return program
+
+    def _charged(self, start: TurnStart, programs: list[Program]) -> TurnStart:
+        """With what compiling these programs took, unless an earlier turn was charged that."""
+        for entry in list(self._keeper.compiled):
+            program, meter = entry
+            if any(program is one for one in programs):
+                self._keeper.compiled.remove(entry)
+                usage = (start.usage or Usage()) + meter.usage
+                start = replace(start, usage=usage, seconds=start.seconds + meter.seconds)
+        return start
+
     async def program(self, source: str | Program, budget: Budget | None, paused: bool) -> Result:
         await self._prepare()
-        program = await self._compiled(source, self._runtime.scope)
+        program = await self._compiled(source, self._runtime.scope, budget)
         listing = storable_text(str(program))
         typed = "" if program.source == listing else storable_text(program.source)
         start = TurnStart(source=typed, program=listing, budget=_checked(budget) or Budget())
-        return await self._start(start, paused)
+        return await self._start(self._charged(start, [program]), paused)
 
     async def call(
         self, agent: str, prompt: str, after: int | None, budget: Budget | None, paused: bool
@@ -77,11 +121,11 @@ class Runs:
         stack, agent, scope = place_at(self._keeper.store, self._keeper.id, at)
         if agent is None:
             await self._prepare()
-            programs = [await self._compiled(prompt, scope) for prompt in prompts]
+            programs = [await self._compiled(prompt, scope, budget) for prompt in prompts]
             branches = tuple(ProgramBranch(storable_text(str(p)), scope, at) for p in programs)
             source = storable_text("; ".join(program.source for program in programs))
             start = TurnStart(source=source, branches=branches, budget=_checked(budget) or Budget())
-            whole = await self._start(start, paused=False)
+            whole = await self._start(self._charged(start, programs), paused=False)
         else:
             with self._keeper.state(self._runtime) as state:
                 is_plain = isinstance(self._catalog.instructions(state, agent), str)
@@ -104,13 +148,23 @@ class Runs:
             if not state.open_turn and not state.active:
                 return result_of(state, state.turns[-1], catalog.typed)
             agent = _only_agent(state.open_turn.start) if state.open_turn else ""
+            has_script = any(isinstance(stack, ScriptStack) for stack in state.active.values())
         if queue := detaching.queue_of(keeper):
             if steps != math.inf:
                 raise KvistError(f"session {keeper.id!r} is run by a fleet: to step it, fork it")
             return await self._on_fleet(queue, budget)
         await catalog.connect()
         record = keeper.store.find(keeper.id)
-        return await keeper.drive(self._runtime, catalog, opening, agent, steps)
+        with closing(catalog.scripts):
+            if has_script:
+                await in_thread(self._catch_up)
+            return await keeper.drive(self._runtime, catalog, opening, agent, steps)
+
+    def _catch_up(self) -> None:
+        """Before anything is appended, so that a script which has changed leaves no trace."""
+        with self._keeper.state(self._runtime) as state:
+            openings.require_code(state, self._catalog)
+            self._catalog.scripts.catch_up(state)
 
     def detach(self, queue: str | None, budget: Budget | None) -> None:
         detaching.hand_over(self._keeper, self._runtime, queue, _checked(budget))
@@ -133,10 +187,12 @@ class Runs:
             openings.make_way(state, self._keeper.id)
         await self._catalog.connect()
 
-    async def _compiled(self, source: str | Program, scope: Collection[str]) -> Program:
+    async def _compiled(
+        self, source: str | Program, scope: Scope, budget: Budget | None
+    ) -> Program:
         if isinstance(self._compiler, StubCompiler) or isinstance(source, Program):
-            return self.compile(source, scope)
-        return await on_calling_thread(lambda: self.compile(source, scope))
+            return self.compile(source, scope, budget)
+        return await on_calling_thread(lambda: self.compile(source, scope, budget))
 
     async def _start(self, start: TurnStart, paused: bool) -> Result:
         def opening(state: State, changes: list[ScopeChange]) -> list[AnyEntry]:
@@ -152,6 +208,27 @@ class Runs:
     async def _on_fleet(self, queue: str, budget: Budget | None) -> Result:
         self.detach(queue, budget)
         return await self.result(None)
+
+
+def _check_script(
+    code: str, context: Mapping[str, Json], scope: Collection[str]
+) -> tuple[list[Problem], set[str]]:
+    from kvist.scripts.checker import check_script  # most programs have no script
+
+    return check_script(code, context, scope)
+
+
+def _earlier_programs(state: State) -> list[Json]:
+    """Nothing that a tool returned is here, so a stranger's text cannot steer the compiler."""
+    turns = [turn for turn in state.turns[-10 * _EARLIER_PROGRAMS :] if turn.start.program]
+    told = []
+    for turn in turns[-_EARLIER_PROGRAMS:]:
+        listing, source = turn.start.program or "", turn.start.source
+        program = script_in(code_of(listing).program) or listing
+        status = turn.end.status if turn.end else state.status
+        request = "" if source.strip() == program.strip() else source
+        told.append({"request": request, "program": program, "status": status})
+    return told
 
 
 def checked_text(text: object, what: str) -> str:

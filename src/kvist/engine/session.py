@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any, Self
 
+from kvist.compiler.protocol import Compiler, StubCompiler
 from kvist.core.budget import Budget
 from kvist.core.directives import Job
 from kvist.core.entries import AnyEntry, OutsideInput
@@ -16,7 +17,6 @@ from kvist.core.questions import Question
 from kvist.core.state import State
 from kvist.engine import forks, steering
 from kvist.engine.catalog import RuntimeCatalog
-from kvist.engine.compiling.protocol import Compiler, StubCompiler
 from kvist.engine.effects.performer import Watcher
 from kvist.engine.ids import checked_id, checked_scope, new_id
 from kvist.engine.journal import read_log
@@ -84,9 +84,12 @@ class Session:
     ) -> Result:
         return await self._runs.program(source, budget, paused)
 
-    def compile(self, source: str | Program) -> Program:
-        """The checked program that `turn` would run, for a person to read first."""
-        return self._runs.compile(source, self.scope)
+    def compile(self, source: str | Program, *, budget: Budget | None = None) -> Program:
+        """The checked program that `turn` would run, for a person to read first.
+
+        The model calls that it takes are counted in the turn that first runs it.
+        """
+        return self._runs.compile(source, self.scope, budget)
 
     def call(
         self,

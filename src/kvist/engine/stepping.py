@@ -1,10 +1,11 @@
 """A look at what the next step would do, without doing it."""
 
+from contextlib import closing
 from typing import NamedTuple
 
 from kvist.core.conversation import Request
 from kvist.core.decide import decide
-from kvist.core.entries import AnyEntry, AskOracle, Recall, Say, ToolCall
+from kvist.core.entries import AnyEntry, AskOracle, Say, ToolCall
 from kvist.core.state import State
 from kvist.engine.catalog import RuntimeCatalog
 from kvist.engine.effects.surroundings import SessionSurroundings
@@ -32,8 +33,9 @@ def upcoming(session: Session) -> Upcoming | None:
     state = journal.state
     for entry in take_over(state, catalog, record.inherited, None):
         journal.stage(entry, now)
-    if not (effect := _next_effect(journal, catalog, now)):
-        return None
+    with closing(catalog.scripts):
+        if not (effect := _next_effect(journal, catalog, now)):
+            return None
     asking = isinstance(effect, AskOracle)
     return Upcoming(effect, state.agent_stack(effect.stack).request() if asking else None, state)
 
@@ -50,9 +52,10 @@ def _next_effect(journal: Journal, catalog: RuntimeCatalog, now: float) -> AnyEn
     for _ in range(_LOOK_AHEAD):
         if not (entry := decide(state, catalog)):
             break
-        if isinstance(entry, Recall):
-            around = SessionSurroundings(state, catalog, journal.store, journal.session)
-            entry = around.recalled(entry)
+        if not isinstance(entry, ToolCall):  # its key is drawn when it is really made
+            entry = SessionSurroundings(state, catalog, journal.store, journal.session).completed(
+                entry
+            )
         if isinstance(entry := journal.stage(entry, now), AskOracle | ToolCall | Say):
             return entry
     if not state.open_turn or state.open_turn.halt:

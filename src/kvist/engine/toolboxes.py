@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from kvist.core.conversation import ToolSpec
+from kvist.core.directives import RunScript
 from kvist.engine.agent import Agent
 from kvist.engine.registry import builtin_tools, name_of
 from kvist.engine.runtime import Runtime
@@ -13,6 +14,7 @@ from kvist.engine.task import Task
 from kvist.errors import KvistError, unknown
 from kvist.tools.definition import Tool, as_tool
 from kvist.tools.toolset import Toolset
+from kvist.values import Json
 
 Toolbox: TypeAlias = dict[str, Tool | Agent]
 
@@ -114,6 +116,40 @@ def spec_of(name: str, item: Tool | Agent) -> ToolSpec:
     if isinstance(item, Tool):
         return item._spec
     return ToolSpec(name, item._summary or f"Ask the agent {item.name}.", PROMPT_PARAMETER)
+
+
+def specs_of(toolbox: Toolbox) -> tuple[ToolSpec, ...]:
+    """A model is not told what tools return, which it needs to know to write a script."""
+    specs = []
+    for name, item in shown(toolbox).items():
+        spec = spec_of(name, item)
+        if _runs_scripts(item):
+            from kvist.scripts.functions import functions_of
+            from kvist.scripts.stubs import stubs
+
+            listed = stubs(functions_of({"tools": described(toolbox)}), brief=True)
+            spec = ToolSpec(name, f"{spec.description}\n\n{listed}".strip(), spec.parameters)
+        specs.append(spec)
+    return tuple(specs)
+
+
+def described(toolbox: Toolbox) -> dict[str, Json]:
+    """The tools that a program or a script may call, as a compiler's context has them."""
+    return {
+        name: {
+            "description": spec.description,
+            "parameters": spec.parameters,
+            "returns": item._returns if isinstance(item, Tool) else None,
+            "approve": isinstance(item, Tool) and item.approve,
+        }
+        for name, item in shown(toolbox).items()
+        if not _runs_scripts(item)
+        for spec in [spec_of(name, item)]
+    }
+
+
+def _runs_scripts(item: Tool | Agent) -> bool:
+    return isinstance(item, Tool) and item._hints.returns is RunScript
 
 
 def _asks_first(item: object) -> bool:

@@ -6,13 +6,26 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from kvist.engine.agent import Agent
+from kvist.errors import ProgramError
 from kvist.folders import machines
 from kvist.folders.contents import ConfigFile, Folder, ToolName
 from kvist.folders.hugin import adapter, builtins
 from kvist.folders.templating import FolderTemplate
-from kvist.language.program import ToolStep, walk
+from kvist.language.program import PythonStep, ToolStep, walk
 from kvist.tools.builtin import BUILTIN_TOOLS
 from kvist.tools.definition import Tool, as_tool
+
+
+def _builtins_called(code: str) -> set[str]:
+    """By name, or through `open()` and pathlib."""
+    from kvist.scripts.checker import functions_used  # most folders have no script
+    from kvist.scripts.functions import functions_of
+
+    tools = {name: {"parameters": as_tool(one).parameters} for name, one in BUILTIN_TOOLS.items()}
+    try:
+        return {function.name for function in functions_used(code, functions_of({"tools": tools}))}
+    except ProgramError:  # the program's check will say so
+        return set()
 
 
 class _Role(NamedTuple):
@@ -72,6 +85,8 @@ class Cast:
             step for program in folder.programs.values() for step in walk(program.instructions)
         ]
         named = {step.tool for step in steps if isinstance(step, ToolStep)}
+        for code in [step.code for step in steps if isinstance(step, PythonStep)]:
+            named |= _builtins_called(code)
         hugin = [ToolName(name, name) for name in folder.hugin_tools]
         adapted = [*(self._tool(name, config) for name in hugin), *self._helpers(hugin, config)]
         tools: dict[str, Any] = {

@@ -2,7 +2,7 @@
 
 import re
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TypeAlias
@@ -23,10 +23,12 @@ from kvist.language.program import (
     IfBlock,
     Instruction,
     Program,
+    PythonStep,
     RepeatBlock,
     SayStep,
     SetStep,
     ToolStep,
+    script_in,
     walk,
 )
 from kvist.language.schema import TYPE_NAMES, UNKNOWN, Fault, properties, try_arguments
@@ -36,23 +38,32 @@ from kvist.values import Json
 # The variables that every path to here has bound. A block adds a layer, so none is copied.
 _Bound: TypeAlias = ChainMap[str, Shape]
 
+# From a script, the context and the names in scope to its problems and the names that it binds.
+CheckScript: TypeAlias = Callable[
+    [str, Mapping[str, Json], Collection[str]], tuple[list[Problem], set[str]]
+]
+
 _MAX_SEARCHED = 100_000  # characters of names, in all, among which the nearest is looked for
 
 
-def check(program: Program, context: Mapping[str, Json] | None = None) -> list[Problem]:
+def check(
+    program: Program,
+    context: Mapping[str, Json] | None = None,
+    check_script: CheckScript | None = None,
+) -> list[Problem]:
     """Every problem in `program`, from the top down.
 
     `context` may hold `tools` (by name, each with `parameters` and `returns` as JSON Schemas),
-    `agents` and `scope` (their names).
+    `agents` and `scope` (their names). A program with Python in it needs `check_script`.
     """
     context = context or {}
-    if not all(instruction.line for instruction in program.instructions):
+    if script_in(program) is None and not all(step.line for step in program.instructions):
         try:
             program = parse(listing(program))
         except ProgramError as error:
             return error.problems
     scope = dict.fromkeys(context.get("scope") or (), Shape())
-    checker = _Checker(program, context.get("tools") or {}, context.get("agents") or {}, scope)
+    checker = _Checker(program, context, scope, check_script)
     with suppress(_EnoughProblemsError):
         checker.block(program.instructions, ChainMap(scope))
     return in_order(checker.problems)
@@ -97,14 +108,14 @@ class _Checker:
     def __init__(
         self,
         program: Program,
-        tools: Mapping[str, Json],
-        agents: Mapping[str, Json],
+        context: Mapping[str, Json],
         scope: Iterable[str],
+        check_script: CheckScript | None,
     ) -> None:
         self.problems: list[Problem] = []
-        self._program = program
-        self._tools = tools
-        self._agents = agents
+        self._program, self._context, self._check_script = program, context, check_script
+        self._tools = context.get("tools") or {}
+        self._agents = context.get("agents") or {}
         self._first_bound: dict[str, int] = {}
         for instruction in walk(program.instructions):
             for name in _targets(instruction):
@@ -134,6 +145,8 @@ class _Checker:
             case EachBlock():
                 self._each(instruction, bound)
                 return True
+            case PythonStep():
+                self._script(instruction, bound)
             case AskStep(text) | SayStep(text):
                 self._read(text, place, bound)
             case SetStep(_, value):
@@ -150,6 +163,14 @@ class _Checker:
         for name in names:
             bound[name] = shape if name == getattr(instruction, "target", None) else Shape()
         return True
+
+    def _script(self, step: PythonStep, bound: _Bound) -> None:
+        assert self._check_script
+        problems, names = self._check_script(step.code, self._context, bound)
+        self.problems += [
+            Problem(step.line + one.line, step.margin + one.column, one.message) for one in problems
+        ]
+        bound.update(dict.fromkeys(names, Shape()))
 
     def _if(self, block: IfBlock, bound: _Bound) -> bool:
         self._condition(block.condition, _Place(block), bound)

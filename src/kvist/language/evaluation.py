@@ -19,7 +19,7 @@ from kvist.language.conversions import (
     preview,
 )
 from kvist.language.literals import list_literal
-from kvist.language.placeholders import Placeholder, pieces, sole_placeholder
+from kvist.language.placeholders import AS_PYTHON, Placeholder, pieces, sole_placeholder
 from kvist.language.program import Comparison, Condition
 from kvist.values import Json, as_text, storable_text, to_json
 
@@ -127,6 +127,9 @@ def _look_up(placeholder: Placeholder, scope: Scope) -> Json:
         raise BadValueError(unknown("variable", placeholder.name, scope))
     value, path = scope[placeholder.name], placeholder.name
     for part in placeholder.parts:
+        if part == AS_PYTHON and not (isinstance(value, dict) and part in value):
+            value = str(value)
+            continue
         value = as_structure(value)
         if isinstance(value, dict):
             if part not in value:

@@ -125,7 +125,9 @@ def _not_an_instruction(text: str) -> str:
     message = f"{preview(first)} is not an instruction"
     if re.match(r"\w+\s*=", text):
         return f"{message}; to give a variable a value, write 'set name = value'"
-    if close := nearest(first, [*_READERS, "else", "end", "until"]):
+    if first.lower().rstrip(":") == "python":
+        return "'python' stands alone; the script goes on the lines between it and 'end'"
+    if close := nearest(first, [*_READERS, "python", "else", "end", "until"]):
         message += f" (did you mean {close!r}?)"
     return (
         f"{message}. A line starts with ask, tool, call, say, set, done, if, each or repeat; "

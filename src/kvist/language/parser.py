@@ -13,6 +13,7 @@ from kvist.language.program import (
     IfBlock,
     Instruction,
     Program,
+    PythonStep,
     RepeatBlock,
 )
 
@@ -20,7 +21,10 @@ MAX_SOURCE = 10_000_000
 MAX_LINES = 100_000
 MAX_PROBLEMS = 200
 
+SCRIPT_MARK = "# kvist: script"
+
 _BLOCKS = ("if", "each", "repeat")
+_MARKED = re.compile(r"(?:[\s\ufeff]*+#[^\r\n]*+)*?[\s\ufeff]*+#\s*kvist\s*:\s*script\b", re.I)
 
 
 def parse(source: str) -> Program:
@@ -28,9 +32,14 @@ def parse(source: str) -> Program:
     if len(source) > MAX_SOURCE:
         message = f"the program is too long: the limit is {MAX_SOURCE:,} characters"
         raise ProgramError([Problem(1, 1, message)])
+    if is_marked(source):
+        return script_program(source)
     parser = _Parser()
     problems: list[Problem] = []
     for count, line in enumerate(_lines(source), 1):
+        if isinstance(line, PythonStep):
+            parser.add(line)
+            continue
         if count > MAX_LINES:
             raise line.fault(f"the program is too long: the limit is {MAX_LINES:,} lines")
         try:
@@ -49,10 +58,21 @@ def parse(source: str) -> Program:
     return Program(parser.instructions)
 
 
+def script_program(code: str) -> Program:
+    """The program that is this Python."""
+    return Program([PythonStep("\n".join(_split(code.lstrip("\ufeff"))).rstrip())])
+
+
+def is_marked(text: str) -> bool:
+    """Whether one of the comments that `text` starts with is the mark of a script."""
+    return bool(_MARKED.match(text))
+
+
 def starts_with_sign(text: str) -> bool:
-    """Whether the first line that is neither blank nor a comment starts with `? ! @ : =`."""
-    first = next(_lines(text), None)
-    return first is not None and first.text[0] in lines.SIGNS
+    """Whether `text` is surely a program: a marked script, or lines that start with `? ! @ : =`."""
+    typed = (line.lstrip("\ufeff").strip() for line in _split(text))
+    first = next((line for line in typed if line[:1] not in ("", "#")), "")
+    return first[:1] in lines.SIGNS or is_marked(text)
 
 
 def in_order(problems: list[Problem]) -> list[Problem]:
@@ -63,12 +83,38 @@ def in_order(problems: list[Problem]) -> list[Problem]:
     return ordered
 
 
-def _lines(source: str) -> Iterator[Span]:
-    # Not str.splitlines, which also breaks at U+2028 and form feeds inside a text.
-    for number, typed in enumerate(re.split(r"\r\n?|\n", source), 1):
+def _split(source: str) -> list[str]:
+    return re.split(r"\r\n?|\n", source)  # not splitlines, which also breaks at U+2028 in a text
+
+
+def _lines(source: str) -> Iterator[Span | PythonStep]:
+    rows = enumerate(_split(source), 1)
+    for number, typed in rows:
         typed = typed.lstrip("\ufeff")
         if typed.strip()[:1] not in ("", "#"):
-            yield Span(typed, number, typed).cut(0)
+            line = Span(typed, number, typed).cut(0)
+            is_script = line.text.lower().rstrip(" :") == "python"
+            yield _script(line, (row for _, row in rows)) if is_script else line
+
+
+def _script(head: Span, rows: Iterator[str]) -> PythonStep:
+    """The lines up to an `end` that is indented no more than `head`, less their margin."""
+    body = []
+    for row in rows:
+        if row.lower().split() in (["end"], ["end", "python"]) and _indent(row) <= head.start:
+            break
+        body.append(row)
+    else:
+        raise head.fault("this 'python' has no 'end' that is indented as it is")
+    filled = [row for row in body if row.strip()]
+    first = next((row for row in filled if row.strip()[0] != "#"), "".join(filled[:1]))
+    margin = first[: _indent(first)]
+    code = "\n".join(row.removeprefix(margin) for row in body).rstrip()
+    return PythonStep(code, line=head.line, source=head.source, margin=len(margin))
+
+
+def _indent(row: str) -> int:
+    return len(row) - len(row.lstrip())
 
 
 @dataclass
@@ -97,7 +143,7 @@ class _Parser:
         elif word == "until":
             self._until(line, rest)
         else:
-            self._add(lines.instruction(line))
+            self.add(lines.instruction(line))
 
     def unclosed(self) -> Iterator[Problem]:
         for block in self.open:
@@ -105,7 +151,7 @@ class _Parser:
                 closer = "'end' or 'until'" if block.word == "repeat" else "'end'"
                 yield from block.line.fault(f"this {block.word!r} has no {closer}").problems
 
-    def _add(self, instruction: Instruction) -> None:
+    def add(self, instruction: Instruction) -> None:
         if not self.open:
             self.instructions.append(instruction)
         elif (otherwise := self.open[-1].otherwise) is not None:
@@ -168,6 +214,6 @@ class _Parser:
 
     def _close(self, block: _OpenBlock) -> None:
         if isinstance(block.head, IfBlock):
-            self._add(replace(block.head, body=block.body, otherwise=block.otherwise or []))
+            self.add(replace(block.head, body=block.body, otherwise=block.otherwise or []))
         elif isinstance(block.head, EachBlock | RepeatBlock):
-            self._add(replace(block.head, body=block.body))
+            self.add(replace(block.head, body=block.body))

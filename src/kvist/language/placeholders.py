@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
+AS_PYTHON = "as_python"  # the part of any value that is its text as Python prints it
+
 _BRACED = re.compile(r"(?<!\{)(\{++)([^\s{}]++)(\}++)")
 
 

@@ -18,6 +18,7 @@ from kvist.language.program import (
     IfBlock,
     Instruction,
     Program,
+    PythonStep,
     RepeatBlock,
     SayStep,
     SetStep,
@@ -54,6 +55,8 @@ def instruction_line(instruction: Instruction) -> str:
             return f"set {_name(target)} = {_value(value, _UNSAFE_LAST)}"
         case DoneStep():
             return "done"
+        case PythonStep():
+            return "python"
         case IfBlock(condition):
             return f"if {_condition(condition)}"
         case EachBlock(item, items, _, parallel):
@@ -72,6 +75,9 @@ def _lines(instructions: Sequence[Instruction], depth: int) -> Iterator[str]:
     indent = "  " * depth
     for instruction in instructions:
         yield indent + instruction_line(instruction)
+        if isinstance(instruction, PythonStep):
+            yield from (row and f"{indent}  {row}" for row in instruction.code.split("\n"))
+            yield f"{indent}end"
         if not isinstance(instruction, IfBlock | EachBlock | RepeatBlock):
             continue
         yield from _lines(instruction.body, depth + 1)

@@ -92,6 +92,15 @@ class DoneStep(Instruction):
 
 
 @dataclass(frozen=True)
+class PythonStep(Instruction):
+    """A script. Line 1 of `code` follows `line`, and was typed `margin` columns in."""
+
+    op = "python"
+    code: str
+    margin: int = field(default=0, kw_only=True, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
 class IfBlock(Instruction):
     op = "if"
     condition: Condition
@@ -130,6 +139,14 @@ class Program:
         from kvist.language.printer import listing  # the printer imports this module
 
         return listing(self)
+
+
+def script_in(program: Program) -> str | None:
+    """The Python of a program that is one script and nothing else."""
+    match program.instructions:
+        case [PythonStep(code)]:
+            return code
+    return None
 
 
 def walk(instructions: Sequence[Instruction]) -> Iterator[Instruction]:

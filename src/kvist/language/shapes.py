@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from kvist.errors import BadValueError, unknown
 from kvist.language.conversions import as_integer
+from kvist.language.placeholders import AS_PYTHON
 from kvist.language.schema import TYPE_NAMES, listed, properties, referent, types
 from kvist.values import Json
 
@@ -18,6 +19,8 @@ class Shape:
     def part(self, name: str) -> "Shape":
         """The shape of `{value.name}`. Raises BadValueError if there can be no such part."""
         schema, kind = self._plain(), self.kind()
+        if name == AS_PYTHON and name not in properties(schema):
+            return Shape({"type": "string"})
         if kind == "array":
             if as_integer(name) is None:
                 raise BadValueError(f"a list has no part {name!r}; its items are numbered from 0")

@@ -1,8 +1,11 @@
 """What all requests share."""
 
 import threading
+from collections import deque
 
+from kvist.core.budget import Meter
 from kvist.engine.hosting import HostedApp
+from kvist.language.program import Program
 from kvist.monitor.changes import Changes
 from kvist.monitor.folds import Folds
 from kvist.monitor.listing import Listing, without_asked
@@ -18,6 +21,8 @@ class Backend:
         self.folds = Folds(app.store)
         self.changes = Changes()
         self.runner = Runner(app, self.changes.announce)
+        # What the latest compiles took, until a turn is charged that.
+        self.compiled: deque[tuple[Program, Meter]] = deque(maxlen=100)
         self.closing = threading.Event()
 
     def describe(self, record: SessionRecord) -> dict[str, Json]:

@@ -7,9 +7,10 @@ import msgspec
 from kvist.core import entries as kinds
 from kvist.core.context import Setup
 from kvist.core.entries import AnyEntry
-from kvist.core.state import AgentStack, ProgramStack, Stack, State
+from kvist.core.state import AgentStack, ProgramStack, ScriptStack, Stack, State, owner_of
 from kvist.engine.journal import Journal, read_log
 from kvist.engine.results import questions_of
+from kvist.language.parser import script_program
 from kvist.monitor.markdown import markdown_tree
 from kvist.values import Json
 
@@ -19,8 +20,9 @@ def next_moment(journal: Journal, messages: int | None) -> msgspec.Raw:
     state = journal.state
     [entry] = read_log(journal.store, journal.session, state.length, state.length + 1)
     stack, opener = state.stacks.get(entry.stack), _opener(journal, entry)
+    script, script_line = _script_of(stack, opener or entry)
     place = _program_of(stack) if entry.stack else _stopped_program(state, entry)
-    line = abs(place.position) if place else 0
+    line = (abs(place.position) if place else 0) + (script_line if script else 0)
     request = _request(stack, messages) if isinstance(opener, kinds.AskOracle) else None
 
     journal.catch_up(until=state.length + 1)
@@ -28,6 +30,10 @@ def next_moment(journal: Journal, messages: int | None) -> msgspec.Raw:
     place = place or _program_of(stack)
     agent = stack.agent if isinstance(stack, AgentStack) else getattr(entry, "agent", None)
     text = _text_of(entry)
+    program = _program(state, place, line)
+    if script and script.captured:  # an agent wrote it; its listing starts with the line `python`
+        listing = str(script_program(script.code))
+        program = {"listing": listing, "source": "", "line": script_line + 1, "next": []}
     moment = {
         "entry": entry,
         "opener": opener,
@@ -40,7 +46,7 @@ def next_moment(journal: Journal, messages: int | None) -> msgspec.Raw:
         "agent": agent,
         "config": _config(state, entry, stack, agent),
         "request": _request(stack, messages) if isinstance(entry, kinds.AskOracle) else request,
-        "program": _program(state, place, line),
+        "program": program,
         "editable": _editable(entry),
     }
     return msgspec.Raw(msgspec.json.encode(moment))
@@ -92,9 +98,21 @@ def _config(state: State, entry: AnyEntry, stack: Stack | None, agent: str | Non
 
 
 def _program_of(stack: Stack | None) -> ProgramStack | None:
-    while isinstance(stack, AgentStack):
-        stack = stack.caller[0] if stack.caller else None
+    while isinstance(stack, AgentStack | ScriptStack):
+        stack = (
+            owner_of(stack) if isinstance(stack, ScriptStack) else stack.caller and stack.caller[0]
+        )
     return stack
+
+
+def _script_of(stack: Stack | None, entry: AnyEntry) -> tuple[ScriptStack | None, int]:
+    """The nearest script that led to `entry`, and the line of it that did."""
+    slot, line = getattr(entry, "slot", -1), getattr(entry, "line", 0)
+    while isinstance(stack, AgentStack) and stack.caller:
+        (stack, slot), line = stack.caller, 0
+    if not isinstance(stack, ScriptStack):
+        return None, 0
+    return stack, stack.calls[slot].line if slot in stack.calls else line
 
 
 def _stopped_program(state: State, entry: AnyEntry) -> ProgramStack | None:
@@ -115,8 +133,16 @@ def _program(state: State, place: ProgramStack | None, line: int) -> Json:
         "listing": str(place.code.program) if place else start.program,
         "source": start.source,
         "line": line or None,
-        "next": sorted({abs(stack.position) for stack in going if not stack.loop}),
+        "next": sorted({line for stack in going if not stack.loop for line in _next(state, stack)}),
     }
+
+
+def _next(state: State, stack: ProgramStack) -> list[int]:
+    """Inside a script, only the lines of its open calls are known without running it."""
+    for script in state.active.values():
+        if isinstance(script, ScriptStack) and script.caller is stack and not script.captured:
+            return [stack.position + call.line for call in script.calls.values()]
+    return [abs(stack.position)]
 
 
 def _text_of(entry: AnyEntry) -> Json:

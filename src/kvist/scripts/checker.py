@@ -4,9 +4,11 @@ import ast
 import builtins
 import importlib
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 
 from kvist.errors import BadValueError, Problem, ProgramError, nearest, unknown
+from kvist.language.checker import check
+from kvist.language.program import Program
 from kvist.language.schema import UNKNOWN, try_arguments
 from kvist.scripts import gaps
 from kvist.scripts.functions import Function, file_tools, functions_of
@@ -23,6 +25,11 @@ _EXCEPTIONS = {
     for name, kind in vars(builtins).items()
     if isinstance(kind, type) and issubclass(kind, BaseException) and "Group" not in name
 }
+
+
+def check_program(program: Program, context: Mapping[str, Json]) -> list[Problem]:
+    """Every problem in a program, whether it is line syntax, Python or both."""
+    return check(program, context, check_script)
 
 
 def check_script(
@@ -66,6 +73,24 @@ def functions_used(code: str, functions: Mapping[str, Function]) -> list[Functio
     is_variable = script.variables - script.called  # such as `now = ...` beside the tool `now`
     names = dict.fromkeys(name for _, name in uses if name not in own | is_variable)
     return [functions[name] for name in names if name and name in functions]
+
+
+def literal_arguments(code: str, functions: Mapping[str, Function]) -> Iterator[tuple[str, str]]:
+    """Each parameter of a tool that a checked script gives a value: a text, or `{code}` for it."""
+    script = Script(code, functions)
+    for call in script.all(ast.Call):
+        name, given = dotted(call.func), {}
+        if name in functions and not functions[name].is_agent:
+            with suppress(BadValueError):
+                keywords = {one.arg: one.value for one in call.keywords if one.arg}
+                given = functions[name].arguments(call.args, keywords)
+        elif name == "open" or script.path_of(call.func) == "pathlib.Path":
+            given = dict(zip(["path"], call.args, strict=False))
+        for parameter, node in given.items():
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                yield parameter, node.value
+            elif not isinstance(node, ast.Constant):
+                yield parameter, f"{{{ast.get_source_segment(code, node)}}}"
 
 
 def _unknown_names(
@@ -131,7 +156,7 @@ def _wrong_arguments(
 ) -> Iterator[tuple[ast.AST, str]]:
     if any(isinstance(one, ast.Starred) for one in call.args):
         return
-    keywords = {keyword.arg: keyword for keyword in call.keywords if keyword.arg}
+    keywords = {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
     try:
         given = function.arguments([*call.args], keywords)
     except BadValueError as error:
@@ -141,20 +166,18 @@ def _wrong_arguments(
     faults = try_arguments(values, schema)[1]
     # A misspelt argument is one slip, though it also leaves the right one missing.
     meant = {nearest(one.path[0], one.known) for one in faults if one.known and not one.path[1:]}
-    required = {parameter.name for parameter in function.parameters.values() if parameter.required}
+    places = {keyword.value: keyword for keyword in call.keywords}
     for fault in faults:
         name = fault.path[0] if fault.path else ""
         is_left_out = name not in given and (name in meant or len(keywords) < len(call.keywords))
-        is_blank = values.get(name, UNKNOWN) is None and name not in required and not fault.known
-        if not (is_left_out or is_blank):
-            yield given.get(name, call), f"{function.name}: {fault}"
+        if not is_left_out:
+            node = given.get(name, call)
+            yield places.get(node, node), f"{function.name}: {fault}"
 
 
 def _before_run(node: ast.AST) -> Json:
     """A value as far as it is known from the text."""
     match node:
-        case ast.keyword(_, value):
-            return _before_run(value)
         case ast.List(items) | ast.Tuple(items) if not any(type(n) is ast.Starred for n in items):
             return list(map(_before_run, items))
         case ast.Dict(keys, values) if all(type(getattr(k, "value", 0)) is str for k in keys):

@@ -1,5 +1,6 @@
 """Tools and agents as Python functions, whatever characters their own names hold."""
 
+import ast
 import keyword
 import re
 import unicodedata
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from kvist.errors import BadValueError
-from kvist.language.schema import listed, properties
+from kvist.language.schema import branches, listed, properties, types
 from kvist.values import Json, as_text
 
 _T = TypeVar("_T")
@@ -28,6 +29,16 @@ class Parameter:
     name: str
     schema: Json
     required: bool
+
+    @property
+    def default(self) -> Json:
+        return self.schema.get("default") if isinstance(self.schema, dict) else None
+
+    @property
+    def is_left_out_if_none(self) -> bool:
+        """A signature shows `= None` for an optional one, though its schema may allow no null."""
+        kinds = [kind for part in branches(self.schema, self.schema) for kind in types(part)]
+        return not self.required and self.default is None and "null" not in kinds
 
 
 # Both go into one prompt. With a single parameter, small models pass the text and omit the task.
@@ -58,7 +69,15 @@ class Function:
             if name in named:
                 raise BadValueError(f"the argument {key} is given twice")
             named[name] = value
+        for one in self.parameters.values():
+            if one.name in named and _is_none(named[one.name]) and one.is_left_out_if_none:
+                del named[one.name]
         return named
+
+
+def _is_none(value: object) -> bool:
+    """As a value, or as code."""
+    return value is None or (isinstance(value, ast.Constant) and value.value is None)
 
 
 def prompt_lines(args: Sequence[_T], kwargs: Mapping[str, _T]) -> list[tuple[str, _T]]:
@@ -82,7 +101,7 @@ def functions_of(context: Mapping[str, Json]) -> dict[str, Function]:
         parameters = _parameters(tool.get("parameters") or {})
         add(Function(name, tool.get("description") or "", parameters, tool.get("returns")))
     for name, description in (context.get("agents") or {}).items():
-        returns = (context.get("outputs") or {}).get(name) or {"type": "string"}
+        returns = (context.get("outputs") or {}).get(name, {"type": "string"})
         add(Function(name, description or "", _AGENT_PARAMETERS, returns, is_agent=True))
     return functions
 

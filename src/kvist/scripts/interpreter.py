@@ -24,6 +24,7 @@ MAX_PRINTS, MAX_OUTPUT = 20_000, 10_000_000  # times, and characters in all
 MAX_MESSAGE = 20_000_000  # characters in the arguments of a call
 MAX_VARIABLE = 1_000_000  # characters of JSON; a longer value stays out of the scope
 
+_LONGEST_SLEEP = 1e9
 _FINISH = "{cause} and _kvist_errors.ending(*{cause}), _kvist_host.finish(locals(), {names})"
 _EXCEPTION = re.compile(r"([A-Z]\w*)(?:: (.*))?", re.DOTALL)
 
@@ -53,13 +54,13 @@ class Run:
         self._sandbox = Sandbox(zone, self._printed)
         self._awaited = range(0)  # the numbers of the requests that it stands at
         self._asked = self._prints = self._output = 0
-        self._must_start = True
+        self._must_start, self._is_abandoned = True, False
         self._first_stuck: int | None = None  # the first request that could not suspend it
         self._fault = ""  # a limit that it has gone over
 
     @property
     def can_advance(self) -> bool:
-        if self.ending or len(self._answers) < self._asked:
+        if self.ending or self._is_abandoned or len(self._answers) < self._asked:
             return False
         return all(number in self._answers for number in self._awaited)
 
@@ -72,6 +73,10 @@ class Run:
             self.close()
             raise
         self._sandbox.rest()
+
+    def abandon(self) -> None:
+        """From any thread: go no further than the next request."""
+        self._is_abandoned = True
 
     def close(self) -> None:
         """Give up the worker process."""
@@ -165,7 +170,10 @@ class Run:
 
     def _request(self, limit: int, kind: _Kind, line: int, name: str, value: Json) -> Request:
         if kind != "call":
-            return Request(kind, line, "", float(value) if kind == "sleep" else str(value or ""))
+            value = (
+                min(max(0, float(value)), _LONGEST_SLEEP) if kind == "sleep" else str(value or "")
+            )
+            return Request(kind, line, "", value)
         function, (args, kwargs) = self._functions[name], value
         if function.is_agent:
             return Request("agent", line, function.name, prompt_of(args, kwargs), limit)

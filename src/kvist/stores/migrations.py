@@ -65,6 +65,7 @@ MIGRATIONS: dict[int, tuple[str, ...]] = {
         """CREATE VIRTUAL TABLE artifact_words
             USING fts5 (terms, tokenize = 'porter ascii', columnsize = 0)""",
     ),
+    2: (),  # entries for scripts, which a Kvist of format 1 would misread
 }
 
 

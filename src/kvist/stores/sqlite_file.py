@@ -204,7 +204,7 @@ class SqliteFile:
                     db.execute(f"PRAGMA {setting}")
                 migrations.migrate(db, self.name)
                 db.execute("PRAGMA journal_mode = WAL").fetchall()
-            elif migrations.pending(db, self.name):
+            elif any(map(migrations.MIGRATIONS.get, migrations.pending(db, self.name))):
                 raise StoreError(f"{self.name}: the store is read-only, and needs setting up")
         except BaseException:
             db.close()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from kvist.core.directives import Ask, Delegate, Finish, Job
+from kvist.core.directives import Ask, Delegate, Finish, Job, RunScript
 from kvist.errors import BadValueError
 from kvist.tools.clock import now
 from kvist.tools.context import Context
@@ -50,6 +50,17 @@ def create_branch(prompts: list[str], at: int | None = None, *, context: Context
     return Delegate(tuple(jobs), listed=True)
 
 
+@tool(idempotent=True)
+def run_python(code: str, *, context: Context) -> RunScript:
+    """Run a Python script, in which your other tools are functions. You get only what it prints.
+
+    Use it to calculate, or to make many calls without reading each result. It can import datetime,
+    csv, json, re, math, collections and the like. No variable lasts until the next script.
+    To make calls at once, write `parallel(tool(x) for x in items)`.
+    """
+    return RunScript(context._around.checked_script(context, code))
+
+
 BUILTIN_TOOLS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
@@ -61,5 +72,6 @@ BUILTIN_TOOLS: dict[str, Callable[..., Any]] = {
         ask_user,
         finish,
         create_branch,
+        run_python,
     )
 }

@@ -37,6 +37,10 @@ class Surroundings(Protocol):
         """Whether another task follows the one that the call is part of."""
         ...
 
+    def checked_script(self, context: "Context", code: str) -> str:
+        """`code` as it will run with the caller's tools, or an error with its problems."""
+        ...
+
     def log(self) -> list[AnyEntry]: ...
 
 

@@ -25,13 +25,15 @@ if TYPE_CHECKING:
 def check(invocation: Invocation, file: str | None, variables: dict[str, Any]) -> Exit:
     """Check a program, or the app, without running it.
 
-    FILE holds line syntax. Without it, the app's agents, tools and programs are checked, and every
-    file of an agent folder. A folder or a .py file in its place is taken as the app.
+    FILE holds line syntax or a script. Without it, the app's agents, tools and programs are
+    checked, and every file of an agent folder. If there is no --app, a folder in its place is taken
+    as the app, and so is a .py file that does not start with `# kvist: script`.
     """
     from kvist.cli import apps
     from kvist.cli.workspace import scratch_workspace
 
-    if file and invocation.app is None and (apps.is_file(file) or apps.is_folder(file)):
+    is_app = file and (apps.is_folder(file) or (apps.is_file(file) and not apps.is_script(file)))
+    if is_app and invocation.app is None:
         invocation.app, file = file, None
     app, terminal = invocation.app, invocation.terminal
     if file is None and app and apps.is_folder(app) and _reported_faults(app, terminal):

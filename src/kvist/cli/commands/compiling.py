@@ -3,7 +3,7 @@
 import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,10 +12,18 @@ from kvist.cli.exits import Exit
 from kvist.cli.invocation import Invocation, shared_options
 from kvist.errors import KvistError
 
+if TYPE_CHECKING:
+    from kvist.language.program import Program
+
 
 @click.command("compile")
 @click.argument("request")
-@click.option("-o", "--output", metavar="FILE", help="Save the program, for `kvist run FILE`.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    help="Save the program, for `kvist run FILE`; as Python if FILE ends in .py.",
+)
 @options.variables
 @shared_options
 def compile_(
@@ -34,20 +42,32 @@ def compile_(
     source = source_of(request, workspace, invocation.folder)
     if output is not None:
         _require_writable(output, source.name if source.plain else "")
-    program = compiled(source, workspace)
+    as_python = output is not None and output.lower().endswith(".py")
+    program = compiled(source, workspace, as_python=as_python)
     reach = workspace.reach(program)
     if output is not None:
-        _save(output, f"{program}\n")
+        _save(output, _marked_script(program, output) if as_python else f"{program}\n")
         terminal.note(f"Wrote {output}")
     elif not terminal.json:
-        for line in str(program).split("\n"):
-            terminal.out(*highlighted(line))
+        for line in highlighted(program):
+            terminal.out(*line)
     terminal.data({"program": str(program), **asdict(reach)})
     return Exit.DONE
 
 
+def _marked_script(program: "Program", output: str) -> str:
+    from kvist.language.parser import SCRIPT_MARK, is_marked
+    from kvist.language.program import script_in
+
+    if (script := script_in(program)) is None:
+        raise KvistError(f"cannot write {output!r}: this program is line syntax; save it as .kv")
+    return f"{script}\n" if is_marked(script) else f"{SCRIPT_MARK}\n{script}\n"
+
+
 def _require_writable(output: str, request_file: str) -> None:
     """Before the compile, which may take long."""
+    from kvist.cli.apps import is_file, is_script
+
     path = Path(os.path.realpath(output))
     if os.path.isdir(path):
         raise KvistError(f"cannot write {output!r}: it is a folder")
@@ -57,6 +77,8 @@ def _require_writable(output: str, request_file: str) -> None:
         raise KvistError(f"cannot write {output!r}: it is read-only, or not a regular file")
     if request_file and path == Path(os.path.realpath(request_file)):
         raise KvistError(f"cannot write {output!r}: the program would replace its own request")
+    if is_file(output) and os.path.isfile(path) and path.stat().st_size and not is_script(output):
+        raise KvistError(f"cannot write {output!r}: it would replace Python that is no script")
 
 
 def _save(output: str, text: str) -> None:

@@ -50,7 +50,8 @@ def run(
     """Compile a request, show the program, and run it.
 
     REQUEST is plain language, line syntax that starts with a sign (? ! @ : =), a .kv file of line
-    syntax, a .md or .txt file of plain language, or the name of one of the app's programs.
+    syntax, a .py script, a .md or .txt file of plain language, or the name of one of the app's
+    programs.
     """
     from kvist.cli import fleet
     from kvist.cli.sources import source_of

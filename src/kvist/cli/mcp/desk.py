@@ -91,7 +91,9 @@ class Desk:
 
     def _report(self, workspace: Workspace, result: Result) -> Report:
         session = workspace.session
-        said = [entry.text for entry in session.log if isinstance(entry, Say)]
+        said = [
+            entry.text for entry in session.log if isinstance(entry, Say) and not entry.captured
+        ]
         lines = said or ([] if result.output is None else [as_text(to_json(result.output))])
         steps = [] if result.status == "done" else list(self._next_steps(workspace, result))
         data = {"session": session.id, **to_json(result), "said": said, "next": steps}

@@ -8,11 +8,13 @@ those before it. Some that follow are intents, which the driver commits and only
     ToolCall   ->  ToolResult, or Interrupted, which leaves the call in doubt
     AskHuman   ->  HumanResponse, now or in a week
 
-The driver also fills in what only it can know: the key of a ToolCall, and the text of a Recall.
-Nothing else happens, so a resumed run cannot tell that it was ever stopped.
+The driver also fills in what only it can know: the key of a ToolCall, the text of a Recall, a
+Reading's value and a script's time zone. Nothing else happens, so a resumed run cannot tell that it
+was ever stopped.
 
     a turn     TurnStart (a program | jobs) TurnEnd         with Halt Resume anywhere between
-    a program  Say | Assign | Choice | Each Pass... | Stop | a call, for each instruction
+    a program  Say | Assign | Choice | Each Pass... | Stop | a call | a script, for each instruction
+    a script   ScriptStart (Say | Reading | a call)... ScriptEnd
     a job      TaskDefinition ([Config] AskOracle OracleResponse (calls | Correction))... TaskResult
     a call     [AskHuman HumanResponse] ToolCall ToolResult, then whatever the tool directed
                | AskHuman HumanResponse
@@ -23,8 +25,9 @@ from kvist.core.catalog import Catalog
 from kvist.core.decide.agents import decide_agent
 from kvist.core.decide.deadlocks import decide_deadlock
 from kvist.core.decide.programs import decide_program
+from kvist.core.decide.scripts import decide_script
 from kvist.core.entries import AnyEntry, Halt, ToolCall, TurnEnd
-from kvist.core.state import AgentStack, Stack, State, Turn
+from kvist.core.state import AgentStack, ScriptStack, Stack, State, Turn
 from kvist.errors import KvistError
 
 
@@ -40,7 +43,7 @@ def decide(state: State, catalog: Catalog) -> AnyEntry | None:
         if entry := decide_stack(state, stack, catalog):
             return entry
         del state.stirred[stack.id]
-    if turn.halt or state.in_flight or state.asked or state.timers:
+    if turn.halt or state.in_flight or state.asked or state.timers or catalog.is_computing():
         return None
     return decide_deadlock(state)
 
@@ -49,6 +52,8 @@ def decide_stack(state: State, stack: Stack, catalog: Catalog) -> AnyEntry | Non
     try:
         if isinstance(stack, AgentStack):
             return decide_agent(state, stack, catalog)
+        if isinstance(stack, ScriptStack):
+            return decide_script(state, stack, catalog)
         return decide_program(state, stack, catalog)
     except KvistError as error:
         return Halt(stack=stack.id, status="failed", reason=str(error))

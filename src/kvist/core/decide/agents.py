@@ -16,7 +16,7 @@ from kvist.core.entries import (
     TaskResult,
 )
 from kvist.core.retries import back_off
-from kvist.core.state import AgentStack, State
+from kvist.core.state import AgentStack, ScriptStack, State
 from kvist.errors import BadValueError
 
 MAX_CORRECTIONS = 3
@@ -114,6 +114,8 @@ def _is_handled(stack: AgentStack) -> bool:
     if not stack.caller:
         return False
     caller, _ = stack.caller
+    if isinstance(caller, ScriptStack):
+        return caller.captured or "except" in caller.code
     return isinstance(caller, AgentStack) or bool(
         getattr(caller.node.instruction, "error_target", None)
     )

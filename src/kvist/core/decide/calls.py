@@ -1,17 +1,18 @@
 """The one way to call a tool, ask a person or call an agent."""
 
 from kvist.core.catalog import Catalog, Plan
-from kvist.core.directives import Ask, Job, Until
+from kvist.core.directives import Ask, Job, RunScript, Until
 from kvist.core.entries import (
     AgentCall,
     AgentResult,
     AnyEntry,
     AskHuman,
     Halt,
+    ScriptStart,
     ToolCall,
     ToolResult,
 )
-from kvist.core.questions import APPROVE_CHOICES, DOUBT_CHOICES, show_call
+from kvist.core.questions import DOUBT_CHOICES, YES_OR_NO, show_call
 from kvist.core.state import AgentStack, Call, Stack, State
 from kvist.errors import BadValueError
 from kvist.values import Json, as_text, from_json_text
@@ -35,7 +36,10 @@ def decide_call(
                 choices=tuple(choices or ()),
                 tool=call.tool,
                 arguments=call.arguments,
+                line=call.line,
             )
+        case "directed", RunScript():
+            return ScriptStart(stack=stack.id, slot=slot)
         case "waiting", Until(namespace, key) if key in state.shared.get(namespace, ()):
             value = state.shared[namespace][key]
             return ToolResult(stack=stack.id, slot=slot, tool=call.tool, value=value)
@@ -59,6 +63,10 @@ def loop_limit(state: State, stack: Stack, passes: int, what: str, scale: int = 
     return Halt(stack=stack.id, status="limit", reason=reason)
 
 
+def refusal(stack: Stack, slot: int, call: Call, error: str) -> ToolResult:
+    return ToolResult(stack=stack.id, slot=slot, tool=call.tool, error=error, line=call.line)
+
+
 def _attempt(
     state: State, stack: Stack, slot: int, call: Call, catalog: Catalog
 ) -> AnyEntry | None:
@@ -68,12 +76,11 @@ def _attempt(
     try:
         plan = catalog.plan(state, stack, call.tool, _as_object(call.arguments))
     except BadValueError as error:
-        return ToolResult(stack=stack.id, slot=slot, tool=call.tool, error=str(error))
+        return refusal(stack, slot, call, str(error))
     if isinstance(plan, Job):
-        return AgentCall(stack=stack.id, slot=slot, job=plan)
+        return AgentCall(stack=stack.id, slot=slot, job=plan, line=call.line)
     if plan.hidden and not call.hops:
-        denial = f"there is no tool {call.tool!r}"
-        return ToolResult(stack=stack.id, slot=slot, tool=call.tool, error=denial)
+        return refusal(stack, slot, call, f"there is no tool {call.tool!r}")
     if call.hops and (halt := loop_limit(state, stack, call.hops, "a chain of tool calls")):
         return halt
     if call.phase == "new" and plan.approve:
@@ -90,6 +97,7 @@ def _attempt(
         arguments=plan.arguments,
         key=call.key,
         exclusive=exclusive,
+        line=call.line,
     )
 
 
@@ -107,9 +115,10 @@ def _question(stack: Stack, slot: int, call: Call, plan: Plan) -> AskHuman:
         slot=slot,
         form="doubt" if doubt else "approve",
         text=f"The outcome of {shown} is unknown: {doubt.detail}." if doubt else f"Allow {shown}?",
-        choices=DOUBT_CHOICES if doubt else APPROVE_CHOICES,
+        choices=DOUBT_CHOICES if doubt else YES_OR_NO,
         tool=call.tool,
         arguments=plan.arguments,
+        line=call.line,
     )
 
 

@@ -15,6 +15,7 @@ from kvist.core.entries import (
     Halt,
     Pass,
     Say,
+    ScriptStart,
     Stop,
 )
 from kvist.core.state import Call, ProgramStack, State
@@ -51,6 +52,8 @@ def _interpret(state: State, stack: ProgramStack, catalog: Catalog) -> AnyEntry 
             return decide_call(state, stack, 0, Call(step.tool, arguments), catalog)
         case p.CallStep():
             return AgentCall(stack=id, job=Job(step.agent, fill(step.text, scope)))
+        case p.PythonStep():
+            return ScriptStart(stack=id)
         case p.IfBlock():
             return Choice(stack=id, line=step.line, enter=holds(step.condition, scope))
         case p.RepeatBlock():

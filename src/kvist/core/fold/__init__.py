@@ -7,8 +7,8 @@ the same state without the app that wrote it, and under every later version of t
 from typing import assert_never
 
 from kvist.core import entries as e
-from kvist.core.fold import agents, branches, calls, programs, turns
-from kvist.core.state import AgentStack, State
+from kvist.core.fold import agents, branches, calls, programs, scripts, turns
+from kvist.core.state import AgentStack, ScriptStack, State
 
 
 def apply(state: State, entry: e.AnyEntry) -> None:
@@ -57,8 +57,17 @@ def apply(state: State, entry: e.AnyEntry) -> None:
 
         case e.ScopeChange():
             programs.change_scope(state, entry)
+        case e.Say() if isinstance(stack, ScriptStack):
+            scripts.say(state, stack, entry)
         case e.Say() | e.Assign() | e.Choice() | e.Each() | e.Pass() | e.Stop():
             programs.execute(state, entry)
+
+        case e.ScriptStart():
+            calls.start_script(state, entry)
+        case e.Reading():
+            scripts.take_reading(state, entry)
+        case e.ScriptEnd():
+            calls.end_script(state, entry)
 
         case e.TurnStart():
             turns.start(state, entry)

@@ -2,10 +2,18 @@
 
 from kvist.core.budget import Meter
 from kvist.core.code import END, code_of
-from kvist.core.entries import Assign, Choice, Each, Pass, Say, ScopeChange, Stop
+from kvist.core.entries import Assign, Choice, Each, Pass, Say, ScopeChange, ScriptEnd, Stop
 from kvist.core.state import Loop, Outcome, ProgramStack, Root, State
 from kvist.language.printer import instruction_line
-from kvist.language.program import AskStep, CallStep, EachBlock, RepeatBlock, ToolStep
+from kvist.language.program import (
+    AskStep,
+    CallStep,
+    EachBlock,
+    PythonStep,
+    RepeatBlock,
+    ToolStep,
+    script_in,
+)
 from kvist.values import Json
 
 
@@ -34,9 +42,7 @@ def execute(state: State, entry: Say | Assign | Choice | Each | Pass | Stop) -> 
     node = stack.node
     match entry:
         case Say():
-            state.turns[-1].said = entry.text
-            if stack.branch:
-                stack.branch.outcome = stack.branch.outcome._replace(value=entry.text)
+            note_said(state, stack, entry.text)
             go_to(state, stack, node.next)
         case Assign():
             _bind(stack, entry.name, entry.value)
@@ -62,7 +68,37 @@ def execute(state: State, entry: Say | Assign | Choice | Each | Pass | Stop) -> 
         case Stop(error=None) if not stack.parent:
             go_to(state, stack, END)
         case Stop():
-            _stop(state, stack, entry.error)
+            _stop(state, stack, entry.error and _at_instruction(stack, entry.error))
+
+
+def note_said(state: State, stack: ProgramStack, text: str) -> None:
+    state.turns[-1].said = text
+    if stack.branch:
+        stack.branch.outcome = stack.branch.outcome._replace(value=text)
+
+
+def end_script(state: State, stack: ProgramStack, end: ScriptEnd) -> None:
+    """The script at the stack's position has ended."""
+    stack.calls.clear()
+    for name, value in end.values.items():
+        _bind(stack, name, value)
+    for name in end.removed:
+        stack.scope.pop(name, None)
+    if end.error is None:
+        go_to(state, stack, stack.node.next)
+        return
+    step = stack.node.instruction
+    assert isinstance(step, PythonStep)
+    # A program that is only a script is shown as that, and any other as its listing.
+    offset = step.line if script_in(stack.code.program) is None else 0
+    _stop(state, stack, located(step.code, end, offset))
+
+
+def located(code: str, end: ScriptEnd, offset: int = 0) -> str:
+    """A script's error, with its line."""
+    for line in code.split("\n")[end.line - 1 : end.line] if end.line > 0 else ():
+        return f"line {offset + end.line}, `{line.strip()[:200]}`: {end.error}"
+    return str(end.error)
 
 
 def take_outcome(state: State, stack: ProgramStack, outcome: Outcome) -> None:
@@ -73,7 +109,7 @@ def take_outcome(state: State, stack: ProgramStack, outcome: Outcome) -> None:
     if not isinstance(step, AskStep) and step.error_target:
         stack.scope[step.error_target] = outcome.error or ""
     elif outcome.error is not None:
-        _stop(state, stack, outcome.error)
+        _stop(state, stack, _at_instruction(stack, outcome.error))
         return
     if step.target:
         _bind(stack, step.target, outcome.value)
@@ -114,10 +150,12 @@ def _bind(stack: ProgramStack, name: str, value: Json) -> None:
         stack.parent.loop.results[stack.index] = value
 
 
+def _at_instruction(stack: ProgramStack, error: str) -> str:
+    step = stack.node.instruction
+    return f"line {step.line}, `{instruction_line(step)[:200]}`: {error}"
+
+
 def _stop(state: State, stack: ProgramStack, error: str | None) -> None:
-    if error is not None:
-        step = stack.node.instruction
-        error = f"line {step.line}, `{instruction_line(step)[:200]}`: {error}"
     if branch := stack.branch:
         branch.outcome = branch.outcome._replace(error=branch.outcome.error or error)
         stack.stopped = True

@@ -4,7 +4,7 @@ from kvist.core.budget import Budget, Meter
 from kvist.core.directives import Job
 from kvist.core.entries import ProgramBranch, Resume, TurnEnd, TurnStart
 from kvist.core.fold import agents, programs
-from kvist.core.state import AgentStack, Root, State, Turn
+from kvist.core.state import AgentStack, Root, ScriptStack, State, Turn
 
 _NO_LIMIT = Budget(calls=None)
 
@@ -13,6 +13,9 @@ def start(state: State, entry: TurnStart) -> None:
     assert not state.open_turn, "a turn is already open"
     turn = Turn(entry, Meter(entry.budget))
     state.turns.append(turn)
+    if entry.usage:
+        state.usage += entry.usage
+        turn.meter.add(entry.usage, entry.seconds)
     for stack in state.active.values():  # those that were sent a message while no turn was open
         stack.meters = (turn.meter,)
         state.stir(stack)
@@ -52,6 +55,8 @@ def end(state: State, entry: TurnEnd) -> None:
     assert state.open_turn, "no turn is open"
     state.open_turn.end = entry
     working = [stack for stack in state.active.values() if isinstance(stack, AgentStack)]
+    for script in [stack for stack in state.active.values() if isinstance(stack, ScriptStack)]:
+        del state.stacks[script.id]  # it holds all that its calls returned
     for work in (state.active, state.stirred, state.in_flight, state.timers, state.asked):
         work.clear()
     for stack in working:

@@ -1,13 +1,21 @@
 """The session, as a running tool's `Context` reaches it."""
 
+import os
+import sys
+import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from kvist.core.entries import AnyEntry, Configure, Recall, ToolCall
-from kvist.core.state import AgentStack, Stack, State
+from msgspec.structs import replace
+
+from kvist.core.entries import AnyEntry, Configure, Reading, Recall, ScriptStart, ToolCall
+from kvist.core.state import AgentStack, Stack, State, owner_of
 from kvist.engine.catalog import RuntimeCatalog
 from kvist.engine.journal import read_log
+from kvist.errors import ProgramError
+from kvist.language.program import script_in
 from kvist.stores.protocol import Store
+from kvist.timezone import local_zone
 from kvist.tools.context import Context
 from kvist.values import Json
 
@@ -41,7 +49,20 @@ class SessionSurroundings:
             key=context.key,
         )
 
-    def recalled(self, wanted: Recall) -> Recall:
+    def completed(self, entry: AnyEntry) -> AnyEntry:
+        """An entry from the deciders, with what only the outside world can tell."""
+        match entry:
+            case ToolCall(key=""):
+                return replace(entry, key=os.urandom(16).hex())
+            case Reading(what="clock"):
+                return replace(entry, value=round(time.time(), 6))
+            case Reading():
+                return replace(entry, value=int.from_bytes(os.urandom(6)))
+            case ScriptStart():
+                return replace(entry, zone=local_zone(), python="{}.{}".format(*sys.version_info))
+        return self._recalled(entry) if isinstance(entry, Recall) else entry
+
+    def _recalled(self, wanted: Recall) -> Recall:
         from kvist.tools.memory.scoped import Memory
 
         stack = self.state.agent_stack(wanted.stack)
@@ -70,10 +91,20 @@ class SessionSurroundings:
         job = context._job
         return bool(job and job.task and self.catalog.prompts.task(job.task).then)
 
+    def checked_script(self, context: Context, code: str) -> str:
+        from kvist.language.parser import script_program
+        from kvist.scripts.checker import check_program
+
+        program, stack = script_program(code), self.state.stacks[context.stack]
+        if problems := check_program(program, self.catalog.script_context(self.state, stack)):
+            raise ProgramError(problems)
+        return script_in(program) or ""
+
     def log(self) -> list[AnyEntry]:
         return read_log(self.store, self.session)
 
     def context(self, stack: Stack, intent: ToolCall) -> Context:
+        stack = owner_of(stack)
         context = Context(intent.key, self.session, stack=stack.id, entry=intent.seq)
         context._surroundings, context._store_path = self, getattr(self.store, "path", None)
         if isinstance(stack, AgentStack) and (job := stack.working_on):

@@ -5,7 +5,7 @@ import time
 from functools import partial
 
 from kvist.core.conversation import ToolUse
-from kvist.core.directives import Ask, Delegate, Directive, Fail, Finish, Until, Wait
+from kvist.core.directives import Ask, Delegate, Directive, Fail, Finish, RunScript, Until, Wait
 from kvist.core.entries import Interrupted, ToolCall, ToolResult, readable
 from kvist.engine.effects.attempt import raise_if_cancelled, since
 from kvist.errors import BadValueError, OutcomeUnknownError, describe
@@ -69,8 +69,16 @@ async def _after_failure(
     elif attempt <= tool.retries:
         await asyncio.sleep(min(_FIRST_RETRY_SECONDS * 2 ** min(attempt - 1, 10), 10))
         return interrupted(cause="error", detail=message)
+    # A script's `except ValueError` must also catch a tool's own subclass of it.
+    bases = [kind for kind in type(error).__mro__ if kind.__module__ == "builtins"]
+    base = bases[0].__name__ if intent.line and bases[0] not in (type(error), Exception) else ""
     return ToolResult(
-        stack=intent.stack, slot=intent.slot, tool=intent.tool, error=message, seconds=seconds
+        stack=intent.stack,
+        slot=intent.slot,
+        tool=intent.tool,
+        error=message,
+        seconds=seconds,
+        base=base,
     )
 
 
@@ -86,7 +94,7 @@ def _storable(directive: Directive, where: str) -> Directive:
             return Wait(seconds, _storable_use(then, where) if then else None)
         case Finish(answer, error):
             return Finish(to_json(answer, where), to_json(error, where))
-        case Delegate() | Until():
+        case Delegate() | Until() | RunScript():
             return directive
 
 

@@ -14,7 +14,7 @@ from kvist.folders.reading.prompts import Prompts
 from kvist.folders.reading.references import References
 from kvist.folders.reading.shapes import FILES
 from kvist.folders.reading.tasks import task_of, variables_by_task
-from kvist.language.parser import parse
+from kvist.language.parser import is_marked, parse
 from kvist.language.program import Program
 from kvist.text import read_text
 
@@ -121,9 +121,11 @@ def _check_variables(
 
 def _programs(root: Path, faults: list[Fault]) -> dict[str, Program]:
     programs = {}
-    for file in _files(root / "programs", ".kv"):
+    for file in _files(root / "programs", ".py", ".kv"):
         try:
-            programs[file.stem] = parse(read_text(file))
+            text = read_text(file)
+            if file.suffix.lower() == ".kv" or is_marked(text):
+                programs[file.stem] = parse(text)
         except ProgramError as error:
             faults += [Fault(file, problem.line, problem.message) for problem in error.problems]
         except KvistError as error:

@@ -56,6 +56,8 @@ def entry_gist(entry: e.AnyEntry) -> str:
             return f"configure {entry.agent}"
         case e.Halt():
             return gist(entry.reason)
+        case e.ScriptEnd(error=str(error)):
+            return gist(f"error: {error}")
         case e.TurnEnd():
             return gist(entry.error or f"The turn's end ({entry.status})")
     return entry.kind

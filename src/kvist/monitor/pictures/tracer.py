@@ -79,13 +79,16 @@ class Tracer:
         self._returning: dict[tuple[str, int], list[int]] = {}
         self._unfinished: dict[Hashable, Bar] = {}
         self._askers: dict[str, int] = {}
+        self._owners: dict[str, str] = {}  # a script's work is drawn as that of whoever runs it
 
     def take(self, entry: e.AnyEntry) -> None:
         self.time = max(self.time, entry.time)  # the clocks of two machines may disagree
+        if isinstance(entry, e.ScriptStart):
+            self._owners[f"script#{entry.seq}"] = entry.stack
         self._take_call(entry)
         self._take_exchange(entry)
-        if entry.stack in self._at_work:
-            self._follow(entry.stack)
+        if (stack := self._owners.get(entry.stack, entry.stack)) in self._at_work:
+            self._follow(stack)
 
     def _take_call(self, entry: e.AnyEntry) -> None:
         stack = entry.stack
@@ -109,7 +112,7 @@ class Tracer:
                 self._finish((stack, entry.slot))
             case e.Say():
                 self._mark("say", self._strand(stack), "say", entry.text)
-            case e.Stop(error=str()) | e.TaskResult(error=str()):
+            case e.Stop(error=str()) | e.TaskResult(error=str()) | e.ScriptEnd(error=str()):
                 self._mark("stop", self._strand(stack), "failed", error=entry.error)
             case e.Halt():
                 self._mark("stop", _OUTSIDE, entry.status, error=entry.reason)
@@ -204,6 +207,7 @@ class Tracer:
         return _PROGRAM
 
     def _strand(self, stack: str) -> int:
+        stack = self._owners.get(stack, stack)
         if stack not in self._at_work:
             self._at_work[stack] = len(self.strands)
             self.strands.append(Strand(self._lane(stack), stack, open=True))

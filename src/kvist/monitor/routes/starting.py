@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from kvist.compiler.llm import LLMCompiler
 from kvist.engine.catalog import RuntimeCatalog
-from kvist.engine.compiling.llm import LLMCompiler
 from kvist.engine.ids import checked_id, new_id
 from kvist.engine.reach import reach_of
 from kvist.engine.results import Result
@@ -66,6 +66,7 @@ def compile_request(call: Call) -> object:
         if not (body.syntax or starts_with_sign(body.request)):
             session.compiler = LLMCompiler(_model_of(session))
         program = session.compile(body.request)
+        call.backend.compiled += session._keeper.compiled
         with session._state() as state:
             reach = reach_of(program, RuntimeCatalog(session.runtime), state)
     return {"program": str(program), "source": body.request} | vars(reach)
@@ -85,6 +86,11 @@ def start(call: Call) -> object:
         if body.program is not None:
             steps = session.compile(body.program).instructions
             program = Program(steps, body.source or body.program)
+            for entry in reversed(list(call.backend.compiled)):
+                if entry[0].source == body.source:  # though the person may have edited it since
+                    call.backend.compiled.remove(entry)
+                    session._keeper.compiled.append((program, entry[1]))
+                    break
             return await session.aturn(program, paused=body.paused)
         if body.task is not None:
             parameters, agent = body.parameters, body.agent

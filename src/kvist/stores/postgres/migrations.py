@@ -6,6 +6,7 @@ A released step is never edited: add one.
 from typing import Any
 
 import psycopg
+from psycopg import errors
 
 from kvist.errors import StoreError
 from kvist.stores.migrations import APPLICATION_ID, refuse_newer
@@ -105,14 +106,26 @@ _ARTIFACTS = """
     );
 """
 
-MIGRATIONS: dict[int, tuple[str, ...]] = {1: (_LOGS, _ARTIFACTS)}
+MIGRATIONS: dict[int, tuple[str, ...]] = {
+    1: (_LOGS, _ARTIFACTS),
+    2: (),  # entries for scripts, which a Kvist of format 1 would misread
+}
 
 
 def migrate(db: psycopg.Connection[Any], name: str) -> None:
     """Bring the schema up to date, in one transaction. Of several processes, one does."""
-    if _format(db, name) == len(MIGRATIONS):
+    if (found := _format(db, name)) == len(MIGRATIONS):
         return
+    try:
+        _upgrade(db, name)
+    except (errors.ReadOnlySqlTransaction, errors.InsufficientPrivilege):
+        if any(MIGRATIONS[version] for version in MIGRATIONS if version > found):
+            raise  # otherwise only the number is old, and the tables can be read as they are
+
+
+def _upgrade(db: psycopg.Connection[Any], name: str) -> None:
     # Taken before the transaction begins, so that it sees what the last holder made.
+    # It is let go when the connection closes.
     db.execute("SELECT pg_advisory_lock(%s)", [APPLICATION_ID])
     with db.transaction():
         for version in range(_format(db, name) + 1, len(MIGRATIONS) + 1):
@@ -121,7 +134,6 @@ def migrate(db: psycopg.Connection[Any], name: str) -> None:
             for statements in MIGRATIONS[version]:
                 db.execute(statements.encode())
             db.execute("UPDATE kvist.store SET format = %s", [version])
-    db.execute("SELECT pg_advisory_unlock(%s)", [APPLICATION_ID])
 
 
 def _format(db: psycopg.Connection[Any], name: str) -> int:

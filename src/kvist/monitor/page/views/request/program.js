@@ -6,7 +6,7 @@ import { ctrlEnter } from "../../lib/keys.js";
 import { errorNote } from "../../parts/notices.js";
 import { problemsView, reviewForm } from "./review.js";
 
-const STARTS_WITH_SIGN = /^\s*(#.*\n\s*)*[?!@:=]/;
+const STARTS_WITH_SIGN = /^\s*(#.*\n\s*)*([?!@:=]|#\s*kvist\s*:\s*script\b)/i;
 const PLACEHOLDER = "Say what you want done. Or write line syntax:\n\n? Which city? -> city\n: You picked {city}";
 
 // Compiling can take minutes, so it goes on while the person looks at other views.
@@ -43,7 +43,7 @@ export function programPane(context) {
     button.disabled = Boolean(job);
     fill(button, isSyntax() ? "Check" : "Compile");
     if (job) fill(hint, progress(job, about.model));
-    else if (isSyntax()) fill(hint, "This is line syntax, which needs no model.");
+    else if (isSyntax()) fill(hint, "This is a program already, and needs no model.");
     else fill(hint, "The model ", h("code", about.model), " writes a program, for you to read before it runs.");
   }
 

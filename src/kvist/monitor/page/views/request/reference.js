@@ -11,7 +11,11 @@ const SYNTAX = `? Which city? -> city
 
 if {city} is Oslo … else … end
 each item in {items} … end
-repeat 3 … until {text} is good`;
+repeat 3 … until {text} is good
+
+python
+  print(sum([1, 2, 3]))
+end`;
 
 // `open` gets the listing of the program that is picked.
 export function reference({ programs, tools, agents }, open) {

@@ -1,7 +1,7 @@
 // What each kind of entry says at a glance, as {icon, tone, says}. The tone is its colour and weight.
 
 import { h } from "../../lib/dom.js";
-import { argumentList, duration, oneLine } from "../../lib/format.js";
+import { argumentList, duration, moment, oneLine } from "../../lib/format.js";
 
 const SHOWN_CHARACTERS = 400;
 const SETTINGS = ["instructions", "task", "model", "tools", "output", "window"];
@@ -39,6 +39,7 @@ const DIRECTIVES = {
   until: then => [label("waits for"), code(`${then.namespace}.${then.key}`)],
   delegate: then => [label("delegates to"), text(then.jobs.map(job => job.agent).join(", "))],
   finish: then => [label("finishes with"), value(then.error ?? then.answer)],
+  script: () => label("starts the script"),
 };
 
 const CHANGES = {
@@ -99,12 +100,19 @@ const KINDS = {
   },
 
   ScopeChange: e => ["gear", "quiet", label("scope"), code(scopeChange(e))],
-  Say: e => ["message", "said", prose(e.text)],
+  Say: e => (e.captured ? ["message", "plain", label("prints"), text(e.text)] : ["message", "said", prose(e.text)]),
   Assign: e => ["code", "plain", label("set"), code(`${e.name} = ${JSON.stringify(e.value)}`)],
   Choice: e => ["fork", "quiet", text(choice(e))],
   Each: e => ["list", "quiet", label("each of"), value(e.items)],
   Pass: e => ["arrow", "quiet", label(`pass ${e.index + 1}`)],
   Stop: e => (e.error != null ? failure("stopped", e.error) : ["check", "quiet", label("done")]),
+
+  ScriptStart: () => ["code", "quiet", label("script")],
+  Reading: e => ["clock", "quiet", e.what === "clock" ? [label("reads the clock"), text(moment(e.value))] : label("draws a seed")],
+  ScriptEnd: e => {
+    if (e.error != null) return failure("script failed", e.error);
+    return ["check", "quiet", label("script done"), code(scopeChange({ values: {}, ...e }))];
+  },
 
   TaskDefinition: e => ["agent", "quiet", label(`task for ${e.agent}`), e.task && name(e.task), text(e.prompt)],
   Config: e => ["gear", "quiet", label("config"), settings(e) && text(settings(e))],

@@ -2,7 +2,7 @@
 
 import { arrange, fill, h } from "../../lib/dom.js";
 import { counted } from "../../lib/format.js";
-import { listingView } from "../../parts/listing.js";
+import { listingView, scriptIn } from "../../parts/listing.js";
 import { valueTable } from "../../parts/values.js";
 import { entryView } from "./entry.js";
 import { folded, labelled, requestView, setupView } from "./request.js";
@@ -23,7 +23,7 @@ export function momentView(id, showAllMessages) {
     const messages = request && request.messages.length + (request.earlier ?? 0);
     const names = Object.keys(scope ?? {}).length;
     const keys = Object.values(state ?? {}).reduce((sum, values) => sum + Object.keys(values).length, 0);
-    const listing = program && sections.program(program, program.line ? `line ${program.line}` : "");
+    const listing = program && sections.program(program, lineNote(program));
     const parts = [
       isNow && listing,
       entry(moment),
@@ -58,6 +58,11 @@ const programView = ({ listing, source, line, next }) => [
   listingView(listing.trimEnd(), { line, next }),
   source && folded(["Compiled from", h("span.clipped", { dir: "auto" }, source.slice(0, 200))], source),
 ];
+
+function lineNote({ listing, line }) {
+  const number = scriptIn(listing) === null ? line : line - 1;
+  return number > 0 ? `line ${number}` : "";
+}
 
 const stateView = state =>
   Object.entries(state)

@@ -55,7 +55,7 @@ export function rowList({ id, parent, inherited }) {
       icon(iconName),
       h(
         "span.says",
-        h("span.line", says, isReply && forkTag),
+        h("span.line", says, isReply && forkTag, lineTag(entry)),
         result && !isReply && h("span.line.result", icon("arrow"), outcome(result), forkTag),
       ),
       h("span.took", wait ? h("span.wait", { "data-wait": wait }, wait) : spent(row)),
@@ -65,6 +65,8 @@ export function rowList({ id, parent, inherited }) {
   const linkOf = row => drawn.get(row.entry.seq).link;
   return { element, draw, linkOf };
 }
+
+const lineTag = ({ kind, line }) => line > 0 && kind !== "Choice" && h("span.tag.script-line", `line ${line}`);
 
 function waitOf({ entry, isDropped }, status) {
   if (isDropped) return "no result";

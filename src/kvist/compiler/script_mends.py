@@ -1,0 +1,101 @@
+"""What a model takes for granted when it writes a script, made good. Its comments are kept."""
+
+import ast
+import importlib
+from collections.abc import Mapping
+
+from kvist.scripts.functions import Function, functions_of, identifier
+from kvist.scripts.modules import MODULES
+from kvist.scripts.syntax import Script, dotted, nodes, own_nodes, tree_of
+from kvist.values import Json
+
+_VALUES = ast.Name, ast.JoinedStr, ast.Subscript, ast.Attribute, ast.BinOp
+
+
+def mended_script(code: str, context: Mapping[str, Json]) -> str:
+    """For a script that stays Python. Lowering does as much for the others."""
+    functions = functions_of(context)
+    code = _with_result_shown(_with_returns(code), functions)
+    return _with_imports(_without_imports(code, functions), functions, context["scope"])
+
+
+def _with_returns(code: str) -> str:
+    """A `return` at the top says its value and ends, and a lone function is meant to be run."""
+    body = tree_of(code).body
+    match [one for one in body if not isinstance(one, ast.Import | ast.ImportFrom)]:
+        case [ast.FunctionDef(name, arguments) as only] if not any(ast.iter_child_nodes(arguments)):
+            gives = any(getattr(one, "value", None) for one in _returns(only.body))
+            return f"{code}\n\n\nprint({name}())" if gives else f"{code}\n\n\n{name}()"
+    for one in sorted(_returns(body), key=lambda one: (one.lineno, one.col_offset), reverse=True):
+        shown = [f"print({_text(code, one.value)})"] if one.value else []
+        code = _replaced(code, one, "; ".join(shown if one is body[-1] else [*shown, "exit()"]))
+    return code
+
+
+def _returns(body: list[ast.stmt]) -> list[ast.Return]:
+    return [node for node in own_nodes(body) if isinstance(node, ast.Return)]
+
+
+def _with_result_shown(code: str, functions: Mapping[str, Function]) -> str:
+    """As `showing` does for instructions."""
+    body = tree_of(code).body
+    match body[-1:]:
+        case [
+            ast.Expr(ast.Call(callee) as value)
+            | ast.Assign([ast.Name()], ast.Call(callee) as value)
+        ]:
+            function = functions.get(identifier(dotted(callee)))
+            is_silent = not any(getattr(node, "id", "") == "print" for node in nodes(body))
+            if not function or (function.returns or {}).get("type") == "null":
+                return code
+            if not (function.is_agent or is_silent):
+                return code
+            if isinstance(body[-1], ast.Assign):
+                return f"{code}\nprint({_text(code, body[-1].targets[0])})"
+        case [ast.Expr(value)] if isinstance(value, _VALUES):
+            pass
+        case _:
+            return code
+    return _replaced(code, body[-1], f"print({_text(code, value)})")
+
+
+def _without_imports(code: str, functions: Mapping[str, Function]) -> str:
+    """Without `from tools import search`, and an unused import of what the sandbox lacks."""
+    body = tree_of(code).body
+    used = {node.id for node in nodes(body) if isinstance(node, ast.Name)} - functions.keys()
+    for one in reversed(body):
+        if isinstance(one, ast.Import | ast.ImportFrom):
+            modules = {getattr(one, "module", None) or alias.name for alias in one.names}
+            names = {alias.asname or alias.name.partition(".")[0] for alias in one.names}
+            if not (modules <= {*MODULES, "__future__"} or names & used):
+                is_alone = _text(code, one) == _lines(code, one).strip()
+                code = _replaced(code, one, "" if is_alone else "pass")
+    return code.strip("\n")
+
+
+def _with_imports(code: str, functions: Mapping[str, Function], scope: list[str]) -> str:
+    """With `import csv`, if it calls `csv.reader` and has forgotten that."""
+    script = Script(code, functions)
+    missing = {name.id for name in script.global_reads} & MODULES
+    missing -= {*script.variables, *functions, *scope}
+    for node in script.all(ast.Attribute):
+        name = dotted(node.value)
+        if name in missing and not hasattr(importlib.import_module(name), node.attr):
+            missing.remove(name)  # such as datetime.now(), which the checker will explain
+    return "".join(f"import {name}\n" for name in sorted(missing)) + code
+
+
+def _text(code: str, node: ast.AST) -> str:
+    return ast.get_source_segment(code, node) or ""
+
+
+def _lines(code: str, node: ast.stmt) -> str:
+    return "\n".join(code.split("\n")[node.lineno - 1 : node.end_lineno])
+
+
+def _replaced(code: str, node: ast.stmt, new: str) -> str:
+    lines = code.encode().split(b"\n")  # a column counts bytes
+    last = node.end_lineno or node.lineno
+    line = lines[node.lineno - 1][: node.col_offset] + new.encode()
+    lines[node.lineno - 1 : last] = [line + lines[last - 1][node.end_col_offset :]]
+    return b"\n".join(lines).decode()

@@ -5,8 +5,11 @@ from pathlib import Path
 
 import msgspec
 
-FORMAT_1 = Path(__file__).parent / "format-1"
 CLASS = "@"  # the key that tells an object with fields from a user's dict
+
+
+def folder_of(version):
+    return Path(__file__).with_name(f"format-{version}")
 
 
 def plain(value):

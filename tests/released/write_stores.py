@@ -1,4 +1,6 @@
-"""Writes format-1/. Once that is released, its files stand for users' data: never replace them.
+"""Writes the folder of the current format.
+
+Once a format is released, its files stand for users' data: never replace them.
 
 PYTHONPATH=tests python -m released.write_stores --replace
 """
@@ -16,14 +18,16 @@ from typing import get_args
 from unittest import mock
 
 from programs import find_program
-from released import app
-from released.records import CLASS, FORMAT_1, facts_of
+from released import app, scripting_app
+from released.records import CLASS, facts_of, folder_of
 from services import postgres_server
 
-from kvist import Budget
+from kvist import Budget, LLMCompiler
 from kvist.core.directives import Directive
 from kvist.core.entries import AnyEntry, Handover, StateWrite
 from kvist.stores import holder
+from kvist.stores.migrations import MIGRATIONS
+from kvist.testing import FunctionOracle
 
 PROGRAM = """
 set greeting = "Hej, Åsa 🌿\\n\\u0000\\u202e"
@@ -44,6 +48,56 @@ say More
 """
 SHIPPING = "tool ship order=7 -> sent\nsay {sent}"
 ASKING = "ask Your name? -> name\nsay Hello {name}"
+
+ADDING = """\
+# kvist: script
+import time
+from collections import Counter
+
+def cost(order):
+    try:
+        return total(order)
+    except LookupError as error:
+        print("No order", error)
+        return 0
+
+counts = Counter(dict(zip(items, parallel(stock(item) for item in items))))
+owed, items = sum(cost(order) for order in ["4", "Åsa"]), lambda: None
+time.sleep(0)
+print(f"{owed:.2f}", counts.most_common(1), scout("Go west"), input("Your name?"))
+"""
+MIXED = """
+each n in [1, 2]
+  python
+    twice = n * 2
+  end
+end -> doubled
+say {doubled.as_python}
+python
+  print(doubled[2])
+end
+"""
+# A resume must find the same time, zone and random numbers, since they are in what it has done.
+READING = """\
+# kvist: script
+import random, uuid
+from datetime import datetime
+
+luck = [random.randint(1, 10**6), random.random(), str(uuid.uuid4())]
+reading = f"{datetime.now().astimezone().isoformat()} {luck}"
+print(reading)
+print(input("Again?"), reading)
+"""
+REFUNDING = """\
+# kvist: script
+def settle(orders):
+    for order in orders:
+        yield f"{refund(order)} for {total(order):g}"
+
+print("; ".join(settle(["20", "24"])))
+"""
+CONFIRMING = "# kvist: script\nprint(ship('5') if confirm(f'Send {stock(\"rope\")}?') else 'kept')"
+AT_ONCE = "# kvist: script\nprint(parallel([stock('rope'), refund('8'), stock('tar')], limit=2))"
 
 
 @contextmanager
@@ -110,9 +164,39 @@ def write_unfinished(env):
         env.session("halted").call("scout", "Go on")
 
 
+def write_scripts(env):
+    """One session with scripts that ended in each way, which ends at an approval in a loop."""
+    scripts = env.session("scripts")
+    scripts.scope["items"] = ["rope", "tar"]
+    scripts.answer(scripts.turn(ADDING).questions[0].id, "Åsa")
+    assert scripts.resume().output == "5.00 [('rope', 3)] Heard: Go west Åsa"
+    assert "IndexError" in scripts.turn(MIXED).error
+    scripts.answer(scripts.turn(READING).questions[0].id, "yes")
+    scripts.resume()
+    assert scripts.call("coder", "Count the stock").output == "6"
+    assert "ZeroDivisionError" in scripts.call("coder", "Divide the stock").output
+    compiler = LLMCompiler(FunctionOracle(scripting_app.compile_))
+    assert env.session("scripts", compiler=compiler).turn("Twice the rope").output == "6"
+    scripts.answer(scripts.turn(REFUNDING).questions[0].id, "yes")
+    scripts.resume()
+
+
+def write_unfinished_scripts(env):
+    env.session("reading").turn(READING)
+    env.session("confirm").turn(CONFIRMING)
+    env.session("parallel").turn(AT_ONCE)
+    coding = env.session("run_python")
+    coding.answer(coding.call("coder", "Refund two orders").questions[0].id, "yes")
+    coding.resume()
+    with fault("crash"):
+        env.session("script-in-flight").turn("# kvist: script\nprint(stock('tar'), ship('7'))")
+
+
 def write_sessions(env, record, detached=False):
     for write in write_memory, write_tour, write_forks, write_unfinished:
         write(env)
+    write_scripts(env)
+    write_unfinished_scripts(env)
     if detached:
         env.session("detached").turn(SHIPPING, paused=True)
         env.session("detached").detach("shop")
@@ -132,11 +216,12 @@ def dump_of(url):
 
 
 def write_files(folder):
-    with app.shop(folder / "store.db") as env:
+    with scripting_app.shop(folder / "store.db") as env:
         write_sessions(env, folder / "store.record.jsonl")
         env.session("tour").export(folder / "export.jsonl")
+        env.session("scripts").export(folder / "scripts.export.jsonl")
     with postgres_server() as server:
-        with app.shop(url := server.new_database()) as env:
+        with scripting_app.shop(url := server.new_database()) as env:
             write_sessions(env, folder / "postgres.record.jsonl", detached=True)
         (folder / "postgres.sql").write_bytes(dump_of(url))
     sums = [
@@ -150,12 +235,15 @@ def main():
     if sys.argv[1:] != ["--replace"]:
         sys.exit(__doc__)
     os.environ["KVIST_EMBEDDINGS"] = "off"
+    os.environ["TZ"] = "Asia/Kathmandu"  # unlike the zone that the tests are likely to run in
+    target = folder_of(len(MIGRATIONS))
     nobody = holder.Holder(4242, "shop.invalid")
     with tempfile.TemporaryDirectory() as folder:
         with mock.patch.object(holder, "_identify", return_value=nobody):
             write_files(Path(folder))
-        for file in Path(folder).iterdir():
-            shutil.copyfile(file, FORMAT_1 / file.name)
+        target.mkdir(exist_ok=True)
+        for file in [*Path(folder).iterdir(), folder_of(1) / ".gitattributes"]:
+            shutil.copyfile(file, target / file.name)
 
 
 if __name__ == "__main__":

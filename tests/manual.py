@@ -14,6 +14,8 @@ from typing import NamedTuple
 import pytest
 from programs import free_port
 
+from kvist.language.parser import is_marked
+
 ROOT = Path(__file__).parent.parent
 DOCS = sorted((ROOT / "docs").glob("*.md"))
 PAGES = [ROOT / "README.md", *DOCS, *sorted((ROOT / "examples").glob("*/README.md"))]
@@ -86,7 +88,11 @@ class Reader:
         self._state.touch()
 
     def run_python(self, block, page):
-        """A test that the block defines is called."""
+        """A test that the block defines is called. A script is saved as job.py, and checked."""
+        if is_marked(block.text):
+            Path("job.py").write_text(block.text, encoding="utf-8")
+            self.run_shell(["kvist check job.py"])
+            return
         padding = "\n" * block.line  # so that tracebacks name the real line
         exec(compile(padding + self._staged(block.text), page, "exec"), self.names)
         for test in re.findall(r"^def (test_\w+)\(\)", block.text, re.MULTILINE):

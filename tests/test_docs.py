@@ -1,7 +1,8 @@
 """Every page is followed as a reader would, in a folder that has only a copy of examples/.
 
 All Python blocks run, and so do the `kvist` commands of shell blocks, in bash. The default model is
-the strict provider. `STAGES` supplies what a page takes for granted, such as a database.
+the strict provider. `STAGES` supplies what a page takes for granted, such as a database. A Python
+block with the marker of a script is checked, and saved as job.py for the page's commands to run.
 
 Not run:
 - shell lines that install, build, measure or start a service: `pip`, `make`, `initdb`, `temporal`,

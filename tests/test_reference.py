@@ -14,6 +14,7 @@ from manual import FENCED, PAGES, ROOT, blocks_of, commands_in, name_of, text_of
 import kvist
 from kvist.cli import kvist as command_line
 from kvist.core.entries import AnyEntry
+from kvist.scripts.modules import MODULES
 
 API, EXTENDING, COMMANDS = (
     ROOT / "docs" / f"{name}.md" for name in ("api", "extending", "commands")
@@ -166,3 +167,8 @@ def test_every_field_of_every_entry_is_listed():
         kind.__name__: {*kind.__struct_fields__} - {*kvist.Entry.__struct_fields__}
         for kind in get_args(AnyEntry)
     }
+
+
+def test_every_module_of_scripts_is_listed():
+    section = text_of(ROOT / "docs" / "scripts.md").partition("\n## Modules")[2].split("\n## ")[0]
+    assert set(re.findall(r"`(\w+)`", section)) == {name.partition(".")[0] for name in MODULES}

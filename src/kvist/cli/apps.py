@@ -1,5 +1,6 @@
 """From what follows `--app` to an `Environment`."""
 
+import ast
 import importlib
 import importlib.util
 import os
@@ -19,6 +20,8 @@ from kvist.engine.hosting import BUILTIN
 from kvist.environment import Environment
 from kvist.errors import KvistError, describe, unknown
 from kvist.text import read_text
+
+_IMPORTERS = {"importlib", "runpy"}
 
 
 def absolute(app: str) -> str:
@@ -43,6 +46,23 @@ def is_script(place: str) -> bool:
 
     path = os.path.expanduser(place)
     return is_file(path) and os.path.isfile(path) and is_marked(read_text(path))
+
+
+def may_be_app(place: str) -> bool:
+    """Found without running it: the standard library alone cannot make an `Environment`."""
+    if is_folder(place):
+        return True
+    if not is_file(place) or is_script(place):
+        return False
+    text = read_text(os.path.expanduser(place))
+    try:
+        nodes = list(ast.walk(ast.parse(text)))
+    except (SyntaxError, RecursionError, MemoryError):  # neither way will run it
+        return "kvist" in text
+    names = [one.name for node in nodes if isinstance(node, ast.Import) for one in node.names]
+    names += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+    modules = {name.partition(".")[0] for name in names}
+    return not modules <= sys.stdlib_module_names - _IMPORTERS
 
 
 def own_agents(names: Iterable[str]) -> list[str]:

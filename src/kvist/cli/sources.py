@@ -10,7 +10,7 @@ from kvist.compiler.protocol import StubCompiler
 from kvist.core.budget import Budget
 from kvist.errors import KvistError, Problem, ProgramError
 from kvist.language.parser import is_marked, script_program, starts_with_sign
-from kvist.language.program import Program
+from kvist.language.program import Program, script_in
 from kvist.text import printable, read_text
 
 _PLAIN_SUFFIXES = (".md", ".txt")
@@ -26,10 +26,7 @@ class Source:
     text: str
     plain: bool
     name: str = ""
-
-    @property
-    def is_script(self) -> bool:
-        return self.name.lower().endswith(".py")
+    is_script: bool = False
 
 
 class _SourceError(ProgramError):
@@ -60,7 +57,9 @@ def source_of(typed: str, workspace: Workspace, folder: str) -> Source:
     if not word:
         raise KvistError("the request is empty")
     if word in workspace.env.programs:
-        return Source(str(workspace.env.programs[word]), plain=False, name=f"program {word!r}")
+        program, name = workspace.env.programs[word], f"program {word!r}"
+        script = script_in(program)  # unwrapped, so that its lines are those of its file
+        return Source(script or str(program), plain=False, name=name, is_script=bool(script))
     exists, is_word = os.path.isfile(os.path.join(folder, word)), len(word.split()) == 1
     if word.lower().endswith(_SUFFIXES) and (exists or (is_word and not starts_with_sign(word))):
         return source_in(word, folder)
@@ -76,9 +75,10 @@ def source_in(file: str, folder: str) -> Source:
     text = read_text(path if folder == os.getcwd() else os.path.join(folder, path))
     if not text.strip():
         raise KvistError(f"{file} is empty")
-    if file.lower().endswith(".py") and _APP.search(text) and not is_marked(text):
+    is_script = file.lower().endswith(".py")
+    if is_script and _APP.search(text) and not is_marked(text):
         raise KvistError(f"{file} imports Kvist, as no script can; an app goes after --app")
-    return Source(text, plain=file.lower().endswith(_PLAIN_SUFFIXES), name=file)
+    return Source(text, file.lower().endswith(_PLAIN_SUFFIXES), file, is_script)
 
 
 def compiled(

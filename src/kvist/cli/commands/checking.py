@@ -27,13 +27,13 @@ def check(invocation: Invocation, file: str | None, variables: dict[str, Any]) -
 
     FILE holds line syntax or a script. Without it, the app's agents, tools and programs are
     checked, and every file of an agent folder. If there is no --app, a folder in its place is taken
-    as the app, and so is a .py file that does not start with `# kvist: script`.
+    as the app, and so is a .py file that imports more than the standard library, unless it starts
+    with `# kvist: script`.
     """
     from kvist.cli import apps
     from kvist.cli.workspace import scratch_workspace
 
-    is_app = file and (apps.is_folder(file) or (apps.is_file(file) and not apps.is_script(file)))
-    if is_app and invocation.app is None:
+    if file and invocation.app is None and apps.may_be_app(file):
         invocation.app, file = file, None
     app, terminal = invocation.app, invocation.terminal
     if file is None and app and apps.is_folder(app) and _reported_faults(app, terminal):

@@ -78,7 +78,10 @@ def _require_writable(output: str, request_file: str) -> None:
     if request_file and path == Path(os.path.realpath(request_file)):
         raise KvistError(f"cannot write {output!r}: the program would replace its own request")
     if is_file(output) and os.path.isfile(path) and path.stat().st_size and not is_script(output):
-        raise KvistError(f"cannot write {output!r}: it would replace Python that is no script")
+        raise KvistError(
+            f"cannot write {output!r}: it would replace Python that does not start with "
+            "`# kvist: script`"
+        )
 
 
 def _save(output: str, text: str) -> None:

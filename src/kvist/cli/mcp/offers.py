@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from kvist.cli.apps import own_agents
@@ -12,10 +13,12 @@ from kvist.engine.results import Result
 from kvist.engine.session import Session
 from kvist.engine.task import Task
 from kvist.errors import KvistError, ProgramError
-from kvist.language.checker import check
 from kvist.language.placeholders import placeholders
-from kvist.language.program import Program
+from kvist.language.program import Program, PythonStep, walk
 from kvist.language.schema import fit_arguments
+from kvist.scripts.checker import check_program
+from kvist.scripts.functions import functions_of
+from kvist.scripts.syntax import Script
 from kvist.values import Json
 
 RESUME = "kvist_resume"
@@ -98,7 +101,7 @@ def _program_offer(name: str, program: Program, context: dict[str, Json]) -> Off
         return session.aturn(program)
 
     free = _free_variables(program, context)
-    if problems := check(program, context | {"scope": free}):
+    if problems := check_program(program, context | {"scope": free}):
         raise KvistError(f"program {name!r}, {ProgramError(problems)}")
     parameters = _all_required({key: {"description": f"The value of {{{key}}}."} for key in free})
     return Offer("program", name, f"Run this program:\n{program}", parameters, start)
@@ -106,13 +109,23 @@ def _program_offer(name: str, program: Program, context: dict[str, Json]) -> Off
 
 def _free_variables(program: Program, context: dict[str, Json]) -> list[str]:
     """Those that the checker misses if they are not in the scope."""
-    read = list(dict.fromkeys(found.name for found in placeholders(str(program))))
+    read = list(dict.fromkeys(_names_read(program, context)))
 
     def problems(without: str = "") -> set[object]:
-        return set(check(program, context | {"scope": [name for name in read if name != without]}))
+        scope = [name for name in read if name != without]
+        return set(check_program(program, context | {"scope": scope}))
 
     anyway = problems()
     return [name for name in read if problems(without=name) - anyway]
+
+
+def _names_read(program: Program, context: dict[str, Json]) -> Iterator[str]:
+    yield from (found.name for found in placeholders(str(program)))
+    for step in walk(program.instructions):
+        if isinstance(step, PythonStep):
+            with suppress(ProgramError):  # the check will say so
+                script = Script(step.code, functions_of(context))
+                yield from (name.id for name in script.global_reads if name.id not in script.called)
 
 
 def _all_required(properties: dict[str, Json]) -> dict[str, Json]:

@@ -14,7 +14,7 @@ from kvist.folders.reading.prompts import Prompts
 from kvist.folders.reading.references import References
 from kvist.folders.reading.shapes import FILES
 from kvist.folders.reading.tasks import task_of, variables_by_task
-from kvist.language.parser import is_marked, parse
+from kvist.language.parser import SCRIPT_MARK, is_marked, parse
 from kvist.language.program import Program
 from kvist.text import read_text
 
@@ -36,8 +36,7 @@ def read_folder(path: str | Path) -> tuple[Folder, list[Fault]]:
         for file in _files(root / part, ".py")[:1]:
             Place(faults, file).fault(f"{part}/ is not supported: {way}")
     nodes = {kind: _documents(root, kind, faults) for kind in FILES}
-    python = [file for file in _files(root / "tools", ".py") if not file.name.startswith("_")]
-    own = OwnTools(root, _readable(nodes["tool"]), python, faults)
+    own = OwnTools(root, _readable(nodes["tool"]), _tool_files(root, faults), faults)
     own.broken |= nodes["tool"].keys() - own.hugin.keys()
     names = References(own, nodes["config"], nodes["task"])
     prompts = Prompts(nodes["template"])
@@ -83,6 +82,22 @@ def _files(folder: Path, *suffixes: str) -> list[Path]:
     return [file for file in visible if file.suffix.lower() in suffixes and file.is_file()]
 
 
+def _tool_files(root: Path, faults: list[Fault]) -> list[Path]:
+    files = [file for file in _files(root / "tools", ".py") if not file.name.startswith("_")]
+    scripts = list(filter(_is_script, files))
+    for file in scripts:
+        message = "this is a script, and is left out: move it to programs/"
+        Place(faults, file).fault(message, tolerated=True)
+    return [file for file in files if file not in scripts]
+
+
+def _is_script(file: Path) -> bool:
+    try:
+        return is_marked(read_text(file))
+    except KvistError:  # loading it will say so
+        return False
+
+
 def _documents(root: Path, kind: str, faults: list[Fault]) -> dict[str, Node]:
     """By name. A file that cannot be read is unset, so that naming it is no second fault."""
     found: dict[str, Node] = {}
@@ -120,12 +135,18 @@ def _check_variables(
 
 
 def _programs(root: Path, faults: list[Fault]) -> dict[str, Program]:
-    programs = {}
-    for file in _files(root / "programs", ".py", ".kv"):
+    programs: dict[str, Program] = {}
+    for file in [*_files(root / "programs", ".kv"), *_files(root / "programs", ".py")]:
+        place, is_python = Place(faults, file), file.suffix.lower() == ".py"
         try:
-            text = read_text(file)
-            if file.suffix.lower() == ".kv" or is_marked(text):
-                programs[file.stem] = parse(text)
+            if is_python and not _is_script(file):
+                if not file.name.startswith("_"):
+                    message = f"it is left out: start it with `{SCRIPT_MARK}` to make it a program"
+                    place.fault(message, tolerated=True)
+            elif is_python and file.stem in programs:
+                place.fault(f"it is left out: {file.stem}.kv has the same name", tolerated=True)
+            else:
+                programs[file.stem] = parse(read_text(file))
         except ProgramError as error:
             faults += [Fault(file, problem.line, problem.message) for problem in error.problems]
         except KvistError as error:

@@ -16,6 +16,7 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any, TypeAlias
 
+from kvist.language.parser import is_marked
 from kvist.text import read_text
 
 Parts: TypeAlias = tuple[str, ...]  # a module's path from the folder
@@ -89,7 +90,9 @@ class Modules:
         if file:
             vars(module).update(__file__=str(file), __builtins__=self._builtins)
             try:
-                exec(compile(read_text(file), file, "exec", dont_inherit=True), vars(module))
+                if is_marked(source := read_text(file)):
+                    raise ImportError(f"{file.name} is a script, which runs only in its sandbox")
+                exec(compile(source, file, "exec", dont_inherit=True), vars(module))
             except BaseException:
                 del sys.modules[name]
                 raise

@@ -22,7 +22,7 @@ def next_moment(journal: Journal, messages: int | None) -> msgspec.Raw:
     stack, opener = state.stacks.get(entry.stack), _opener(journal, entry)
     script, script_line = _script_of(stack, opener or entry)
     place = _program_of(stack) if entry.stack else _stopped_program(state, entry)
-    line = (abs(place.position) if place else 0) + (script_line if script else 0)
+    line = abs(place.position) + (script_line or _failed_line(journal, entry)) if place else 0
     request = _request(stack, messages) if isinstance(opener, kinds.AskOracle) else None
 
     journal.catch_up(until=state.length + 1)
@@ -113,6 +113,15 @@ def _script_of(stack: Stack | None, entry: AnyEntry) -> tuple[ScriptStack | None
     if not isinstance(stack, ScriptStack):
         return None, 0
     return stack, stack.calls[slot].line if slot in stack.calls else line
+
+
+def _failed_line(journal: Journal, entry: AnyEntry) -> int:
+    """If a script has failed the turn that `entry` ends, the line at which it did."""
+    if isinstance(entry, kinds.TurnEnd) and entry.status == "failed":
+        [last] = read_log(journal.store, journal.session, entry.seq - 2, entry.seq - 1)
+        if isinstance(last, kinds.ScriptEnd) and last.error:
+            return last.line
+    return 0
 
 
 def _stopped_program(state: State, entry: AnyEntry) -> ProgramStack | None:

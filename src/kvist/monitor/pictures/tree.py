@@ -245,7 +245,7 @@ def _outputs(tail: list[e.AnyEntry]) -> Iterator[str]:
     answered = {entry.question for entry in tail if isinstance(entry, e.HumanResponse)}
     for entry in reversed(tail):
         match entry:
-            case e.Say() | e.TaskResult() | e.Halt() | e.TurnEnd(error=str()):
+            case e.Say(captured=False) | e.TaskResult() | e.Halt() | e.TurnEnd(error=str()):
                 yield entry_gist(entry)
             case e.AskHuman() if f"q{entry.seq}" not in answered:
                 yield entry_gist(entry)

@@ -5,6 +5,7 @@ import { h } from "../lib/dom.js";
 const HEAD = /^(\s*)((?:tool|call)(?= )|\w+|\S)((?<=tool|call) \S+)?/;
 const VARIABLE = /((?<!\{)\{[\p{L}_][\p{L}\p{N}_.-]*\}| -> [\p{L}\p{N}_, ]+$)/u;
 
+const MARKED = /^\s*(#.*\n\s*)*#\s*kvist\s*:\s*script\b/i;
 const ONLY_A_SCRIPT = /^python\n((?:(?: {2}[^\n]*)?\n)*)end$/;
 const PYTHON = new RegExp(
   [
@@ -20,6 +21,12 @@ const PYTHON = new RegExp(
 
 // The Python of a program that is one script and nothing else, or null.
 export const scriptIn = listing => ONLY_A_SCRIPT.exec(listing.trimEnd())?.[1].replace(/(?<=^|\n) {2}/g, "").trimEnd() ?? null;
+
+// A marked script is edited as it was typed, and its lines keep the numbers that its listing has.
+export function editable(listing) {
+  const script = scriptIn(listing) ?? "";
+  return MARKED.test(script) ? script : listing;
+}
 
 // `line` is the current one, `next` are those to come, and `problems` are a check's findings.
 // A lone script is shown without its `python` and `end`, so that its lines have their own numbers.
@@ -41,7 +48,7 @@ export function listingView(listing, { line = 0, next = [], problems = [] } = {}
 }
 
 function programRows(listing) {
-  if (/^\s*(#.*\n\s*)*#\s*kvist\s*:\s*script\b/i.test(listing)) return pythonRows(listing);
+  if (MARKED.test(listing)) return pythonRows(listing);
   const [lines, rows] = [listing.split(/\r?\n/), []];
   while (rows.length < lines.length) {
     const text = lines[rows.length];

@@ -4,7 +4,7 @@ import { post } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { ctrlEnter } from "../../lib/keys.js";
 import { icon } from "../../parts/icons.js";
-import { listingView } from "../../parts/listing.js";
+import { editable, listingView } from "../../parts/listing.js";
 import { errorNote } from "../../parts/notices.js";
 import { launchForm } from "./launch.js";
 
@@ -64,7 +64,7 @@ export function reviewForm(context) {
   function show(reply, source) {
     const hadFocus = [editor, recheck].includes(document.activeElement);
     draft.save({ program: reply.program, source });
-    editor.value = reply.program;
+    editor.value = editable(reply.program);
     setChecked(reply);
     setEditing(false);
     fill(findings, listingView(reply.program));
@@ -89,7 +89,7 @@ export function reviewForm(context) {
 
   function open(program, source) {
     draft.save({ program, source });
-    editor.value = program;
+    editor.value = editable(program);
     voidCheck();
     check();
   }

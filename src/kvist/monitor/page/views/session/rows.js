@@ -66,7 +66,8 @@ export function rowList({ id, parent, inherited }) {
   return { element, draw, linkOf };
 }
 
-const lineTag = ({ kind, line }) => line > 0 && kind !== "Choice" && h("span.tag.script-line", `line ${line}`);
+// A script counts from its own first line, also inside a longer program.
+const lineTag = ({ kind, line }) => line > 0 && kind !== "Choice" && h("span.tag.script-line", `script line ${line}`);
 
 function waitOf({ entry, isDropped }, status) {
   if (isDropped) return "no result";

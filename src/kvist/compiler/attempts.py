@@ -19,6 +19,7 @@ from kvist.language.parser import parse, script_program
 from kvist.language.program import Program, script_in, walk
 from kvist.scripts.checker import check_program, missing_functions
 from kvist.scripts.functions import functions_of
+from kvist.scripts.syntax import Script
 from kvist.values import Json
 
 _MAX_REASON = 200
@@ -93,16 +94,19 @@ def judged(
         is_script = script_in(program) is not None
         steps = outline(code, functions) if is_script else program
         faults += guesses.faults(steps, request, context, may_compute=is_script)
-        doubts += *guesses.doubts(steps, request, context), *unasked
+        doubts += *guesses.doubts(steps, request, context, code if is_script else ""), *unasked
     return Attempt(code, program, tuple(faults), tuple(doubts))
 
 
 def _lowered(code: str, context: Mapping[str, Json]) -> Program | None:
     """Checked instructions, or None if the script stays Python."""
-    if not (program := lower(code, context)) or not check(program, context):
+    if not (program := lower(code, context)):
+        return None
+    imported = Script(code, ()).imported  # such as `pi`, which lowering takes for a variable
+    if not check(program, {**context, "scope": [*{*context["scope"]}.difference(imported)]}):
         return program
     # Python may read a variable that only some paths bind. Any other fault is a fault there too.
-    names = {getattr(step, "target", None) for step in walk(program.instructions)}
+    names = {*imported, *(getattr(step, "target", None) for step in walk(program.instructions))}
     if problems := check(program, {**context, "scope": [*context["scope"], *filter(None, names)]}):
         raise ProgramError(problems)
     return None

@@ -162,24 +162,30 @@ summary = assistant("Sum up this news", news)
 limerick = poet("Make a limerick of this", summary)
 print(limerick)""",
     ),
-    Example(
-        "load keep assistant",
-        "runs.csv has the columns day, runner and km. Total km for each runner in June 2024",
-        """\
-import csv
+    Example("stock headlines", "Say good morning", 'print("Good morning")'),
+    Example("enrol member coach", "which team is Kim on?", 'print(member("Kim")["team"])'),
+]
 
-totals = {}
-for row in csv.DictReader(load("runs.csv").splitlines()):
-    if row["day"].startswith("2024-06"):
-        totals[row["runner"]] = totals.get(row["runner"], 0) + float(row["km"])
-for runner, total in totals.items():
-    print(runner, round(total, 2))""",
+# For a request that computes. They are few, since a CPU takes a minute to read a thousand tokens.
+COMPUTING_EXAMPLES = [
+    Example(
+        "squad member assistant",
+        "Ask me for a team. Show its players sorted by name, with their phones",
+        """\
+team = input("Which team?")
+for name in sorted(squad(team)["players"]):
+    print(name, member(name)["phone"])""",
+    ),
+    Example(
+        "fare exchange",
+        "what is the average rainfall in Peru?",
+        'impossible("no function knows about rain")',
     ),
     Example(
         "load keep",
         "Count the words in essay.txt, and tell me the longest",
         """\
-words = load("essay.txt").split()
+words = open("essay.txt").read().split()
 print(len(words), max(words, key=len))""",
     ),
     Example(
@@ -188,10 +194,33 @@ print(len(words), max(words, key=len))""",
         """\
 import csv
 
-rows = csv.DictReader(load("parts.csv").splitlines())
+rows = csv.DictReader(open("parts.csv"))
 prices = [float(row["price"]) for row in rows if row["added"] >= "2023-05-03"]
 print(round(sum(prices) / len(prices), 2))""",
     ),
-    Example("stock headlines", "Say good morning", 'print("Good morning")'),
-    Example("enrol member coach", "which team is Kim on?", 'print(member("Kim")["team"])'),
+    Example(
+        "load keep",
+        "How much did Kim run in May 2024? See runs.csv (day, runner, km)",
+        """\
+import csv
+
+total = 0
+for row in csv.DictReader(open("runs.csv")):
+    if row["runner"] == "Kim" and row["day"].startswith("2024-05"):
+        total += float(row["km"])
+print(round(total, 2))""",
+    ),
+    Example(
+        "load keep assistant",
+        "runs.csv has the columns day, runner and km. Total km for each runner in June 2024",
+        """\
+import csv
+
+totals = {}
+for row in csv.DictReader(open("runs.csv")):
+    if row["day"].startswith("2024-06"):
+        totals[row["runner"]] = totals.get(row["runner"], 0) + float(row["km"])
+for runner, total in totals.items():
+    print(runner, round(total, 2))""",
+    ),
 ]

@@ -91,7 +91,7 @@ class LLMCompiler:
                 (small_prompt if is_guided else prompt).INSTRUCTIONS,
                 messages,
                 temperature=_temperature(messages in asked),
-                fixed_messages=small_prompt.FIXED_MESSAGES if is_guided else 0,
+                fixed_messages=len(opening) - 1 if is_guided else 0,
                 as_trained=trained if _suits_adapter(request, context) else None,
             )
             started = time.perf_counter()

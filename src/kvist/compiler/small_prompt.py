@@ -4,13 +4,11 @@ from collections.abc import Mapping
 
 from kvist.compiler import prompt
 from kvist.compiler.cues import Cues, cues_in
-from kvist.compiler.examples import EXAMPLES
+from kvist.compiler.examples import COMPUTING_EXAMPLES, EXAMPLES
 from kvist.core.conversation import Message
 from kvist.scripts.functions import Function, Parameter, functions_of
 from kvist.scripts.stubs import TYPES
 from kvist.values import Json
-
-FIXED_MESSAGES = 2 * len(EXAMPLES)
 
 INSTRUCTIONS = """\
 Turn each request into a short Python script that does every step of it, and nothing else.
@@ -26,10 +24,10 @@ _TRAINED_DESCRIPTION = 300  # characters
 def opening(request: str, context: Mapping[str, Json]) -> list[Message]:
     """The examples, and then the real functions and request."""
     messages: list[Message] = []
-    for example in EXAMPLES:
+    cues = cues_in(request, context["agents"])
+    for example in COMPUTING_EXAMPLES if cues.computes else EXAMPLES:
         messages.append(_task(example.signatures, example.request, cues_in(example.request)))
         messages.append(Message("assistant", example.script))
-    cues = cues_in(request, context["agents"])
     # An earlier request that this one does not speak of would only be copied.
     earlier = prompt.earlier_turns(context["history"][-1:]) if cues.refers_back else []
     listed = [*_listed(context, None), *earlier]

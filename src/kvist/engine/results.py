@@ -1,5 +1,6 @@
 """What a caller is told of a turn."""
 
+import re
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,8 @@ from kvist.core.state import Root, State, Status, Turn
 from kvist.values import Json
 
 _TITLE_LENGTH = 120
+# What every script starts with says nothing of this one.
+_SCRIPT_FRAME = re.compile(r"\Apython\n(?: *(?:# kvist:.*|import .*|from .*|)\n)*")
 
 
 @dataclass(frozen=True)
@@ -100,9 +103,9 @@ def source_of(turn: Turn) -> str:
 
 def summary_of(state: State) -> dict[str, Json]:
     """The digest kept beside the log, so that listing sessions reads no entries."""
-    title = source_of(state.turns[0])[: _TITLE_LENGTH * 4] if state.turns else ""
+    title = source_of(state.turns[0])[: _TITLE_LENGTH * 8] if state.turns else ""
     if state.turns and state.turns[0].start.program and not state.turns[0].start.source:
-        title = title.strip().replace("\n", "; ")
+        title = _SCRIPT_FRAME.sub("", title).strip().replace("\n", "; ")
     title = " ".join(title.split())
     return {
         "status": state.status,

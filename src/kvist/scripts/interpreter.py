@@ -95,7 +95,8 @@ class Run:
             "python": list(map(int, re.findall(r"\d+", self._python))),
             "files": file_tools(self._functions),
         }
-        self._names = sorted(name for name in {*script.variables, *variables} if name[0] != "_")
+        only_read = [name for name in variables if name not in script.variables]
+        self._names = [name for name in (*only_read, *script.variables) if name[0] != "_"]
         self._must_start, self._heard, self._text = False, 0, ""
         self._end: Stop | None = None
         return self._sandbox.feed(script.code, json.dumps(settings))
@@ -208,5 +209,9 @@ def _for_script(answer: Answer) -> Json:
         return None, ("FileNotFoundError", "", answer.error.partition(": ")[2])
     if found := _EXCEPTION.fullmatch(answer.error):
         return None, (found[1], answer.base or "Exception", found[2] or "")
-    name = "PermissionError" if answer.error.startswith("the person refused") else "RuntimeError"
-    return None, (name, "", answer.error)
+    is_refusal = answer.error.startswith("the person refused")
+    return None, (
+        "PermissionError" if is_refusal else answer.base or "RuntimeError",
+        "",
+        answer.error,
+    )

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from kvist.scripts import gaps, generators
 from kvist.scripts.modules import MODULES, PACKAGE, additions, reached, sandbox_name
-from kvist.scripts.syntax import Script, dotted, fault
+from kvist.scripts.syntax import Script, bindings, dotted, fault
 from kvist.scripts.templates import PREFIX, expression, statements
 
 _RUNTIME = "host", "errors", "objects", "iterators", "text", "containers", "builtins"
@@ -36,7 +36,7 @@ class Rewritten(NamedTuple):
     code: str
     lines: dict[tuple[int, int], int]
     reads: frozenset[str]  # the names that the session's scope may give
-    variables: frozenset[str]  # those that it binds
+    variables: list[str]  # those that it binds, in the order of their last assignments
 
     def line_at(self, line: int, column: int) -> int:
         return self.lines.get((line, column)) or self.lines.get((line, -1), 0)
@@ -49,7 +49,12 @@ def rewrite(code: str, functions: frozenset[str]) -> Rewritten:
     names = frozenset(name.id for name in script.global_reads)
     # A value cannot be called, so a variable of the scope that is named `max` hides nothing.
     reads = names.difference(script.called, script.imported, ["__name__"])
-    variables = frozenset(script.variables.difference(script.imported))
+    places = dict.fromkeys(sorted(script.variables.difference(script.imported)), (0, 0))
+    for name, node in bindings(script.tree.body):
+        if name in places:
+            place = getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
+            places[name] = max(places[name], place)
+    variables = sorted(places, key=places.__getitem__)
     start = "\n".join(_start(script, names, reads, functions))
     try:
         tree = _Rewriter(script, functions).visit(script.tree)

@@ -1,10 +1,14 @@
 """Monty, behind a small interface. No other file imports it, and this one does so on first use."""
 
 import os
+import shutil
+import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cache
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from importlib.util import module_from_spec
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from kvist.errors import KvistError
@@ -87,7 +91,7 @@ class Sandbox:
         """It may be long before `resume`."""
         if self._is_resident or not self._session:
             return
-        residents = _pool()[1]
+        residents = _pool().residents
         if residents.acquire(blocking=False):
             self._is_resident = True
             self._holding.callback(residents.release)
@@ -102,7 +106,7 @@ class Sandbox:
     def _worker(self) -> "MontySession":
         is_offset = self._zone.lstrip("-").isdigit()
         self._session = self._session or self._holding.enter_context(
-            _pool()[0].checkout(
+            _pool().workers.checkout(
                 limits={
                     "max_turn_duration_secs": MAX_SECONDS,
                     "max_feed_duration_secs": MAX_SECONDS_IN_ALL,
@@ -122,8 +126,10 @@ class Sandbox:
         return self._session
 
     def _run(self, start: Callable[[], Any], imports: bool = True) -> Stop:
-        import pydantic_monty as monty
-
+        try:
+            monty = _pool().monty
+        except (ImportError, OSError, RuntimeError) as error:
+            raise KvistError(f"the interpreter for scripts cannot start: {error}") from None
         try:
             snapshot = start()
             while not isinstance(snapshot, monty.MontyComplete) and imports:
@@ -142,15 +148,34 @@ class Sandbox:
             raise KvistError(f"the interpreter for scripts cannot run: {error}") from None
 
 
-@cache
-def _pool() -> tuple["Monty", threading.Semaphore]:
-    from pydantic_monty import Monty
+class _Pool(NamedTuple):
+    monty: ModuleType
+    workers: "Monty"
+    residents: threading.Semaphore
 
-    return Monty(max_processes=_WORKERS).__enter__(), threading.Semaphore(_RESIDENTS)
+
+# By process id. A forked child keeps its parent's: to drop that would end the parent's workers.
+_pools: dict[int, _Pool] = {}
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+def _pool() -> _Pool:
+    if os.getpid() not in _pools:
+        import pydantic_monty
+
+        monty = _second_copy(pydantic_monty._monty) if _pools else pydantic_monty
+        workers = monty.Monty(max_processes=_WORKERS).__enter__()
+        _pools.setdefault(os.getpid(), _Pool(monty, workers, threading.Semaphore(_RESIDENTS)))
+    return _pools[os.getpid()]
+
+
+def _second_copy(extension: ModuleType) -> ModuleType:
+    """Monty's threads do not survive a fork, as under Gunicorn, and only a new copy starts more."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = shutil.copy(str(extension.__file__), folder)
+        loader = ExtensionFileLoader(extension.__name__, path)
+        copy = module_from_spec(ModuleSpec(extension.__name__, loader, origin=path))
+        loader.exec_module(copy)
+    return copy
 
 
 def _kvist_wait(message: str) -> None:

@@ -19,6 +19,8 @@ from kvist.language.program import (
 )
 from kvist.values import Json
 
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+
 
 def faults(
     program: Program, request: str, context: Mapping[str, Json], may_compute: bool
@@ -63,8 +65,10 @@ def faults(
         yield "the script only prints text, and does not do what is asked"
 
 
-def doubts(program: Program, request: str, context: Mapping[str, Json]) -> Iterator[str]:
-    """What often comes with a wrong program, and sometimes with a right one."""
+def doubts(
+    program: Program, request: str, context: Mapping[str, Json], script: str
+) -> Iterator[str]:
+    """What often comes with a wrong program. `script` is its Python, if it stays Python."""
     steps = list(walk(program.instructions))
     agents = context["agents"]
     for name in (
@@ -73,7 +77,8 @@ def doubts(program: Program, request: str, context: Mapping[str, Json]) -> Itera
     ):
         yield f"the request does not ask for {name}"
     known = " ".join([literal_text(steps), *agents, *context["tools"]])
-    if dropped := [one for one in wording.particulars(request) if not wording.mentions(known, one)]:
+    dropped = [one for one in wording.particulars(request) if not wording.mentions(known, one)]
+    if dropped := [one for one in dropped if not _is_coded(one, script)]:
         yield f"the script must mention {', '.join(dict.fromkeys(dropped))}"
     passed = literal_text(step for step in steps if isinstance(step, ToolStep))
     for name in wording.files(passed):
@@ -88,6 +93,13 @@ def doubts(program: Program, request: str, context: Mapping[str, Json]) -> Itera
         others = relevance.stand_ins(steps, request, context)
         yield f"the script must call {name}" + (f", and not {others[0]}" if others else "")
     yield from shape.doubts(steps, cues_in(request, agents), context)
+
+
+def _is_coded(particular: str, script: str) -> bool:
+    """Whether a script has it, perhaps as part of a date: March as 3, or 1 as 01."""
+    month = particular[:3].lower()
+    figure = str(_MONTHS.index(month) + 1) if month in _MONTHS else particular.lstrip("0")
+    return bool(re.search(rf"(?<!\d)0*{re.escape(figure)}(?!\d)", script, re.IGNORECASE))
 
 
 def _passes_on(

@@ -1,5 +1,7 @@
 """The one way to call a tool, ask a person or call an agent."""
 
+from msgspec.structs import replace
+
 from kvist.core.catalog import Catalog, Plan
 from kvist.core.directives import Ask, Job, RunScript, Until
 from kvist.core.entries import (
@@ -13,7 +15,7 @@ from kvist.core.entries import (
     ToolResult,
 )
 from kvist.core.questions import DOUBT_CHOICES, YES_OR_NO, show_call
-from kvist.core.state import AgentStack, Call, Stack, State
+from kvist.core.state import AgentStack, Call, ScriptStack, Stack, State
 from kvist.errors import BadValueError
 from kvist.values import Json, as_text, from_json_text
 
@@ -76,7 +78,8 @@ def _attempt(
     try:
         plan = catalog.plan(state, stack, call.tool, _as_object(call.arguments))
     except BadValueError as error:
-        return refusal(stack, slot, call, str(error))
+        base = "TypeError" if isinstance(stack, ScriptStack) else ""
+        return replace(refusal(stack, slot, call, str(error)), base=base)
     if isinstance(plan, Job):
         return AgentCall(stack=stack.id, slot=slot, job=plan, line=call.line)
     if plan.hidden and not call.hops:

@@ -142,7 +142,8 @@ def ending(name: str, message: str) -> str | None:
     """What an exception that nothing caught says. None if it is an exit that went well."""
     error = _in_flight.get((name, message))
     if error is None:
-        return f"{name}: {_reworded(message)}" if message else name
+        shown = repr(message) if name == "KeyError" else _reworded(message)
+        return f"{name}: {shown}" if message else name
     if name != "SystemExit":
         return f"{type(error).__name__}: {message}" if message else type(error).__name__
     code = error.args[0] if error.args else None

@@ -10,6 +10,12 @@ from kvist.testing import FunctionOracle
 
 TOOLS = ["send", "pay", "look", "fail", "consult", "relay", "nap", "tally", "tell"]
 BUILT_IN = ["wait_for_state", "send_message"]
+WITH_SCRIPTS = 1_000_000  # from this seed on, programs are scripts, and agents can write them
+
+
+def seeds(count):
+    """Scripts are slower, so there are just two short ones: a program's and an agent's."""
+    return [*range(count), WITH_SCRIPTS + 1, WITH_SCRIPTS + 8]
 
 
 class World:
@@ -26,7 +32,8 @@ class World:
     def start(self, session):
         if self.seed % 3 == 0:
             return session.call("lead", "Get it done.", budget=Budget(calls=1000))
-        return session.turn(self._program(), budget=Budget(calls=1000))
+        program = self._script("", self.dice()) if self.seed >= WITH_SCRIPTS else self._program()
+        return session.turn(program, budget=Budget(calls=1000))
 
     def finish(self, session):
         """Resume and answer until the turn ends."""
@@ -41,6 +48,8 @@ class World:
         return session
 
     def _answer(self, session, question):
+        if question.kind == "ask" and question.choices:
+            return self.dice(question.text).choice(["Yes, please", "no"])
         if question.kind == "ask":
             return f"re {question.text}"
         if question.kind == "approve":
@@ -100,13 +109,13 @@ class World:
         return [send, pay, look, fail, consult, relay, nap, tally, tell, *BUILT_IN]
 
     def _agents(self):
-        model = FunctionOracle(self._reply)
+        model, more = FunctionOracle(self._reply), ["run_python"] * (self.seed >= WITH_SCRIPTS)
         return [
             Agent(
                 "lead",
                 "Lead.",
                 model=model,
-                tools=[*TOOLS, *BUILT_IN, "helper", "launch_agent", "create_branch"],
+                tools=[*TOOLS, *BUILT_IN, "helper", "launch_agent", "create_branch", *more],
             ),
             Agent("helper", "Help.", model=model, tools=[*TOOLS, *BUILT_IN]),
             Agent("echo"),
@@ -120,10 +129,43 @@ class World:
         if len(seen) > 8 or (len(seen) > 1 and dice.random() < 0.3):
             return f"answer {dice.random()}"
         names = [spec.name for spec in request.tools if spec.name not in BUILT_IN] + ["invented"]
+        if "run_python" in names and len(seen) == 1:
+            return ToolUse("run_python", {"code": self._script("a", dice)})
+        names = [name for name in names if name != "run_python"]
         return [
             ToolUse(name, _arguments(name, f"job {dice.random()}"))
             for name in dice.choices(names, k=dice.randint(1, 3))
         ]
+
+    def _script(self, name, dice):
+        """Each call has an argument of its own, so that a repeat can be told."""
+        steps = [
+            "print(TOOL(what))",
+            "seen.append(TOOL(what=what))",
+            "print(helper(what))",
+            "seen.append(input(what) if confirm(what) else None)",
+            "seen.extend(map(str, parallel((TOOL(what + c) for c in 'xyz'), 2, True)))",
+            "seen.append(any(TOOL(what + c) for c in 'xy'))",
+            "seen.extend(sorted('xy', key=lambda c: str(TOOL(what + c))))",
+            "seen.extend(itertools.takewhile(lambda c: TOOL(what + c), 'xy'))",
+            "print(random.random() < 1, datetime.now().year > 2000, time.sleep(0))",
+        ]
+        lines = [
+            "# kvist: script",
+            "import itertools, random, time",
+            "from datetime import datetime",
+        ]
+        lines += ["seen = []", "def work(name):"]
+        for number in range(dice.randint(2, 4)):
+            lines += [
+                f"  for n in range({dice.randint(1, 2)}):",
+                f"    what = f'{{name}}{number}-{{n}}-{dice.randrange(10**9)}'",
+                "    try:",
+                f"      {dice.choice(steps).replace('TOOL', dice.choice(TOOLS))}",
+                "    except (ValueError, PermissionError) as error:",
+                "      print(error)",
+            ]
+        return "\n".join([*lines, f"work('s{name}')", "print(seen)"])
 
     def _program(self):
         dice = self.dice("program")

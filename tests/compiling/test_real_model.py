@@ -1,12 +1,16 @@
 """The compiler on the embedded model, judged by what its programs call."""
 
 import asyncio
+import re
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from models import CAPABLE
 
 from kvist import Agent, KvistError, Message, Model, Runtime, ScriptedIO, Session
+from kvist.cli import main
 from kvist.compiler.llm import LLMCompiler
 from kvist.compiler.small_prompt import BARE_INSTRUCTIONS
 from kvist.oracles.local.cache import gguf_file
@@ -64,3 +68,16 @@ def test_the_adapter_is_on_only_for_the_compiler():
     trained = written(Model(CAPABLE), replace(request, as_trained=request))
     assert trained.startswith("ring(") and trained != untrained
     assert written(Model(CAPABLE), request) == untrained
+
+
+def test_a_sum_by_group_and_date_on_a_real_file(folder, capsys):
+    shutil.copy(Path(__file__).parents[2] / "examples" / "expenses.csv", folder)
+    request = (
+        "expenses.csv has the columns date, category and amount. "
+        "Add up the amounts by category for March 2026"
+    )
+    assert main(["run", request, "--model", CAPABLE]) == 0
+    totals = re.findall(r"([a-z]+)\W+([\d.]+)", capsys.readouterr().out)
+    assert {name: float(total) for name, total in totals} == pytest.approx(
+        {"food": 72.6, "office": 110.3, "travel": 348.8}
+    )

@@ -1,7 +1,7 @@
 import itertools
 
 import pytest
-from generated_runs import World, assert_calls_are_answered, essence
+from generated_runs import World, assert_calls_are_answered, essence, seeds
 
 from kvist.stores.memory import MemoryStore
 
@@ -27,7 +27,7 @@ class Doomed(MemoryStore):
 
 
 @pytest.mark.parametrize("made", [False, True], ids=["before", "after"])
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", seeds(12))
 def test_a_run_stopped_at_any_commit_resumes_to_the_same_end(seed, made):
     unbroken = World(seed)
     expected = essence(unbroken.run())

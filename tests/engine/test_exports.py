@@ -7,7 +7,7 @@ import zlib
 from pathlib import Path
 
 import pytest
-from generated_runs import World, essence
+from generated_runs import World, essence, seeds
 
 from kvist import Agent, Environment, KvistError, ToolUse, tool
 from kvist.engine import exports
@@ -63,7 +63,7 @@ def edited(data, number, **changes):
     return b"".join(lines)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", seeds(8))
 def test_a_run_comes_back_the_same(seed):
     here, there = World(seed), World(seed)
     session = here.run()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from command_line import PATIENCE, wait_until
+from generated_runs import WITH_SCRIPTS
 from killed_runs import forking, kill_runs
 
 from kvist import Agent, Ask, Environment, KvistError, SessionBusyError, ToolUse, tool
@@ -91,8 +92,9 @@ def answer_and_resume(question, text):
     return job
 
 
-def test_killed_runs_repeat_nothing_and_lose_nothing():
-    tally = kill_runs(8)
+@pytest.mark.parametrize("first_seed", [0, WITH_SCRIPTS], ids=["line syntax", "scripts"])
+def test_killed_runs_repeat_nothing_and_lose_nothing(first_seed):
+    tally = kill_runs(8, first_seed)
     assert (tally.kills, tally.faults) == (8, [])
 
 

@@ -1,11 +1,11 @@
 import pytest
-from generated_runs import World, assert_calls_are_answered, essence
+from generated_runs import World, assert_calls_are_answered, essence, seeds
 
 from kvist import Agent, Environment, KvistError, ScriptedIO, Task, Template, ToolUse, tool
 from kvist.engine.stepping import upcoming
 from kvist.testing import FunctionOracle, ScriptedOracle
 
-SEEDS = range(12)
+SEEDS = seeds(12)
 EFFECTS = ("AskOracle", "ToolCall", "Say", "Wake")
 
 

@@ -1,0 +1,139 @@
+"""The language itself does what CPython does. Its modules have tests of their own."""
+
+import pytest
+from scripts.against_cpython import assert_agrees, assert_values_agree
+from scripts.generated_scripts import generated_script
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_generated_script(seed):
+    assert_agrees(generated_script(seed))
+
+
+def test_what_line_syntax_would_change():
+    assert_values_agree(
+        "x, d, names = 1234.5, {'a': 1}, ['Ann', 'bo']",
+        [
+            "f'{x:.2f} {x:>12,.1f} {x=} {names!r} {None} {True}'",
+            "', '.join(names)",
+            "(d.get('b'), d.get('b', 0))",
+            "'Ann' == 'ann '",
+            "list(enumerate(names, 1))",
+            "'a\\n\\nb\\n'.splitlines()",
+        ],
+    )
+
+
+def test_a_generator_expression_makes_only_the_calls_that_are_needed():
+    assert_values_agree(
+        "import itertools",
+        [
+            "any(echo(x) for x in [0, 1, 2])",
+            "all(echo(x) for x in [1, 0, 2])",
+            "next(echo(x) for x in range(9) if echo(x) > 1)",
+            "2 in (echo(x) for x in range(9))",
+            "list(zip('ab', (echo(x) for x in itertools.count())))",
+            "[echo(y) for y in (echo(x) * 10 for x in [1, 2])]",
+            "next(echo([x, y]) for x in [1, 2] for y in echo([3, 4]))",
+            "bool(echo(x) for x in [1])",
+            "next(map(echo, [1, 2]))",
+            "next(filter(echo, [0, 1, 2]))",
+            "sorted([2, 1, 3], key=echo)",
+            "max([2, 1, 3], key=lambda x: -echo(x))",
+        ],
+    )
+
+
+SCRIPTS = {
+    "generators": """
+        def pages(last):
+            number = 0
+            while True:
+                try:
+                    yield echo(number := number + 1)
+                except ZeroDivisionError:
+                    return
+                if number == last:
+                    yield from "xy"
+                    return
+        walk = pages(2)
+        print(next(walk), list(walk), list(walk), next(walk, "end"))
+    """,
+    "exceptions": """
+        class StockError(LookupError):
+            def __init__(self, item, count):
+                super().__init__(f"no {item}")
+                self.count = count
+        def take():
+            try:
+                {}[7]
+            except KeyError as error:
+                print(repr(error), error)
+                raise StockError("tar", 2) from error
+            finally:
+                print("tidied")
+        try:
+            take()
+        except ValueError:
+            print("wrong")
+        except LookupError as error:
+            print(error, error.count, error.args, repr(error.__cause__))
+        raise StockError("rope", 0)
+    """,
+    "classes": """
+        from dataclasses import dataclass, field
+        @dataclass(order=True)
+        class Item:
+            price: float
+            tags: list = field(default_factory=list)
+            @property
+            def gross(self):
+                return round(self.price * 1.25, 2)
+            @classmethod
+            def parse(cls, text):
+                return cls(float(text))
+        class Basket:
+            def __init__(self, *items):
+                self.items = items
+            def __len__(self):
+                return len(self.items)
+            def __str__(self):
+                return f"{len(self)} items"
+        items = sorted(map(Item.parse, ["3", "1.5"]))
+        print(items, items[0].gross, Basket(*items), bool(Basket()))
+    """,
+    "scopes": """
+        total = 0
+        def counter():
+            count = 0
+            def add(step=1):
+                global total
+                nonlocal count
+                count, total = count + step, total + 1
+                return count
+            return add
+        add = counter()
+        late = [lambda: n for n in range(3)]
+        print(add(), add(5), total, [f() for f in late])
+        del total
+        print(total)
+    """,
+    "matching": """
+        for row in [{"kind": "pay", "sum": 3}, [1, 2, 3], "x", None]:
+            match row:
+                case {"kind": "pay", "sum": int(amount)} if amount > 2:
+                    print("big", amount)
+                case [first, *rest]:
+                    print(first, rest)
+                case str() | None:
+                    print("plain")
+    """,
+    "sets": """
+        print({30, 1, 200, 8}, list({3, 1, 2} | {0}), {1, 2} <= {1, 2, 3})
+    """,
+}
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_a_script(name):
+    assert_agrees(SCRIPTS[name])

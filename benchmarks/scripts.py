@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import click
@@ -51,12 +52,10 @@ def a_resume(calls: int) -> float:
     return seconds
 
 
-def an_import(source: Path | None) -> float:
-    code = (
-        "import time; began = time.perf_counter()\n"
-        "from kvist import Agent, Session; print(time.perf_counter() - began)"
-    )
+def an_import(statement: str, source: Path | None) -> float:
+    code = f"from time import perf_counter as now; t = now(); {statement}; print(now() - t)"
     variables = os.environ | ({"PYTHONPATH": str(source)} if source else {})
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     return float(subprocess.check_output([sys.executable, "-c", code], env=variables))
 
 
@@ -92,9 +91,9 @@ def main(calls: int, repeats: int, before: Path | None) -> None:
         )
     what = f"A resume after {10 * calls:,} calls, to one after {calls:,}"
     compare(what, lambda: a_resume(10 * calls), lambda: a_resume(calls), 15, min(repeats, 3))
-    if before:
-        what = "The import, to the earlier release's"
-        compare(what, lambda: an_import(None), lambda: an_import(before), 1, 4 * repeats)
+    for statement in ("import kvist", "from kvist import Agent, Session") if before else ():
+        ours, theirs = partial(an_import, statement, None), partial(an_import, statement, before)
+        compare(f"`{statement}`, to the earlier release's", ours, theirs, 1, 8 * repeats)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import pytest
 
 from kvist.compiler.cues import cues_in
-from kvist.compiler.examples import EXAMPLES
+from kvist.compiler.examples import COMPUTING_EXAMPLES, EXAMPLES
 
 
 @pytest.mark.parametrize(
@@ -42,3 +42,9 @@ def test_the_examples_bear_out_their_hints(example):
     assert cues.asks == ("input(" in example.script)
     assert cues.repeats == ("while " in example.script)
     assert "if " in example.script or not cues.has_condition
+    assert not cues.computes
+
+
+@pytest.mark.parametrize("example", COMPUTING_EXAMPLES, ids=lambda example: example.request)
+def test_the_computing_examples_are_told_from_the_others(example):
+    assert cues_in(example.request).computes

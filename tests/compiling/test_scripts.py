@@ -55,8 +55,8 @@ def test_the_model_sees_types_descriptions_the_date_and_earlier_turns(monkeypatc
     session.turn("The same for March")
     told = requests[1].messages[0].text
     for part in [
-        "def sales(month: str) -> list[Sale]",
-        "amount: float",
+        "def sales(month: str) -> list[SalesResult]",
+        "'amount': float",
         "Refunds are in it too",
         "Such as 2024-02",
         f"{date.today().year}-",

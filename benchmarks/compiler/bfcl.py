@@ -34,7 +34,7 @@ from kvist import (
     Session,
     Tool,
 )
-from kvist.core.conversation import ToolSpec
+from kvist.core.messages import ToolSpec
 from kvist.testing import ScriptedOracle
 
 CATEGORIES = ("simple_python", "multiple", "parallel", "parallel_multiple", "irrelevance")

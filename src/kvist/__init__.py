@@ -3,22 +3,23 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+__version__ = "0.1.0"
+
 # Each name is imported on first use, so a program pays only for what it needs.
 _EXPORTS = {
     "core.budget": ["Budget"],
-    "core.conversation": ["Message", "Reply", "Request", "ToolUse", "Usage"],
+    "core.messages": ["Message", "Reply", "Request", "ToolUse", "Usage"],
     "core.directives": ["Ask", "Wait"],
     "core.entries": ["Entry"],
     "core.questions": ["Question"],
-    "engine.agent": ["Agent"],
+    "app.agent": ["Agent"],
     "compiler.llm": ["LLMCompiler"],
     "compiler.protocol": ["Compiler", "StubCompiler"],
-    "engine.io": ["IO", "ClickIO", "ScriptedIO"],
-    "engine.results": ["Result"],
-    "engine.runtime": ["Runtime"],
-    "engine.session": ["Session"],
-    "engine.task": ["Task"],
-    "engine.templates": ["Template"],
+    "app.io": ["IO", "ClickIO", "ScriptedIO"],
+    "history.results": ["Result"],
+    "sessions.session": ["Runtime", "Session"],
+    "app.task": ["Task"],
+    "app.templates": ["Template"],
     "environment": ["Environment"],
     "errors": [
         "KvistError",
@@ -27,7 +28,8 @@ _EXPORTS = {
         "SessionBusyError",
         "StoreError",
     ],
-    "language.program": ["Instruction", "Program"],
+    "language.instructions": ["Instruction"],
+    "language.program": ["Program"],
     "oracles.model": ["Model"],
     "oracles.protocol": ["Oracle"],
     "stores.protocol": ["SessionRecord", "Store"],
@@ -39,38 +41,38 @@ _EXPORTS = {
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 
 if TYPE_CHECKING:
+    from kvist.app.agent import Agent as Agent
+    from kvist.app.io import IO as IO
+    from kvist.app.io import ClickIO as ClickIO
+    from kvist.app.io import ScriptedIO as ScriptedIO
+    from kvist.app.task import Task as Task
+    from kvist.app.templates import Template as Template
     from kvist.compiler.llm import LLMCompiler as LLMCompiler
     from kvist.compiler.protocol import Compiler as Compiler
     from kvist.compiler.protocol import StubCompiler as StubCompiler
     from kvist.core.budget import Budget as Budget
-    from kvist.core.conversation import Message as Message
-    from kvist.core.conversation import Reply as Reply
-    from kvist.core.conversation import Request as Request
-    from kvist.core.conversation import ToolUse as ToolUse
-    from kvist.core.conversation import Usage as Usage
     from kvist.core.directives import Ask as Ask
     from kvist.core.directives import Wait as Wait
     from kvist.core.entries import Entry as Entry
+    from kvist.core.messages import Message as Message
+    from kvist.core.messages import Reply as Reply
+    from kvist.core.messages import Request as Request
+    from kvist.core.messages import ToolUse as ToolUse
+    from kvist.core.messages import Usage as Usage
     from kvist.core.questions import Question as Question
-    from kvist.engine.agent import Agent as Agent
-    from kvist.engine.io import IO as IO
-    from kvist.engine.io import ClickIO as ClickIO
-    from kvist.engine.io import ScriptedIO as ScriptedIO
-    from kvist.engine.results import Result as Result
-    from kvist.engine.runtime import Runtime as Runtime
-    from kvist.engine.session import Session as Session
-    from kvist.engine.task import Task as Task
-    from kvist.engine.templates import Template as Template
     from kvist.environment import Environment as Environment
     from kvist.errors import KvistError as KvistError
     from kvist.errors import OracleError as OracleError
     from kvist.errors import OutcomeUnknownError as OutcomeUnknownError
     from kvist.errors import SessionBusyError as SessionBusyError
     from kvist.errors import StoreError as StoreError
-    from kvist.language.program import Instruction as Instruction
+    from kvist.history.results import Result as Result
+    from kvist.language.instructions import Instruction as Instruction
     from kvist.language.program import Program as Program
     from kvist.oracles.model import Model as Model
     from kvist.oracles.protocol import Oracle as Oracle
+    from kvist.sessions.session import Runtime as Runtime
+    from kvist.sessions.session import Session as Session
     from kvist.stores.protocol import SessionRecord as SessionRecord
     from kvist.stores.protocol import Store as Store
     from kvist.tools.context import Context as Context

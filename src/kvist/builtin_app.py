@@ -1,6 +1,6 @@
 """The app that serves when none is given: an assistant, and tools for the working folder."""
 
-from kvist.engine.agent import Agent
+from kvist.app.agent import Agent
 from kvist.environment import Environment
 from kvist.oracles.names import default_model
 

@@ -3,19 +3,18 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from kvist.app.agent import Agent
+from kvist.app.task import Task
 from kvist.core.budget import Budget
-from kvist.engine import steering
-from kvist.engine.agent import Agent
-from kvist.engine.results import Result
-from kvist.engine.session import Session
-from kvist.engine.task import Task
 from kvist.environment import Environment
 from kvist.errors import BadValueError
+from kvist.history.results import Result
+from kvist.sessions import steering
+from kvist.sessions.session import Session
 from kvist.stores.artifacts.protocol import Artifact, Kind
 from kvist.tools.context import Context
 from kvist.tools.definition import tool
-from kvist.tools.memory.preview import preview_of
-from kvist.tools.memory.scoped import Memory
+from kvist.tools.memory import Memory, preview_of
 
 # So that one request fits a small model's context.
 BATCH_INSIGHTS = 10

@@ -5,25 +5,29 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
 
+from kvist.app.agent import Agent
+from kvist.app.io import IO
+from kvist.app.registry import (
+    Named,
+    ObjectsBySession,
+    SessionObjects,
+    instances_by_name,
+    tools_by_name,
+)
+from kvist.app.task import Task
+from kvist.app.templates import Template
+from kvist.app.toolboxes import toolsets_in
 from kvist.compiler.protocol import Compiler
-from kvist.engine.agent import Agent
-from kvist.engine.effects.surroundings import DEFAULT_SCOPE
-from kvist.engine.exports import import_session
-from kvist.engine.io import IO
-from kvist.engine.loans import Lent, Loans
-from kvist.engine.registry import Named, agents_by_name, instances_by_name, tools_by_name
-from kvist.engine.runtime import Runtime
-from kvist.engine.session import Session
-from kvist.engine.task import Task
-from kvist.engine.templates import Template
-from kvist.engine.toolboxes import toolsets_in
+from kvist.engine.tool_context import DEFAULT_SCOPE
 from kvist.errors import KvistError, ProgramError
+from kvist.history.exports import import_session
 from kvist.language.parser import parse
 from kvist.language.program import Program
 from kvist.oracles.protocol import Oracle
+from kvist.sessions.session import Runtime, Session
 from kvist.stores.opening import open_store
 from kvist.stores.protocol import Store
-from kvist.tools.memory.scoped import Memory
+from kvist.tools.memory import Memory
 from kvist.tools.shared_state import rights_of
 from kvist.values import Json, storable_text
 
@@ -45,7 +49,7 @@ class Environment:
         store: str | os.PathLike[str] | Store | None = None,
         namespaces: Mapping[str, str] | None = None,
     ) -> None:
-        self.agents = agents_by_name(agents)
+        self.agents = instances_by_name(Agent, agents)
         self.tools = tools_by_name(tools)
         self.tasks = instances_by_name(Task, tasks)
         self.templates = instances_by_name(Template, templates)
@@ -54,7 +58,7 @@ class Environment:
         self.programs = {name: _parsed(name, given) for name, given in (programs or {}).items()}
         self.namespaces = rights_of(namespaces, "the app")
         self._where = store
-        self._lent: Lent = {}
+        self._objects: ObjectsBySession = {}
         self._model: str | Oracle | None = None
         self._origin: dict[str, Json] = {}
 
@@ -92,7 +96,7 @@ class Environment:
         """
         runtime = Runtime(self.agents, self.tools, io)
         runtime.tasks, runtime.templates = dict(self.tasks), dict(self.templates)
-        runtime._model, runtime._loans = self._model, Loans("", self._lent)
+        runtime._model, runtime._objects = self._model, SessionObjects("", self._objects)
         runtime.namespaces = self.namespaces
         session = Session(compiler, runtime)._attach(self.store, id, self._origin)
         if memory is not None:

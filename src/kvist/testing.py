@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from kvist.core.conversation import Reply, Request, ToolUse
-from kvist.engine.exports import import_session
+from kvist.core.messages import Reply, Request, ToolUse
 from kvist.environment import Environment
 from kvist.errors import OracleError
+from kvist.history.exports import import_session
 from kvist.stores.memory import MemoryStore
 from kvist.threads import call
 
@@ -53,7 +53,7 @@ def assert_replays(path: str | os.PathLike[str], env: Environment) -> None:
     """Fail unless `env` still makes the requests of the exported run. Its store is not opened."""
     __tracebackhide__ = True
     scratch = copy.copy(env)
-    scratch.store, scratch._lent = MemoryStore(), {}
+    scratch.store, scratch._objects = MemoryStore(), {}
     if difference := scratch.session(import_session(scratch.store, path)).replay():
         raise AssertionError(f"{path} does not replay: {difference}")
 

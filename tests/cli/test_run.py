@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from command_line import kvist, kvist_here
 
-from kvist.engine.terms import Terms
+from kvist.engine.driver import DriverOptions
 from kvist.testing import ScriptedOracle
 
 ESCAPE = "\x1b]0;title\x07\x1b[2J[bold]x[/]"
@@ -127,7 +127,7 @@ def test_the_hint_at_a_limit_leads_to_the_end(shop, limit):
 
 
 def test_a_timer_is_slept_through_unless_there_is_no_input(shop, monkeypatch):
-    monkeypatch.setattr("kvist.engine.keeper.Terms", lambda: Terms(hold=-60))
+    monkeypatch.setattr("kvist.sessions.handle.DriverOptions", lambda: DriverOptions(hold=-60))
     ran = kvist_here("run", "! nap seconds=0.5\n: awake", *shop)
     assert (ran.status, ran.out) == (0, "awake\n")
     ran = kvist_here("run", "! nap seconds=3600\n: awake", "--no-input", *shop)

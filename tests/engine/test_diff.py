@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from kvist import Agent, Environment, KvistError, Reply, Session, ToolUse, Usage
 from kvist.core.entries import Assign, ToolResult
-from kvist.engine.diff import compare
+from kvist.history.diff import compare
 from kvist.testing import FunctionOracle, ScriptedOracle
 
 

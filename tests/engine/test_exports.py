@@ -10,8 +10,8 @@ import pytest
 from generated_runs import World, essence, seeds
 
 from kvist import Agent, Environment, KvistError, ToolUse, tool
-from kvist.engine import exports
-from kvist.engine.exports import export_session, import_bytes, import_session, write_export
+from kvist.history import exports
+from kvist.history.exports import export_session, import_bytes, import_session, write_export
 from kvist.stores.memory import MemoryStore
 from kvist.stores.protocol import SessionRecord
 from kvist.testing import ScriptedOracle, assert_replays

@@ -2,7 +2,7 @@ import pytest
 from generated_runs import World, assert_calls_are_answered, essence, seeds
 
 from kvist import Agent, Environment, KvistError, ScriptedIO, Task, Template, ToolUse, tool
-from kvist.engine.stepping import upcoming
+from kvist.sessions.stepping import upcoming
 from kvist.testing import FunctionOracle, ScriptedOracle
 
 SEEDS = seeds(12)
@@ -127,7 +127,7 @@ def test_a_fork_that_cannot_be_made_names_the_nearest_that_can(paid):
     ]:
         with pytest.raises(KvistError, match=complaint):
             s.fork(entry, **how)
-    assert len(s._keeper.store.sessions()) == 1
+    assert len(s._handle.store.sessions()) == 1
 
 
 def test_forks_are_small_go_deep_and_outlive_their_parents(tmp_path):

@@ -14,7 +14,7 @@ from generated_runs import World
 
 from kvist import KvistError
 from kvist.core.entries import AnyEntry
-from kvist.engine.exports import _line, import_bytes
+from kvist.history.exports import _line, import_bytes
 from kvist.stores.memory import MemoryStore
 
 pytestmark = pytest.mark.usefixtures("folder")

@@ -11,8 +11,8 @@ import zlib
 import pytest
 
 from kvist.compiler.lowering import lower
-from kvist.engine import exports
 from kvist.errors import KvistError, ProgramError
+from kvist.history import exports
 from kvist.language.checker import check
 from kvist.language.evaluation import fill, holds
 from kvist.language.parser import parse

@@ -3,7 +3,7 @@ from contextlib import suppress
 from fuzz import CONTEXT, damage, expand, fuzz
 
 from kvist.errors import BadValueError, KvistError
-from kvist.language import program as p
+from kvist.language import instructions as p
 from kvist.language.checker import check
 from kvist.language.evaluation import count_of, evaluate, fill, holds, items_of
 from kvist.language.parser import parse

@@ -1,8 +1,9 @@
 import pytest
 
-from kvist.language import program as p
+from kvist.language import instructions as p
 from kvist.language.checker import check
 from kvist.language.parser import parse
+from kvist.language.program import Program
 
 DAY = {"type": "object", "properties": {"rain": {"type": "number"}}, "additionalProperties": False}
 CONTEXT = {
@@ -95,5 +96,5 @@ def test_all_problems_come_in_order_and_a_failed_step_still_binds():
 
 
 def test_a_program_built_by_hand_is_located_in_its_listing():
-    (problem,) = check(p.Program([p.RepeatBlock(2, [p.SayStep("Hi {who}")])]), CONTEXT)
+    (problem,) = check(Program([p.RepeatBlock(2, [p.SayStep("Hi {who}")])]), CONTEXT)
     assert (problem.line, problem.column) == (2, 10)

@@ -1,9 +1,9 @@
 import pytest
 
 from kvist.errors import KvistError, ProgramError
-from kvist.language import program as p
+from kvist.language import instructions as p
 from kvist.language.parser import MAX_PROBLEMS, MAX_SOURCE, parse, starts_with_sign
-from kvist.language.printer import instruction_line, listing
+from kvist.language.program import Program, instruction_line, listing
 
 LISTING = """\
 ask Which city? -> city
@@ -41,7 +41,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one():
 
 @pytest.mark.parametrize("source", ["", " \n", "# only a comment"])
 def test_nothing_is_an_empty_program(source):
-    assert parse(source) == p.Program([])
+    assert parse(source) == Program([])
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ def test_the_deepest_program_prints_and_parses():
 )
 def test_an_ill_formed_program_is_never_printed_as_another(instruction):
     with pytest.raises(KvistError):
-        listing(p.Program([instruction]))
+        listing(Program([instruction]))
 
 
 def test_starts_with_sign():

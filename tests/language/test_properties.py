@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kvist.errors import BadValueError, ProgramError
-from kvist.language import program as p
+from kvist.language import instructions as p
 from kvist.language.checker import check
 from kvist.language.evaluation import fill
 from kvist.language.parser import parse
 from kvist.language.placeholders import Placeholder, compose, escape
-from kvist.language.printer import listing
+from kvist.language.program import Program, listing
 from kvist.language.schema import fit_arguments
 
 TOKENS = [
@@ -59,7 +59,7 @@ def blocks(inner):
 
 
 instructions = st.deferred(lambda: steps | blocks(steps | blocks(st.just(p.DoneStep()))))
-programs = st.lists(instructions, min_size=1, max_size=3).map(p.Program)
+programs = st.lists(instructions, min_size=1, max_size=3).map(Program)
 lines = st.tuples(st.sampled_from(STARTS), texts).map("".join)
 CONTEXT = {
     "tools": {"t": {"parameters": {"properties": {"k": {"type": "integer"}}}}},

@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from kvist import OracleError, ToolUse
-from kvist.core.conversation import Message, Request, Usage
+from kvist.core.messages import Message, Request, Usage
 from kvist.oracles.hosted.anthropic_reply import MessagesReader
 from kvist.oracles.hosted.anthropic_request import encode_blocks, messages_body
 

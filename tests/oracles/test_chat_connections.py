@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from kvist.core.conversation import Message, Request
+from kvist.core.messages import Message, Request
 from kvist.errors import KvistError, OracleError
 from kvist.oracles.hosted.providers import OLLAMA, OPENAI_CHAT, locate
 from kvist.oracles.hosted.settings import Settings

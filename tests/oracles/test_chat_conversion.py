@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kvist.core.conversation import Message, ToolSpec, ToolUse
+from kvist.core.messages import Message, ToolSpec, ToolUse
 from kvist.errors import OracleError
 from kvist.oracles.hosted.chat_reply import ChatReader
 from kvist.oracles.hosted.chat_request import encode_message

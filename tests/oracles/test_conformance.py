@@ -14,7 +14,7 @@ from strict_provider.script import Call, Failure, Page, Turn
 from strict_provider.server import KEY, UNKNOWN_MODEL
 
 from kvist import OracleError, ToolUse
-from kvist.core.conversation import Message, Request, ToolSpec
+from kvist.core.messages import Message, Request, ToolSpec
 from kvist.oracles.names import oracle_named
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}

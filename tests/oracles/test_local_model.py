@@ -12,7 +12,7 @@ from http.client import HTTPConnection
 import pytest
 from models import TINY, ask
 
-from kvist.core.conversation import Message, Request
+from kvist.core.messages import Message, Request
 from kvist.errors import OracleError
 from kvist.oracles.local import choice
 from kvist.oracles.local.cache import gguf_file

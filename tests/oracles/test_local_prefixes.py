@@ -9,7 +9,7 @@ import sys
 import pytest
 from models import TINY
 
-from kvist.core.conversation import Message
+from kvist.core.messages import Message
 from kvist.oracles.local import prefixes
 from kvist.oracles.local.cache import gguf_file
 from kvist.oracles.local.repeatable import RepeatableRequest

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from models import TINY, ask
 
 from kvist import Agent, Environment
-from kvist.core.conversation import Message, Request, ToolSpec, ToolUse
+from kvist.core.messages import Message, Request, ToolSpec, ToolUse
 from kvist.oracles.local import chat, prompted_tools
 from kvist.oracles.local.cache import gguf_file
 from kvist.oracles.local.control_tokens import ControlTokens

@@ -1,6 +1,6 @@
 import pytest
 
-from kvist.core.conversation import Usage
+from kvist.core.messages import Usage
 from kvist.errors import KvistError
 from kvist.oracles.hosted.prices import listed_cost, own_cost
 from kvist.oracles.hosted.providers import ANTHROPIC, OPENAI_CHAT, Endpoint

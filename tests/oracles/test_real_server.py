@@ -10,7 +10,7 @@ from routes import MODELS, point_at
 from strict_provider.server import KEY
 
 from kvist import OracleError, ToolUse
-from kvist.core.conversation import Message, Request, ToolSpec
+from kvist.core.messages import Message, Request, ToolSpec
 from kvist.oracles.names import oracle_named
 
 pytestmark = [pytest.mark.model, pytest.mark.timeout(600)]

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from strict_provider.script import Failure, Page
 
 from kvist import OracleError, ToolUse
-from kvist.core.conversation import Message, Request
+from kvist.core.messages import Message, Request
 from kvist.oracles.hosted.responses import ResponsesOracle
 from kvist.oracles.hosted.responses_reply import ResponsesReader
 from kvist.oracles.hosted.responses_request import encode_items

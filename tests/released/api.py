@@ -16,20 +16,21 @@ from released.compatibility import broken
 
 import kvist
 import kvist.cli
+import kvist.entries
 import kvist.hugin
 import kvist.testing
 from kvist.cli.exits import Exit
-from kvist.core.conversation import ToolSpec
 from kvist.core.entries import AnyEntry
-from kvist.engine.diff import Comparison
-from kvist.engine.replay import Difference
-from kvist.engine.results import PastTurn
+from kvist.core.messages import ToolSpec
+from kvist.history.diff import Comparison
+from kvist.history.replay import Difference
+from kvist.history.results import PastTurn
 from kvist.monitor.server import _PARTS
 from kvist.stores.artifacts.protocol import Artifact, Rating
 from kvist.stores.protocol import Append
 from kvist.tools.builtin import BUILTIN_TOOLS
 from kvist.tools.definition import as_tool
-from kvist.tools.memory.scoped import Memory
+from kvist.tools.memory import Memory
 
 LISTING = Path(__file__).with_name("api.txt")
 COMMAND = "PYTHONPATH=tests python -m released.api"
@@ -105,11 +106,18 @@ def class_lines(name, cls):
             yield function_line(f"{name}.{member}", value) + " exactly" * is_protocol
 
 
-def python_lines():
-    modules = kvist, kvist.testing, kvist.hugin
+def public_things():
+    modules = kvist, kvist.entries, kvist.testing, kvist.hugin
     things = {f"{m.__name__}.{name}": getattr(m, name) for m in modules for name in m.__all__}
-    for name, thing in (things | {cls.__name__: cls for cls in HANDED_OUT}).items():
-        if inspect.isclass(thing):
+    return things | {cls.__name__: cls for cls in HANDED_OUT}
+
+
+def python_lines():
+    yield "kvist.__version__: " + type(kvist.__version__).__name__
+    for name, thing in public_things().items():
+        if name.startswith("kvist.entries."):  # for isinstance; the fields are in HANDED_OUT
+            yield f"{name}: type"
+        elif inspect.isclass(thing):
             yield from class_lines(name, thing)
         else:
             yield function_line(name, thing) if inspect.isfunction(thing) else f"{name}: type"

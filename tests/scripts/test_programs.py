@@ -184,7 +184,7 @@ def test_calls_in_parallel_keep_to_their_bound_and_their_order():
 
 
 def test_a_loop_of_calls_stops_at_the_budget_and_goes_on_with_more(monkeypatch):
-    monkeypatch.setattr("kvist.core.decide.scripts._REQUESTS_A_PASS", 1)
+    monkeypatch.setattr("kvist.core.decide._REQUESTS_A_PASS", 1)
     session = session_with(price)
     result = session.turn(script("print(sum(price('a') for _ in range(150)))"))
     assert (result.status, len(of_kind(session, "ToolCall"))) == ("limit", 100)

@@ -4,8 +4,8 @@ import pytest
 
 from kvist import Agent, Context, Environment, KvistError, Template, ToolUse, tool
 from kvist.testing import FunctionOracle, ScriptedOracle
-from kvist.tools.memory.builtin import MEMORY_TOOLS
-from kvist.tools.memory.scoped import Memory
+from kvist.tools.memory import Memory
+from kvist.tools.memory_tools import MEMORY_TOOLS
 
 NAMES = [function.__name__ for function in MEMORY_TOOLS]
 

@@ -16,9 +16,9 @@ from types import ModuleType
 import kvist
 from kvist.builtin_app import builtin_app
 from kvist.cli.terminal import Terminal
-from kvist.engine.hosting import BUILTIN
 from kvist.environment import Environment
 from kvist.errors import KvistError, describe, unknown
+from kvist.sessions.hosting import BUILTIN
 from kvist.text import read_text
 
 _IMPORTERS = {"importlib", "runpy"}

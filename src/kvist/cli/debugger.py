@@ -10,9 +10,9 @@ from kvist.cli.workspace import Workspace
 from kvist.core.entries import AnyEntry, AskHuman, AskOracle, Say, ToolCall
 from kvist.core.questions import show_call
 from kvist.engine.journal import read_log
-from kvist.engine.results import Result
-from kvist.engine.stepping import Upcoming, upcoming
 from kvist.errors import unknown
+from kvist.history.results import Result
+from kvist.sessions.stepping import Upcoming, upcoming
 from kvist.tools.definition import Tool
 from kvist.values import Json
 

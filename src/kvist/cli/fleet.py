@@ -5,8 +5,8 @@ import importlib.util
 from kvist.cli.exits import Exit
 from kvist.cli.workspace import Workspace
 from kvist.core.budget import Budget
-from kvist.engine.detaching import DEFAULT_QUEUE, checked_queue
 from kvist.errors import KvistError, missing_extra
+from kvist.sessions.detaching import DEFAULT_QUEUE, checked_queue
 from kvist.stores.schedule import schedule_of
 from kvist.threads import run_blocking
 
@@ -23,7 +23,7 @@ def chosen_queue(
     queue = checked_queue(queue) if queue is not None else workspace.queue or DEFAULT_QUEUE
     if temporal is not None:
         require_temporal("--temporal")
-        from kvist.cluster.staffing import has_workers
+        from kvist.fleet.connection import has_workers
 
         if not run_blocking(has_workers(temporal, schedule, queue)):
             warning = f"the queue {queue} has no worker; the session waits until one starts"

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import msgspec
 
 from kvist.cli.terminal import Terminal, moment, one_line
-from kvist.core.conversation import Request
 from kvist.core.entries import AnyEntry, AskHuman, AskOracle
+from kvist.core.messages import Request
 from kvist.engine.journal import Journal, read_log
-from kvist.engine.results import questions_of
+from kvist.history.results import questions_of
 from kvist.stores.protocol import Store
 from kvist.values import Json, as_json_text
 

@@ -7,10 +7,10 @@ from kvist.cli.exits import Exit
 from kvist.cli.terminal import STATUS_STYLES, Part, counted, moment
 from kvist.cli.workspace import Workspace
 from kvist.core.budget import Meter
-from kvist.core.conversation import Usage
+from kvist.core.messages import Usage
 from kvist.core.questions import Question, prompt_of
 from kvist.core.state import State
-from kvist.engine.results import Result
+from kvist.history.results import Result
 from kvist.values import Json, to_json
 
 _EXITS = {"done": Exit.DONE, "failed": Exit.FAILED, "cancelled": Exit.FAILED}

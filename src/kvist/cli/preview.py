@@ -9,22 +9,23 @@ from itertools import groupby, pairwise
 
 from kvist.cli.terminal import Part, Style
 from kvist.cli.workspace import Workspace
+from kvist.language.instructions import PythonStep, walk
 from kvist.language.parser import parse
-from kvist.language.program import Program, PythonStep, script_in, walk
+from kvist.language.program import Program, script_in
 
 _HEAD = re.compile(r"(\s*(?:(?:tool|call)(?= )|\w+))((?:(?<=tool)|(?<=call)) \S+)?")
 _VARIABLE = re.compile(r"((?<!\{)\{[^\W\d][\w.-]*\}| -> [\w, ]+$)")
 
 
 def show(program: Program, workspace: Workspace) -> None:
-    reach, script = workspace.reach(program), script_in(program)
+    needs, script = workspace.dependencies(program), script_in(program)
     # A lone script goes without its `python` and `end`, so that its lines have their own numbers.
     lines = highlighted(program) if script is None else _python_lines(script)
-    approval = dict.fromkeys(reach.approvals, " (asks first)")
+    approval = dict.fromkeys(needs.approvals, " (asks first)")
     rows = {
-        "Tools": [name + approval.get(name, "") for name in reach.tools],
-        "Agents": [f"{name} ({model})" if model else name for name, model in reach.agents.items()],
-        "Files": [" ".join(file.splitlines()) for file in reach.files],
+        "Tools": [name + approval.get(name, "") for name in needs.tools],
+        "Agents": [f"{name} ({model})" if model else name for name, model in needs.agents.items()],
+        "Files": [" ".join(file.splitlines()) for file in needs.files],
     }
     parts: list[Part] = []
     for number, line in enumerate(lines, 1):

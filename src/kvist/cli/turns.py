@@ -15,10 +15,10 @@ from kvist.cli.sources import Source, compiled
 from kvist.cli.terminal import moment
 from kvist.cli.workspace import Workspace
 from kvist.core.budget import Budget
-from kvist.engine import openings
-from kvist.engine.results import Result
-from kvist.engine.stepping import upcoming
 from kvist.errors import KvistError, describe
+from kvist.history.results import Result
+from kvist.sessions import recovery
+from kvist.sessions.stepping import upcoming
 from kvist.threads import run_blocking
 from kvist.values import Json, as_text, to_json
 
@@ -71,7 +71,7 @@ class Turns:
         self._require_way()
         if not prompt.strip():
             raise KvistError("the prompt is empty")
-        budget = self._budget(openings.budget_of(self._workspace.catalog, [agent]))
+        budget = self._budget(recovery.budget_of(self._workspace.catalog, [agent]))
         return self._drive(
             lambda: self._session.call(agent, prompt, budget=budget, paused=self._paused), agent
         )
@@ -89,7 +89,7 @@ class Turns:
         for task, own_agent in pairs:
             own = {name: values[name] for name in values.keys() & (declared[task] | strays)}
             jobs.append(catalog.prompts.job(task, own, own_agent or agent, catalog.agents))
-        budget = self._budget(openings.budget_of(catalog, [job.agent for job in jobs]))
+        budget = self._budget(recovery.budget_of(catalog, [job.agent for job in jobs]))
         speaker = jobs[0].agent if len(jobs) == 1 else None
         return self._drive(
             lambda: run_blocking(self._session._start_jobs(jobs, budget, self._paused)), speaker
@@ -125,7 +125,7 @@ class Turns:
         """Before a compile, which may take long."""
         workspace = self._workspace
         try:
-            openings.make_way(workspace.state, self._session.id)
+            recovery.make_way(workspace.state, self._session.id)
         except KvistError as error:
             error.add_note(f"  {workspace.command('resume')}\n  {workspace.command('cancel')}")
             raise
@@ -141,7 +141,7 @@ class Turns:
                 f"\n  {workspace.command('resume', app='APP')}"
             )
         try:
-            openings.take_over(workspace.state, workspace.catalog, 0, None)
+            recovery.take_over(workspace.state, workspace.catalog, 0, None)
         except KvistError:
             if workspace.has_app:
                 raise

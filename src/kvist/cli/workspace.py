@@ -7,21 +7,21 @@ import os
 from contextlib import chdir
 from dataclasses import dataclass
 
+from kvist.app.catalog import RuntimeCatalog
+from kvist.app.dependencies import Dependencies, dependencies_of
 from kvist.cli import apps
 from kvist.cli.invocation import Invocation
 from kvist.cli.stores import ChosenStore
 from kvist.cli.terminal import Terminal
 from kvist.core.state import State
-from kvist.engine.catalog import RuntimeCatalog
-from kvist.engine.detaching import queue_of
-from kvist.engine.hosting import BUILTIN, HostedApp
-from kvist.engine.ids import checked_id
-from kvist.engine.reach import Reach, reach_of
-from kvist.engine.session import Session
 from kvist.environment import Environment
 from kvist.errors import KvistError
 from kvist.language.program import Program
 from kvist.oracles.names import default_model, oracle_named
+from kvist.sessions.detaching import queue_of
+from kvist.sessions.hosting import BUILTIN, HostedApp
+from kvist.sessions.session import Session
+from kvist.stores.ids import checked_id
 from kvist.values import Json, storable_text
 
 
@@ -49,14 +49,14 @@ class Workspace:
 
     @property
     def queue(self) -> str | None:
-        return queue_of(self.session._keeper)
+        return queue_of(self.session._handle)
 
     @property
     def model(self) -> str:
         return str(self.env._model or default_model())
 
-    def reach(self, program: Program) -> Reach:
-        return reach_of(program, self.catalog, self.state)
+    def dependencies(self, program: Program) -> Dependencies:
+        return dependencies_of(program, self.catalog, self.state)
 
     def command(self, name: str, *words: str, **options: object) -> str:
         return self.stored.command(name, self.session.id, *words, **options)

@@ -12,11 +12,12 @@ from kvist.compiler.lowering.syntax import script_of
 from kvist.compiler.replies import code_in, refusal_in
 from kvist.compiler.script_mends import mended_script
 from kvist.compiler.showing import with_results_shown
-from kvist.core.conversation import Reply
+from kvist.core.messages import Reply
 from kvist.errors import ProgramError
 from kvist.language.checker import check
+from kvist.language.instructions import walk
 from kvist.language.parser import parse, script_program
-from kvist.language.program import Program, script_in, walk
+from kvist.language.program import Program, script_in
 from kvist.scripts.checker import check_program, missing_functions
 from kvist.scripts.functions import functions_of
 from kvist.scripts.syntax import Script

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from kvist.compiler.tool_kinds import changes_things, looks_up
 from kvist.compiler.usage import variables_read
 from kvist.compiler.wording import only_reads
-from kvist.language.program import AskStep, CallStep, EachBlock, Program, ToolStep, walk
+from kvist.language.instructions import AskStep, CallStep, EachBlock, ToolStep, walk
+from kvist.language.program import Program
 from kvist.values import Json
 
 

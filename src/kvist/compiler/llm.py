@@ -15,8 +15,8 @@ from kvist.compiler.cues import cues_in
 from kvist.compiler.guessing.size import is_small
 from kvist.compiler.protocol import METER
 from kvist.core.budget import Budget, Meter
-from kvist.core.conversation import Message, Reply, Request
-from kvist.core.retries import back_off
+from kvist.core.decide import back_off
+from kvist.core.messages import Message, Reply, Request
 from kvist.errors import KvistError, OracleError
 from kvist.language.parser import parse, starts_with_sign
 from kvist.language.program import Program

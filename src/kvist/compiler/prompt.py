@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 
-from kvist.core.conversation import Message
+from kvist.core.messages import Message
 from kvist.scripts.functions import functions_of
 from kvist.scripts.modules import MODULES
 from kvist.scripts.stubs import TYPES, stubs

@@ -5,13 +5,8 @@ from dataclasses import replace
 
 from kvist.compiler.tool_kinds import changes_things, returned_type
 from kvist.compiler.usage import variables_read
-from kvist.language.program import (
-    CallStep,
-    Program,
-    SayStep,
-    ToolStep,
-    walk,
-)
+from kvist.language.instructions import CallStep, SayStep, ToolStep, walk
+from kvist.language.program import Program
 from kvist.scripts.functions import identifier
 from kvist.values import Json
 

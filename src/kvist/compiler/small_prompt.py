@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from kvist.compiler import prompt
 from kvist.compiler.cues import Cues, cues_in
 from kvist.compiler.examples import COMPUTING_EXAMPLES, EXAMPLES
-from kvist.core.conversation import Message
+from kvist.core.messages import Message
 from kvist.scripts.functions import Function, Parameter, functions_of
 from kvist.scripts.stubs import TYPES
 from kvist.values import Json

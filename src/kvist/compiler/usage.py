@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from kvist.language import program as p
+from kvist.language import instructions as p
 from kvist.language.placeholders import pieces, placeholders
+from kvist.language.program import Program
 from kvist.values import Json, as_text
 
 
-def variables_read(program: p.Program) -> set[str]:
+def variables_read(program: Program) -> set[str]:
     return _read_by(p.walk(program.instructions))
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from kvist.core.conversation import Record, Usage
+from kvist.core.messages import Record, Usage
 from kvist.errors import KvistError
 
 ONE_CALL = Usage(calls=1)

@@ -56,6 +56,6 @@ class Catalog(Protocol):
         """Check an answer against the agent's output type."""
         ...
 
-    def sequel(self, job: Job, result: Json) -> Job | None:
+    def next_job(self, job: Job, result: Json) -> Job | None:
         """The job that follows in a chain of tasks."""
         ...

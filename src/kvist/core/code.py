@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from kvist.language.program import EachBlock, IfBlock, Instruction, Program, RepeatBlock
+from kvist.language.instructions import EachBlock, IfBlock, Instruction, RepeatBlock
+from kvist.language.program import Program
 
 END = 0
 

@@ -6,7 +6,7 @@ from typing import overload
 
 import msgspec
 
-from kvist.core.conversation import Message, Record, ToolSpec
+from kvist.core.messages import Message, Record, ToolSpec
 from kvist.values import Json, as_text
 
 # Few enough for code and for most languages. A model that still refuses is sent less.

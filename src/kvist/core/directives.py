@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from kvist.core.conversation import Record, ToolUse
+from kvist.core.messages import Record, ToolUse
 from kvist.errors import KvistError
 from kvist.values import Json
 

@@ -10,8 +10,8 @@ from typing import Literal, TypeAlias, TypeVar, cast
 import msgspec
 
 from kvist.core.budget import Budget
-from kvist.core.conversation import Record, ToolSpec, ToolUse, Usage
 from kvist.core.directives import Directive, Job
+from kvist.core.messages import Record, ToolSpec, ToolUse, Usage
 from kvist.errors import BadValueError
 from kvist.values import Json
 

@@ -8,7 +8,6 @@ import msgspec
 from kvist.core.budget import Budget, Meter
 from kvist.core.code import Code, Node
 from kvist.core.context import Conversation, Setup
-from kvist.core.conversation import Message, Request, ToolUse, Usage
 from kvist.core.directives import Directive, Finish, Job
 from kvist.core.entries import (
     AnyEntry,
@@ -24,6 +23,7 @@ from kvist.core.entries import (
     TurnStart,
     Wake,
 )
+from kvist.core.messages import Message, Request, ToolUse, Usage
 from kvist.core.questions import Question
 from kvist.scripts.requests import Answer
 from kvist.values import Json
@@ -213,7 +213,7 @@ class Turn:
 
 @dataclass(slots=True)
 class State:
-    """`active` stacks have work left, and `stirred` ones may have something to decide now."""
+    """`active` stacks have work left, and `ready` ones may have something to decide now."""
 
     length: int = 0
     time: float = 0.0
@@ -223,7 +223,7 @@ class State:
     turns: list[Turn] = field(default_factory=list)
     stacks: dict[str, Stack] = field(default_factory=dict)
     active: dict[str, Stack] = field(default_factory=dict)
-    stirred: dict[str, Stack] = field(default_factory=dict)
+    ready: dict[str, Stack] = field(default_factory=dict)
     in_flight: dict[int, AskOracle | ToolCall] = field(default_factory=dict)
     exclusive: int = 0  # the latest call that took shared state
     timers: dict[tuple[str, int], float] = field(default_factory=dict)
@@ -271,14 +271,14 @@ class State:
         return [stack for stack in stacks if stack.agent == agent and stack.working_on]
 
     def activate(self, stack: Stack) -> None:
-        self.stacks[stack.id] = self.active[stack.id] = self.stirred[stack.id] = stack
+        self.stacks[stack.id] = self.active[stack.id] = self.ready[stack.id] = stack
 
-    def stir(self, stack: Stack) -> None:
-        self.stirred[stack.id] = stack
+    def mark_ready(self, stack: Stack) -> None:
+        self.ready[stack.id] = stack
 
-    def stir_all(self) -> None:
+    def mark_all_ready(self) -> None:
         """So that what comes next depends on the log alone, and not on who folded it."""
-        self.stirred = dict(self.active)
+        self.ready = dict(self.active)
 
     def timers_by_due(self) -> list[tuple[float, Wake]]:
         timers = sorted(self.timers.items(), key=lambda timer: timer[1])

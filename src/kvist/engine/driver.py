@@ -8,7 +8,7 @@ import contextlib
 import math
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from kvist.core.decide import decide
 from kvist.core.entries import (
@@ -21,11 +21,9 @@ from kvist.core.entries import (
     encode,
 )
 from kvist.core.state import State
-from kvist.engine.committer import Committer, committer_for
-from kvist.engine.effects.performer import Effects
-from kvist.engine.journal import Journal, clock
-from kvist.engine.results import summary_of
-from kvist.engine.terms import Terms
+from kvist.engine.effects import Effects
+from kvist.engine.group_commit import GroupCommitter, committer_for
+from kvist.engine.journal import Journal, clock, summary_of
 from kvist.errors import SessionBusyError, StoreError
 from kvist.stores.protocol import Append, Store
 
@@ -37,36 +35,51 @@ _BATCH = 1000
 _EFFECTS = AskOracle, ToolCall, Say
 _ABOUT_QUESTIONS = {AskHuman, HumanResponse}
 
-Opening: TypeAlias = Callable[[State], Sequence[AnyEntry]]
+FirstEntries: TypeAlias = Callable[[State], Sequence[AnyEntry]]
 # An effect in flight goes by its intent's number, and a question by its id.
 _Ticket: TypeAlias = int | str
+
+
+class DriverOptions(NamedTuple):
+    """A timer that is further off than `hold` is left to a later resume. `grace` is how long
+    running tools get when the driver is stopped. Only a `worker` drives a fleet's session."""
+
+    lease: float = 30.0
+    hold: float = 5.0
+    grace: float = 0.5
+    worker: bool = False
 
 
 class Driver:
     """Runs one session until it ends, must wait, or has done `steps` effects.
 
-    `opening` gives the entries to start with, or raises. `paused` says afterwards that only the
-    lack of steps stopped it.
+    `first_entries` gives the entries to start with, or raises. `paused` says afterwards that only
+    the lack of steps stopped it.
     """
 
     def __init__(
-        self, journal: Journal, effects: Effects, opening: Opening, steps: float, terms: Terms
+        self,
+        journal: Journal,
+        effects: Effects,
+        first_entries: FirstEntries,
+        steps: float,
+        options: DriverOptions,
     ) -> None:
         self.paused = self._held_back = False
         self._journal, self._effects, self._steps = journal, effects, steps
-        self._terms = terms
-        self._opening: Opening | None = opening
+        self._options = options
+        self._first_entries: FirstEntries | None = first_entries
         self._tasks: dict[_Ticket, asyncio.Task[None]] = {}
         self._arrived: dict[_Ticket, AnyEntry] = {}
         self._crash: BaseException | None = None
-        self._stirred = asyncio.Event()
+        self._wakeup = asyncio.Event()
         self._summary_gap = _SUMMARY_SECONDS
         self._announced = journal.state.length
         self._summarised = self._renewed = self._committed = self._grace_ends = -math.inf
 
     @property
-    def opened(self) -> bool:
-        return self._opening is None
+    def has_begun(self) -> bool:
+        return self._first_entries is None
 
     async def run(self, epoch: int) -> None:
         """Drive under the lease `epoch`, and end that lease whatever happens.
@@ -77,8 +90,8 @@ class Driver:
         try:
             await asyncio.shield(driving)
         except asyncio.CancelledError as cancelled:
-            self._crash, self._grace_ends = cancelled, time.monotonic() + self._terms.grace
-            self._stirred.set()
+            self._crash, self._grace_ends = cancelled, time.monotonic() + self._options.grace
+            self._wakeup.set()
             await driving
             raise
         if self._crash:
@@ -88,17 +101,17 @@ class Driver:
         self._renewed, going_on = time.monotonic(), True
         loop = asyncio.get_running_loop()
 
-        def stir() -> None:
+        def wake() -> None:
             with contextlib.suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(self._stirred.set)
+                loop.call_soon_threadsafe(self._wakeup.set)
 
-        self._effects.catalog.scripts.on_progress = stir
+        self._effects.catalog.scripts.on_progress = wake
         with committer_for(self._journal.store) as committer:
             self._look_again_soon(committer)
             try:
                 while going_on := await self._advance(committer, epoch):
-                    await self._stirred.wait()
-                    self._stirred.clear()
+                    await self._wakeup.wait()
+                    self._wakeup.clear()
             finally:
                 if going_on:
                     _release(self._journal.store, self._journal.session, epoch)
@@ -108,7 +121,7 @@ class Driver:
                 if self._tasks:  # an async tool gets a moment to clean up
                     await asyncio.wait(self._tasks.values(), timeout=1)
 
-    async def _advance(self, committer: Committer, epoch: int) -> bool:
+    async def _advance(self, committer: GroupCommitter, epoch: int) -> bool:
         """Commit what has arrived and all that follows, then act. False once the lease is gone."""
         journal, is_behind = self._journal, False
         while True:
@@ -128,7 +141,7 @@ class Driver:
             if entries:  # someone steered first: decide again, from what they wrote
                 journal.forget()
 
-        self._opening, self._steps = None, steps
+        self._first_entries, self._steps = None, steps
         if append:
             self._committed = time.monotonic()
         for ticket in arrived:
@@ -142,7 +155,7 @@ class Driver:
         if going_on:
             self._act()
         if more:
-            asyncio.get_running_loop().call_soon(self._stirred.set)
+            asyncio.get_running_loop().call_soon(self._wakeup.set)
         return going_on
 
     def _has_news(self) -> bool:
@@ -158,9 +171,9 @@ class Driver:
         """Fold in the next entries. Also gives the steps left, and whether more follow at once."""
         state, stage, now, steps = self._journal.state, self._journal.stage, clock(), self._steps
         entries = []
-        if self._opening:
-            entries = [stage(entry, now) for entry in self._opening(state)]
-            state.stir_all()
+        if self._first_entries:
+            entries = [stage(entry, now) for entry in self._first_entries(state)]
+            state.mark_all_ready()
             steps -= bool(state.in_flight)  # a model call that the last driver did not finish
         for ticket, result in self._arrived.items():
             if ticket in state.in_flight or ticket in state.asked:
@@ -173,9 +186,9 @@ class Driver:
                 entries.append(stage(wake, now))
                 steps -= 1
 
-        catalog, completed = self._effects.catalog, self._effects.surroundings(state).completed
+        catalog = self._effects.catalog
         if catalog.scripts.computing:
-            catalog.scripts.stir(state)
+            catalog.scripts.mark_ready(state)
         is_saying = False
         while entry := decide(state, catalog):
             # Text is shown before anything that follows it starts. A script's prints go together.
@@ -187,7 +200,7 @@ class Driver:
                     self._held_back = True
                     break
                 steps -= 1
-            entries.append(stage(completed(entry), now))
+            entries.append(stage(self._effects.completed(state, entry), now))
             is_saying = isinstance(entry, Say) and not entry.captured
             if (is_saying and not is_print) or len(entries) >= _BATCH:
                 return entries, steps, True
@@ -204,7 +217,7 @@ class Driver:
             return running and time.monotonic() < self._grace_ends
         if state.in_flight or (self._effects.catalog.scripts.computing and self._is_live()):
             return True
-        soon = time.time() + self._terms.hold
+        soon = time.time() + self._options.hold
         can_go_on = self._is_live() and (
             bool(state.asked and self._effects.can_ask)
             or any(due <= soon for due in state.timers.values())
@@ -219,8 +232,8 @@ class Driver:
         now, hold, summary = time.monotonic(), None, None
         if not going_on:
             hold = 0.0
-        elif now - self._renewed > self._terms.lease / 3:
-            hold, self._renewed = self._terms.lease, now
+        elif now - self._renewed > self._options.lease / 3:
+            hold, self._renewed = self._options.lease, now
         elif not entries:
             return None
         asks = not _ABOUT_QUESTIONS.isdisjoint(map(type, entries))
@@ -252,7 +265,7 @@ class Driver:
                 raise
             except BaseException as error:  # Ctrl-C, sys.exit or a broken IO: not the run's fault
                 self._crash = error
-            self._stirred.set()
+            self._wakeup.set()
 
         self._tasks[ticket] = asyncio.create_task(perform())
 
@@ -261,15 +274,15 @@ class Driver:
             self._announced += unheard
             self._effects.announce(entries[-unheard:])
 
-    def _look_again_soon(self, committer: Committer) -> None:
+    def _look_again_soon(self, committer: GroupCommitter) -> None:
         """Steering, timers and the lease need a look even while nothing arrives."""
 
         def look() -> None:
-            self._stirred.set()
+            self._wakeup.set()
             self._look_again_soon(committer)
 
         self._summary_gap = max(committer.drivers / _MOST_SUMMARIES, _SUMMARY_SECONDS)
-        delay = min(max(committer.drivers / _MOST_LOOKS, _POLL_SECONDS), self._terms.lease / 6)
+        delay = min(max(committer.drivers / _MOST_LOOKS, _POLL_SECONDS), self._options.lease / 6)
         self._next_look = asyncio.get_running_loop().call_later(delay, look)
 
 

@@ -1,5 +1,6 @@
 """A session's stored log, and the state that it folds into."""
 
+import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 
@@ -8,8 +9,7 @@ from msgspec.structs import replace
 
 from kvist.core.entries import AnyEntry, decode, encode
 from kvist.core.fold import apply
-from kvist.core.state import State
-from kvist.engine.results import summary_of
+from kvist.core.state import State, Turn
 from kvist.errors import KvistError, StoreError, describe
 from kvist.stores.protocol import Store
 from kvist.values import Json
@@ -87,3 +87,33 @@ def read_log(
 
 def clock() -> float:
     return round(time.time(), 3)
+
+
+_TITLE_LENGTH = 120
+
+
+# What every script starts with says nothing of this one.
+_SCRIPT_FRAME = re.compile(r"\Apython\n(?: *(?:# kvist:.*|import .*|from .*|)\n)*")
+
+
+def source_of(turn: Turn) -> str:
+    start = turn.start
+    asked = "; ".join(job.prompt or job.task for job in start.jobs)
+    return start.source or start.program or asked
+
+
+def summary_of(state: State) -> dict[str, Json]:
+    """The digest kept beside the log, so that listing sessions reads no entries."""
+    title = source_of(state.turns[0])[: _TITLE_LENGTH * 8] if state.turns else ""
+    if state.turns and state.turns[0].start.program and not state.turns[0].start.source:
+        title = _SCRIPT_FRAME.sub("", title).strip().replace("\n", "; ")
+    title = " ".join(title.split())
+    return {
+        "status": state.status,
+        "title": title if len(title) <= _TITLE_LENGTH else f"{title[: _TITLE_LENGTH - 1]}…",
+        "idle": not (state.open_turn or state.active),
+        "turns": len(state.turns),
+        "asked": [[entry.seq, state.question(id).agent] for id, entry in state.asked.items()],
+        "wake_at": min(state.timers.values(), default=None),
+        "usage": msgspec.structs.asdict(state.usage),
+    }

@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from kvist.engine.agent import Agent
+from kvist.app.agent import Agent
 from kvist.errors import ProgramError
 from kvist.folders import machines
 from kvist.folders.contents import ConfigFile, Folder, ToolName
 from kvist.folders.hugin import adapter, builtins
 from kvist.folders.templating import FolderTemplate
-from kvist.language.program import PythonStep, ToolStep, walk
+from kvist.language.instructions import PythonStep, ToolStep, walk
 from kvist.tools.builtin import BUILTIN_TOOLS
 from kvist.tools.definition import Tool, as_tool
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from kvist.engine.task import Task
+from kvist.app.task import Task
 from kvist.folders.cast import Cast
 from kvist.folders.contents import Folder, Parameter, TaskFile
 from kvist.folders.templating import FolderTemplate

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from kvist.engine.templates import Template
+from kvist.app.templates import Template
 from kvist.errors import KvistError
 from kvist.folders.cast import Cast
 from kvist.folders.chains import Chains

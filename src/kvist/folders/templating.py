@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
-from kvist.core.conversation import Message
-from kvist.engine.templates import Scene, Template, render
+from kvist.app.templates import RenderContext, Template, render
+from kvist.core.messages import Message
 from kvist.errors import BadValueError, KvistError
 from kvist.folders.contents import Folder, Parameter
-from kvist.folders.hugin.configs import config_of
+from kvist.folders.hugin_configs import config_of
 from kvist.tools.shared_state import COMMON
 from kvist.values import Json, as_text, from_json_text
 
@@ -25,20 +25,20 @@ class FolderTemplate(Template):
     def _mentions(self, word: str, others: Mapping[str, Template]) -> bool:
         return any(word in source for source in _sources(self.source, self.folder))
 
-    def _rendered(self, scene: Scene) -> str:
-        task = self.folder.tasks.get(scene.job.setting.partition("@")[0])
+    def _rendered(self, context: RenderContext) -> str:
+        task = self.folder.tasks.get(context.job.setting.partition("@")[0])
         declared = task.parameters if task else {}
         # `{{ x }}` is the value. Only a template that asks for `x.value` is given the whole spec.
         sources = _sources(self.source, self.folder)
-        values = scene.job.parameters
+        values = context.job.parameters
         specs = {
             name: _Spec(values[name], declared.get(name))
             for source in sources
             for name, key in _AS_SPEC.findall(source)
             if name in values and not _is_own_key(key, values[name])
         }
-        own = {"agent": _agent(scene, self.folder)}
-        return rendered(self.source, own | scene.variables | specs, self.folder)
+        own = {"agent": _agent(context, self.folder)}
+        return rendered(self.source, own | context.variables | specs, self.folder)
 
 
 def rendered(source: str, variables: Mapping[str, Any], folder: Folder, depth: int = 0) -> str:
@@ -104,22 +104,22 @@ class _Spec:
         return bool(self.value)
 
 
-def _agent(scene: Scene, folder: Folder) -> SimpleNamespace:
+def _agent(context: RenderContext, folder: Folder) -> SimpleNamespace:
     def last_result(tool_name: str | None = None) -> SimpleNamespace | None:
-        return _last_result(scene.messages(), tool_name)
+        return _last_result(context.messages(), tool_name)
 
     def shared(key: str, namespace: str = COMMON, default: Json = None) -> Json:
-        return scene.state.get(namespace, {}).get(key, default)
+        return context.state.get(namespace, {}).get(key, default)
 
-    config = folder.config_in_force(scene.job.agent)
+    config = folder.config_in_force(context.job.agent)
     return SimpleNamespace(
-        id=scene.job.agent.partition(":")[0],
+        id=context.job.agent.partition(":")[0],
         config=config_of(config) if config else None,
         environment=SimpleNamespace(env_vars=folder.env_vars),
         stack=SimpleNamespace(
             get_last_tool_result_interaction=last_result,
             get_shared_state=shared,
-            get_all_shared_state=lambda namespace=COMMON: scene.state.get(namespace, {}),
+            get_all_shared_state=lambda namespace=COMMON: context.state.get(namespace, {}),
         ),
     )
 

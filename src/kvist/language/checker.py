@@ -10,11 +10,7 @@ from typing import TypeAlias
 from kvist.errors import BadValueError, Problem, ProgramError, nearest, unknown
 from kvist.language.conversions import as_number, preview
 from kvist.language.evaluation import ORDERINGS, fill, items_of, written_items
-from kvist.language.lines import columns
-from kvist.language.parser import MAX_PROBLEMS, in_order, parse
-from kvist.language.placeholders import Placeholder, placeholders, sole_placeholder
-from kvist.language.printer import listing
-from kvist.language.program import (
+from kvist.language.instructions import (
     AskStep,
     CallStep,
     Condition,
@@ -22,15 +18,17 @@ from kvist.language.program import (
     EachBlock,
     IfBlock,
     Instruction,
-    Program,
     PythonStep,
     RepeatBlock,
     SayStep,
     SetStep,
     ToolStep,
-    script_in,
     walk,
 )
+from kvist.language.lines import columns
+from kvist.language.parser import MAX_PROBLEMS, in_order, parse
+from kvist.language.placeholders import Placeholder, placeholders, sole_placeholder
+from kvist.language.program import Program, listing, script_in
 from kvist.language.schema import TYPE_NAMES, UNKNOWN, Fault, properties, try_arguments
 from kvist.language.shapes import Shape
 from kvist.values import Json

@@ -18,9 +18,9 @@ from kvist.language.conversions import (
     is_number,
     preview,
 )
+from kvist.language.instructions import Comparison, Condition
 from kvist.language.literals import list_literal
 from kvist.language.placeholders import AS_PYTHON, Placeholder, pieces, sole_placeholder
-from kvist.language.program import Comparison, Condition
 from kvist.values import Json, as_text, storable_text, to_json
 
 Scope: TypeAlias = Mapping[str, Json]

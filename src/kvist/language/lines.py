@@ -8,9 +8,7 @@ from typing import cast
 
 from kvist.errors import Problem, ProgramError, nearest
 from kvist.language.conversions import preview
-from kvist.language.literals import mask_quotes, split_outside_quotes, text_literal, value_literal
-from kvist.language.placeholders import is_name, is_word, sole_placeholder
-from kvist.language.program import (
+from kvist.language.instructions import (
     AskStep,
     CallStep,
     Comparator,
@@ -25,6 +23,8 @@ from kvist.language.program import (
     SetStep,
     ToolStep,
 )
+from kvist.language.literals import mask_quotes, split_outside_quotes, text_literal, value_literal
+from kvist.language.placeholders import is_name, is_word, sole_placeholder
 from kvist.values import MAX_DEPTH, Json
 
 SIGNS = {"?": "ask", "!": "tool", "@": "call", ":": "say", "=": "set"}

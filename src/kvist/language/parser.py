@@ -6,16 +6,16 @@ from dataclasses import dataclass, field, replace
 
 from kvist.errors import Problem, ProgramError
 from kvist.language import lines
-from kvist.language.lines import Span
-from kvist.language.program import (
+from kvist.language.instructions import (
     MAX_NESTING,
     EachBlock,
     IfBlock,
     Instruction,
-    Program,
     PythonStep,
     RepeatBlock,
 )
+from kvist.language.lines import Span
+from kvist.language.program import Program
 
 MAX_SOURCE = 10_000_000
 MAX_LINES = 100_000

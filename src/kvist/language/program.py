@@ -1,131 +1,31 @@
-"""A program, as frozen data.
+"""A program, and its listing: line syntax that parses back to an equal program."""
 
-Every string in a text or a value is kept as it is written in line syntax: `{name}` is a
-placeholder and `{{name}}` a literal one. A value is JSON whose strings are such texts.
-"""
-
+import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal, TypeAlias
 
-from kvist.values import Json
-
-MAX_NESTING = 100
-
-Comparator: TypeAlias = Literal[
-    "is", "is not", "contains", "does not contain", "<", ">", "<=", ">=", "is empty", "is not empty"
-]
-
-
-@dataclass(frozen=True)
-class Comparison:
-    left: Json
-    comparator: Comparator
-    right: Json = None
-
-
-@dataclass(frozen=True)
-class Condition:
-    """Holds when all the comparisons of any one alternative do: `and` binds tighter than `or`.
-
-    `line` and `source` are as in an instruction, since `until` has a line of its own.
-    """
-
-    alternatives: tuple[tuple[Comparison, ...], ...]
-    line: int = field(default=0, kw_only=True, compare=False, repr=False)
-    source: str = field(default="", kw_only=True, compare=False, repr=False)
-
-
-@dataclass(frozen=True)
-class Instruction:
-    """One line of a program, or one block.
-
-    `line` is where its author wrote it, or 0, and `source` is that line as it was typed.
-    """
-
-    op: ClassVar[str]
-    line: int = field(default=0, kw_only=True, compare=False, repr=False)
-    source: str = field(default="", kw_only=True, compare=False, repr=False)
-
-
-@dataclass(frozen=True)
-class AskStep(Instruction):
-    op = "ask"
-    text: str
-    target: str | None = None
-
-
-@dataclass(frozen=True)
-class ToolStep(Instruction):
-    op = "tool"
-    tool: str
-    arguments: dict[str, Json] = field(default_factory=dict)
-    target: str | None = None
-    error_target: str | None = None
-
-
-@dataclass(frozen=True)
-class CallStep(Instruction):
-    op = "call"
-    agent: str
-    text: str
-    target: str | None = None
-    error_target: str | None = None
-
-
-@dataclass(frozen=True)
-class SayStep(Instruction):
-    op = "say"
-    text: str
-
-
-@dataclass(frozen=True)
-class SetStep(Instruction):
-    op = "set"
-    target: str
-    value: Json
-
-
-@dataclass(frozen=True)
-class DoneStep(Instruction):
-    op = "done"
-
-
-@dataclass(frozen=True)
-class PythonStep(Instruction):
-    """A script. Line 1 of `code` follows `line`, and was typed `margin` columns in."""
-
-    op = "python"
-    code: str
-    margin: int = field(default=0, kw_only=True, compare=False, repr=False)
-
-
-@dataclass(frozen=True)
-class IfBlock(Instruction):
-    op = "if"
-    condition: Condition
-    body: list[Instruction]
-    otherwise: list[Instruction] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class EachBlock(Instruction):
-    op = "each"
-    item: str
-    items: Json
-    body: list[Instruction]
-    parallel: bool = False
-    target: str | None = None
-
-
-@dataclass(frozen=True)
-class RepeatBlock(Instruction):
-    """`count` is a whole number, a placeholder for one, or None. `until` is None after `end`."""
-
-    op = "repeat"
-    count: int | str | None
-    body: list[Instruction]
-    until: Condition | None = None
+from kvist.errors import KvistError
+from kvist.language.instructions import (
+    MAX_NESTING,
+    AskStep,
+    CallStep,
+    Comparison,
+    Condition,
+    DoneStep,
+    EachBlock,
+    IfBlock,
+    Instruction,
+    PythonStep,
+    RepeatBlock,
+    SayStep,
+    SetStep,
+    ToolStep,
+)
+from kvist.language.literals import text_literal, value_literal
+from kvist.language.placeholders import is_name, is_word, sole_placeholder
+from kvist.text import HIDDEN, printable_json
+from kvist.values import Json, to_json
 
 
 @dataclass(frozen=True)
@@ -136,8 +36,6 @@ class Program:
     source: str = field(default="", compare=False, repr=False)  # the request, for the log
 
     def __str__(self) -> str:
-        from kvist.language.printer import listing  # the printer imports this module
-
         return listing(self)
 
 
@@ -149,11 +47,116 @@ def script_in(program: Program) -> str | None:
     return None
 
 
-def walk(instructions: Sequence[Instruction]) -> Iterator[Instruction]:
-    """Every instruction in the order written, those inside blocks too."""
+# What makes a value need quotes: when it ends the line, and when other words may follow it.
+_UNSAFE_LAST = re.compile(r'^(?:\[|\{")|->|:$|parallel$', re.IGNORECASE)
+_UNSAFE_AMONG_OTHERS = re.compile(
+    r"""[\s"'“”„‘’=<>,\[]|:$|^(?:and|or|is|not|empty|contains|then)$""", re.IGNORECASE
+)
+
+
+def listing(program: Program) -> str:
+    """The word form, with one line for each instruction, `else`, `end` and `until`."""
+    return "\n".join(_lines(program.instructions, 0))
+
+
+def instruction_line(instruction: Instruction) -> str:
+    """An instruction's line, or a block's first."""
+    match instruction:
+        case AskStep(text, target):
+            return f"ask {_prompt(text)}{_binding(target)}"
+        case ToolStep(tool, arguments, target, error_target):
+            pairs = "".join(f" {_label(key)}={_value(value)}" for key, value in arguments.items())
+            return f"tool {_label(tool)}{pairs}{_binding(target, error_target)}"
+        case CallStep(agent, text, target, error_target):
+            return f"call {_label(agent)} {_prompt(text)}{_binding(target, error_target)}"
+        case SayStep(text):
+            return f"say {_text(text)}"
+        case SetStep(target, value):
+            return f"set {_name(target)} = {_value(value, _UNSAFE_LAST)}"
+        case DoneStep():
+            return "done"
+        case PythonStep():
+            return "python"
+        case IfBlock(condition):
+            return f"if {_condition(condition)}"
+        case EachBlock(item, items, _, parallel):
+            manner = " in parallel" if parallel else ""
+            return f"each {_name(item)} in {_value(items, _UNSAFE_LAST)}{manner}"
+        case RepeatBlock(count):
+            if isinstance(count, str) and not sole_placeholder(count):
+                raise KvistError(f"'repeat' takes a whole number or a placeholder, not {count!r}")
+            return "repeat" if count is None else f"repeat {count}"
+    raise KvistError(f"a program holds instructions, not a {type(instruction).__name__}")
+
+
+def _lines(instructions: Sequence[Instruction], depth: int) -> Iterator[str]:
+    if depth > MAX_NESTING:
+        raise KvistError(f"the program's blocks are nested more than {MAX_NESTING} deep")
+    indent = "  " * depth
     for instruction in instructions:
-        yield instruction
-        if isinstance(instruction, IfBlock | EachBlock | RepeatBlock):
-            yield from walk(instruction.body)
-        if isinstance(instruction, IfBlock):
-            yield from walk(instruction.otherwise)
+        yield indent + instruction_line(instruction)
+        if isinstance(instruction, PythonStep):
+            yield from (row and f"{indent}  {row}" for row in instruction.code.split("\n"))
+            yield f"{indent}end"
+        if not isinstance(instruction, IfBlock | EachBlock | RepeatBlock):
+            continue
+        yield from _lines(instruction.body, depth + 1)
+        if isinstance(instruction, IfBlock) and instruction.otherwise:
+            yield f"{indent}else"
+            yield from _lines(instruction.otherwise, depth + 1)
+        yield indent + _last_line(instruction)
+
+
+def _last_line(block: Instruction) -> str:
+    if isinstance(block, RepeatBlock) and block.until:
+        return f"until {_condition(block.until)}"
+    return f"end{_binding(block.target)}" if isinstance(block, EachBlock) else "end"
+
+
+def _binding(target: str | None, error_target: str | None = None) -> str:
+    if error_target:
+        return f" -> {_name(target) if target else ''}, {_name(error_target)}"
+    return f" -> {_name(target)}" if target else ""
+
+
+def _name(name: str) -> str:
+    if not is_name(name):
+        raise KvistError(f"{name!r} cannot name a variable: use letters, digits and _")
+    return name
+
+
+def _condition(condition: Condition) -> str:
+    return " or ".join(" and ".join(map(_comparison, all_of)) for all_of in condition.alternatives)
+
+
+def _comparison(comparison: Comparison) -> str:
+    start = f"{_value(comparison.left)} {comparison.comparator}"
+    return start if start.endswith("empty") else f"{start} {_value(comparison.right)}"
+
+
+def _label(name: str) -> str:
+    return name if is_word(name) else _json(name)
+
+
+def _prompt(text: str) -> str:
+    return _json(text) if "->" in text else _text(text)
+
+
+def _text(text: str) -> str:
+    return text if _is_visible_line(text) and text_literal(text) == text else _json(text)
+
+
+def _value(value: Json, unsafe: re.Pattern[str] = _UNSAFE_AMONG_OTHERS) -> str:
+    if not isinstance(value, str):
+        to_json(value, "a value in the program")  # refuses NaN and the like
+        return _json(value)
+    is_bare = _is_visible_line(value) and not unsafe.search(value) and value_literal(value) == value
+    return value if is_bare else _json(value)
+
+
+def _is_visible_line(text: str) -> bool:
+    return bool(text) and "\n" not in text and not HIDDEN.search(text)
+
+
+def _json(value: Json) -> str:
+    return printable_json(json.dumps(value, ensure_ascii=False, default=to_json))

@@ -4,12 +4,12 @@ import threading
 from collections import deque
 
 from kvist.core.budget import Meter
-from kvist.engine.hosting import HostedApp
 from kvist.language.program import Program
 from kvist.monitor.changes import Changes
 from kvist.monitor.folds import Folds
 from kvist.monitor.listing import Listing, without_asked
 from kvist.monitor.runner import Runner
+from kvist.sessions.hosting import HostedApp
 from kvist.stores.protocol import SessionRecord
 from kvist.values import Json
 

@@ -7,8 +7,8 @@ from functools import lru_cache
 from kvist.core.entries import AskHuman
 from kvist.core.state import question_in
 from kvist.engine.journal import read_log
-from kvist.engine.overview import overview_of
 from kvist.errors import KvistError, StoreError
+from kvist.history.overview import overview_of
 from kvist.stores.protocol import SessionRecord, Store
 from kvist.values import Json
 

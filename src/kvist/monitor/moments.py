@@ -9,7 +9,7 @@ from kvist.core.context import Setup
 from kvist.core.entries import AnyEntry
 from kvist.core.state import AgentStack, ProgramStack, ScriptStack, Stack, State, owner_of
 from kvist.engine.journal import Journal, read_log
-from kvist.engine.results import questions_of
+from kvist.history.results import questions_of
 from kvist.language.parser import script_program
 from kvist.monitor.markdown import markdown_tree
 from kvist.values import Json

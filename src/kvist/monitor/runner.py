@@ -7,11 +7,11 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import TypeAlias
 
-from kvist.engine.detaching import queue_of
-from kvist.engine.hosting import HostedApp
-from kvist.engine.results import Result
-from kvist.engine.session import Session
 from kvist.errors import KvistError, SessionBusyError, describe
+from kvist.history.results import Result
+from kvist.sessions.detaching import queue_of
+from kvist.sessions.hosting import HostedApp
+from kvist.sessions.session import Session
 from kvist.stores.protocol import SessionRecord
 from kvist.threads import background_loop
 from kvist.values import storable_text
@@ -76,7 +76,7 @@ class Runner:
             return
         note_begun()
         wake_at = result.wake_at if timers and result.status == "waiting" else None
-        if wake_at and not queue_of(session._keeper):  # a fleet keeps its own timers
+        if wake_at and not queue_of(session._handle):  # a fleet keeps its own timers
             self._timers[id] = self._loop.call_later(
                 wake_at - time.time(), self._launch, id, Session.aresume, True, Future()
             )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import TypeAlias
 
-from kvist.engine.diff import shared_length
+from kvist.history.diff import shared_length
 
 _MAX_MATCHED = 100_000  # pairs of words; a longer stretch is marked as a whole
 _SAME_LENGTH, _CHANGED_LENGTH, _TEXT_LENGTH = 240, 1200, 3000  # characters that are shown

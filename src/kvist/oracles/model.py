@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from kvist.core.conversation import Reply, Request
+from kvist.core.messages import Reply, Request
 from kvist.errors import KvistError, unknown
 from kvist.oracles.hosted.settings import Settings
 from kvist.oracles.names import oracle_named

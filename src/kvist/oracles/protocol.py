@@ -2,7 +2,7 @@
 
 from typing import Protocol, runtime_checkable
 
-from kvist.core.conversation import Reply, Request
+from kvist.core.messages import Reply, Request
 
 
 @runtime_checkable

@@ -9,7 +9,7 @@ from kvist.tools.clock import now
 from kvist.tools.context import Context
 from kvist.tools.definition import tool
 from kvist.tools.files import FILE_TOOLS
-from kvist.tools.memory.builtin import MEMORY_TOOLS
+from kvist.tools.memory_tools import MEMORY_TOOLS
 from kvist.tools.shell import bash
 from kvist.tools.team import TEAM_TOOLS
 from kvist.values import as_text
@@ -58,7 +58,7 @@ def run_python(code: str, *, context: Context) -> RunScript:
     csv, json, re, math, collections and the like. No variable lasts until the next script.
     To make calls at once, write `parallel(tool(x) for x in items)`.
     """
-    return RunScript(context._around.checked_script(context, code))
+    return RunScript(context._running.checked_script(context, code))
 
 
 BUILTIN_TOOLS: dict[str, Callable[..., Any]] = {

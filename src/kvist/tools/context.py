@@ -13,10 +13,10 @@ from kvist.errors import KvistError, unknown
 from kvist.values import Json
 
 if TYPE_CHECKING:
-    from kvist.tools.memory.scoped import Memory
+    from kvist.tools.memory import Memory
 
 
-class Surroundings(Protocol):
+class SessionAccess(Protocol):
     """The session around a call. Only code on the driver's loop may ask who is running."""
 
     def configuring(
@@ -33,7 +33,7 @@ class Surroundings(Protocol):
 
     def has_stack(self, id: str) -> bool: ...
 
-    def has_sequel(self, context: "Context") -> bool:
+    def has_next_task(self, context: "Context") -> bool:
         """Whether another task follows the one that the call is part of."""
         ...
 
@@ -63,7 +63,7 @@ class Context:
     _job: Job | None = field(default=None, repr=False)
     _reply: int = field(default=0, repr=False)  # the entry in which a model made the call
     _store_path: Path | None = field(default=None, repr=False)
-    _surroundings: Surroundings | None = field(default=None, repr=False)
+    _access: SessionAccess | None = field(default=None, repr=False)
     _changes: list[Configure | Handover | OutsideInput] = field(default_factory=list, repr=False)
 
     @cached_property
@@ -73,7 +73,7 @@ class Context:
     @cached_property
     def memory(self) -> "Memory":
         """Long-term memory, in the scope of this session and agent."""
-        return self._around.memory(self)
+        return self._running.memory(self)
 
     def configure(
         self,
@@ -89,18 +89,18 @@ class Context:
         The change commits with the tool's result, or not at all.
         """
         name = agent or self.agent or ""
-        self._changes.append(self._around.configuring(name, instructions, task, tools, model))
+        self._changes.append(self._running.configuring(name, instructions, task, tools, model))
 
     def hand_over(self, agent: str) -> None:
         """Have another agent go on with this conversation and task, from the next model call."""
         if self.agent is None:
             raise KvistError("only an agent has a conversation to hand over")
-        if agent not in (agents := self._around.agents()):
+        if agent not in (agents := self._running.agents()):
             raise KvistError(unknown("agent", agent, agents))
         self._changes.append(Handover(agent=agent))
 
     @property
-    def _around(self) -> Surroundings:
-        if self._surroundings is None:
+    def _running(self) -> SessionAccess:
+        if self._access is None:
             raise KvistError("this Context belongs to no session")
-        return self._surroundings
+        return self._access

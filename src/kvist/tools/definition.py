@@ -10,7 +10,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from types import MappingProxyType
 from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
 
-from kvist.core.conversation import ToolSpec
+from kvist.core.messages import ToolSpec
 from kvist.errors import BadValueError, KvistError, unknown
 from kvist.language.schema import fit_arguments, try_arguments
 from kvist.tools.hints import Hints, docstring_of, hints_of, layers, name_of

@@ -27,13 +27,13 @@ async def launch_agent(agent: str, prompt: str, *, context: Context) -> Delegate
 @tool(idempotent=True)
 async def list_agents(*, context: Context) -> list[dict[str, str]]:
     """The agents that can be launched or sent a message."""
-    return [{"name": name, "description": text} for name, text in context._around.agents().items()]
+    return [{"name": name, "description": text} for name, text in context._running.agents().items()]
 
 
 @tool(idempotent=True)
 async def list_running_agents(*, context: Context) -> list[dict[str, Any]]:
     """The agents that are at work in this session now."""
-    return [row | {"is_you": row["id"] == context.stack} for row in context._around.running()]
+    return [row | {"is_you": row["id"] == context.stack} for row in context._running.running()]
 
 
 @tool(idempotent=True)
@@ -44,7 +44,7 @@ async def send_message(agent: str, text: str, *, context: Context) -> str:
         agent: Its name, or its id from list_running_agents.
         text: The message.
     """
-    if not context._around.has_stack(agent):
+    if not context._running.has_stack(agent):
         _require_agent(agent, context)
     signed = f"Message from {context.agent}: {text}" if context.agent else text
     context._changes.append(OutsideInput(agent=agent, text=signed, sender=context.stack))
@@ -73,7 +73,7 @@ async def wait_for_state(key: str, namespace: str = COMMON, *, state: SharedStat
 
 
 def _require_agent(name: str, context: Context) -> None:
-    if name not in (agents := context._around.agents()):
+    if name not in (agents := context._running.agents()):
         raise BadValueError(unknown("agent", name, agents))
 
 

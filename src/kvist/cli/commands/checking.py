@@ -60,7 +60,7 @@ def _check_program(workspace: "Workspace", word: str, folder: str) -> None:
     source = source_in(word, folder) if is_file else source_of(word, workspace, folder)
     if source.plain:
         raise KvistError(f"{word} is plain language: `kvist compile` makes a program to check")
-    workspace.reach(compiled(source, workspace))
+    workspace.dependencies(compiled(source, workspace))
 
 
 def _check_app(workspace: "Workspace", folder: str) -> None:

@@ -44,14 +44,14 @@ def compile_(
         _require_writable(output, source.name if source.plain else "")
     as_python = output is not None and output.lower().endswith(".py")
     program = compiled(source, workspace, as_python=as_python)
-    reach = workspace.reach(program)
+    needs = workspace.dependencies(program)
     if output is not None:
         _save(output, _marked_script(program, output) if as_python else f"{program}\n")
         terminal.note(f"Wrote {output}")
     elif not terminal.json:
         for line in highlighted(program):
             terminal.out(*line)
-    terminal.data({"program": str(program), **asdict(reach)})
+    terminal.data({"program": str(program), **asdict(needs)})
     return Exit.DONE
 
 

@@ -17,7 +17,7 @@ from kvist.errors import KvistError, SessionBusyError
 def export(invocation: Invocation, id: str, output: str) -> Exit:
     """Print a session as JSON Lines."""
     from kvist.cli.stores import store_without_app
-    from kvist.engine.exports import export_session, write_export
+    from kvist.history.exports import export_session, write_export
 
     terminal, stored = invocation.terminal, store_without_app(invocation)
     stored.record(id)
@@ -43,7 +43,7 @@ def import_(invocation: Invocation, file: str, id: str | None) -> Exit:
     A FILE of - is standard input. The session runs only once it is given --app.
     """
     from kvist.cli.stores import store_without_app
-    from kvist.engine.exports import MAX_BYTES, import_bytes, import_session
+    from kvist.history.exports import MAX_BYTES, import_bytes, import_session
 
     stored = store_without_app(invocation, create=True)
     if file != "-":

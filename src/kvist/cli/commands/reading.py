@@ -18,7 +18,7 @@ _PIPED_WIDTH = 200
 def ls(invocation: Invocation) -> Exit:
     """List the sessions, the latest first."""
     from kvist.cli.stores import store_without_app
-    from kvist.engine.overview import overview_of
+    from kvist.history.overview import overview_of
 
     terminal, stored = invocation.terminal, store_without_app(invocation)
     rows = [overview_of(stored.store, record) for record in stored.store.sessions()]

@@ -115,7 +115,7 @@ def show(invocation: Invocation, id: str, scope: str | None) -> Exit:
 @shared_options
 def rate(invocation: Invocation, id: str, stars: int, comment: str, scope: str | None) -> Exit:
     """Give an artifact 1 to 5 stars, in place of your earlier ones."""
-    from kvist.tools.memory.scoped import Memory
+    from kvist.tools.memory import Memory
 
     stored = _store(invocation)
     rated = Memory(stored.store, _artifact(stored, scope, id).scope).rate(id, stars, comment)
@@ -224,7 +224,7 @@ def _stars(artifact: Artifact) -> str:
 
 
 def _show_table(terminal: Terminal, found: Sequence[Artifact], query: str, if_none: str) -> None:
-    from kvist.tools.memory.preview import preview_of
+    from kvist.tools.memory import preview_of
 
     if terminal.json:
         terminal.data([asdict(artifact) for artifact in found])

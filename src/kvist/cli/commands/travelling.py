@@ -106,8 +106,8 @@ def diff(invocation: Invocation, a: str, b: str) -> Exit:
     import msgspec
 
     from kvist.cli.stores import store_without_app
-    from kvist.engine.diff import compare
     from kvist.engine.journal import read_log
+    from kvist.history.diff import compare
 
     stored = store_without_app(invocation)
     a_log, b_log = (read_log(stored.store, stored.record(id).id) for id in (a, b))

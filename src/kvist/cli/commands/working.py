@@ -50,7 +50,7 @@ def worker(
 
     from kvist.cli import fleet
     from kvist.cli.workspace import Opener
-    from kvist.engine.detaching import checked_queue
+    from kvist.sessions.detaching import checked_queue
     from kvist.stores.schedule import schedule_of
 
     if invocation.app is None:
@@ -59,7 +59,7 @@ def worker(
     terminal, opener = invocation.terminal, Opener(invocation, create=False)
     app = opener.hosted()
     schedule_of(app.store)
-    from kvist.cluster.worker import Settings, Worker
+    from kvist.fleet.worker import Settings, Worker
 
     def announce() -> None:
         terminal.note(f"Working on the queue {queue} of {opener.stored.name}, with {app.name}.")

@@ -8,14 +8,14 @@ from kvist.cli.mcp.offers import RESUME, offers_of
 from kvist.cli.outcome import answer_command
 from kvist.cli.terminal import moment
 from kvist.cli.workspace import Workspace
-from kvist.core.conversation import ToolSpec
 from kvist.core.entries import AnyEntry, Say
+from kvist.core.messages import ToolSpec
 from kvist.core.questions import Question, prompt_of
 from kvist.core.state import State
-from kvist.engine.results import Result
-from kvist.engine.steering import answering
 from kvist.errors import KvistError, unknown
+from kvist.history.results import Result
 from kvist.language.schema import fit_arguments
+from kvist.sessions.steering import answering
 from kvist.values import Json, as_text, to_json
 
 _RESUME_SPEC = ToolSpec(

@@ -6,19 +6,20 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from kvist.app.agent import Agent
+from kvist.app.task import Task
 from kvist.cli.apps import own_agents
 from kvist.cli.workspace import Workspace
-from kvist.engine.agent import Agent
-from kvist.engine.results import Result
-from kvist.engine.session import Session
-from kvist.engine.task import Task
 from kvist.errors import KvistError, ProgramError
+from kvist.history.results import Result
+from kvist.language.instructions import PythonStep, walk
 from kvist.language.placeholders import placeholders
-from kvist.language.program import Program, PythonStep, walk
+from kvist.language.program import Program
 from kvist.language.schema import fit_arguments
 from kvist.scripts.checker import check_program
 from kvist.scripts.functions import functions_of
 from kvist.scripts.syntax import Script
+from kvist.sessions.session import Session
 from kvist.values import Json
 
 RESUME = "kvist_resume"

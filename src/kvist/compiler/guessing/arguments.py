@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kvist.compiler import wording
 from kvist.compiler.usage import constants
-from kvist.language.program import Instruction, SetStep, ToolStep
+from kvist.language.instructions import Instruction, SetStep, ToolStep
 from kvist.language.schema import listed, properties
 from kvist.values import Json
 

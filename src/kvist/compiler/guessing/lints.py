@@ -8,15 +8,8 @@ from kvist.compiler.cues import cues_in
 from kvist.compiler.guessing import arguments, relevance, shape, sources
 from kvist.compiler.tool_kinds import changes_things, returned_type
 from kvist.compiler.usage import literal_text, variables_read
-from kvist.language.program import (
-    AskStep,
-    CallStep,
-    Instruction,
-    Program,
-    SayStep,
-    ToolStep,
-    walk,
-)
+from kvist.language.instructions import AskStep, CallStep, Instruction, SayStep, ToolStep, walk
+from kvist.language.program import Program
 from kvist.values import Json
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]

@@ -10,20 +10,20 @@ from kvist.compiler.guessing.relevance import strays
 from kvist.compiler.tool_kinds import changes_things, looks_up, returned_type
 from kvist.compiler.usage import literal_text, variables_needed, variables_read
 from kvist.compiler.wording import stems, task_for
-from kvist.language.placeholders import escape
-from kvist.language.program import (
+from kvist.language.instructions import (
     AskStep,
     CallStep,
     EachBlock,
     IfBlock,
     Instruction,
-    Program,
     RepeatBlock,
     SayStep,
     SetStep,
     ToolStep,
     walk,
 )
+from kvist.language.placeholders import escape
+from kvist.language.program import Program
 from kvist.language.schema import properties
 from kvist.language.shapes import Shape
 from kvist.scripts.functions import identifier

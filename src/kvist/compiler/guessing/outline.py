@@ -5,15 +5,16 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from kvist.errors import BadValueError
-from kvist.language import program as p
+from kvist.language import instructions as p
 from kvist.language.placeholders import escape
+from kvist.language.program import Program
 from kvist.scripts.functions import Function, file_tools, identifier
 from kvist.scripts.syntax import dotted, nodes, tree_of
 from kvist.values import Json, as_text
 
 
-def outline(code: str, functions: Mapping[str, Function]) -> p.Program:
-    return p.Program(_Outline(functions).block(tree_of(code).body))
+def outline(code: str, functions: Mapping[str, Function]) -> Program:
+    return Program(_Outline(functions).block(tree_of(code).body))
 
 
 class _Outline:

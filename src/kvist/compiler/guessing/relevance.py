@@ -10,7 +10,7 @@ from kvist.compiler.cues import cues_in
 from kvist.compiler.guessing.arguments import made_up_names
 from kvist.compiler.tool_kinds import changes_things, looks_up
 from kvist.compiler.usage import literal_text, variables_needed
-from kvist.language.program import AskStep, CallStep, Instruction, ToolStep
+from kvist.language.instructions import AskStep, CallStep, Instruction, ToolStep
 from kvist.language.schema import properties
 from kvist.values import Json
 

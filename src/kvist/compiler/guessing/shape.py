@@ -7,7 +7,7 @@ from kvist.compiler.cues import Cues, cues_in
 from kvist.compiler.tool_kinds import changes_things, looks_up, returned_type
 from kvist.compiler.usage import literal_text
 from kvist.compiler.wording import is_english
-from kvist.language.program import (
+from kvist.language.instructions import (
     AskStep,
     CallStep,
     DoneStep,

@@ -9,8 +9,8 @@ from kvist.compiler.tool_kinds import changes_things, returned_type
 from kvist.compiler.usage import constants, variables_needed
 from kvist.language.conversions import as_number
 from kvist.language.evaluation import ORDERINGS
+from kvist.language.instructions import AskStep, CallStep, IfBlock, Instruction, ToolStep
 from kvist.language.placeholders import placeholders
-from kvist.language.program import AskStep, CallStep, IfBlock, Instruction, ToolStep
 from kvist.language.schema import properties
 from kvist.values import Json
 

@@ -8,7 +8,7 @@ from kvist.compiler.lowering.draft import Draft
 from kvist.compiler.lowering.syntax import NeedsPythonError
 from kvist.compiler.lowering.terms import NUMBERS, Term, Variable, exact, kind_of, spoken, written
 from kvist.errors import BadValueError
-from kvist.language.program import AskStep, CallStep, ToolStep
+from kvist.language.instructions import AskStep, CallStep, ToolStep
 from kvist.scripts.functions import Function, prompt_lines
 from kvist.values import Json
 

@@ -9,7 +9,7 @@ from kvist.compiler.lowering.draft import Draft
 from kvist.compiler.lowering.syntax import NeedsPythonError
 from kvist.compiler.lowering.terms import NUMBERS, Term, Variable, kind_of, written
 from kvist.language.evaluation import ORDERINGS
-from kvist.language.program import Comparator, Comparison, Condition
+from kvist.language.instructions import Comparator, Comparison, Condition
 
 MAX_COMPARISONS = 100
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from kvist.compiler.lowering.syntax import NeedsPythonError, names_bound, names_read
 from kvist.compiler.lowering.terms import Term, Text, Variable, joined, printed, schema_of, written
-from kvist.language.program import Instruction, SetStep
+from kvist.language.instructions import Instruction, SetStep
 from kvist.scripts.functions import Function
 from kvist.scripts.syntax import nodes
 from kvist.values import Json

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from kvist.compiler.lowering.draft import Draft
 from kvist.compiler.lowering.syntax import NeedsPythonError, names_bound
 from kvist.compiler.lowering.terms import Term, Variable, kind_of, schema_of, written
-from kvist.language.program import EachBlock
+from kvist.language.instructions import EachBlock
 
 
 @contextmanager

@@ -12,8 +12,8 @@ from kvist.compiler.lowering.each import each_block
 from kvist.compiler.lowering.syntax import NORMALISERS, NeedsPythonError
 from kvist.compiler.lowering.terms import Term, Variable, exact, kind_of, part_of
 from kvist.errors import BadValueError
+from kvist.language.instructions import Condition, IfBlock
 from kvist.language.placeholders import AS_PYTHON, is_word
-from kvist.language.program import Condition, IfBlock
 from kvist.values import to_json
 
 

@@ -11,7 +11,7 @@ from kvist.compiler.lowering.syntax import NeedsPythonError, names_bound, names_
 from kvist.compiler.lowering.terms import Term, Variable, exact, written
 from kvist.errors import BadValueError
 from kvist.language.evaluation import holds
-from kvist.language.program import Condition, IfBlock, RepeatBlock, SetStep
+from kvist.language.instructions import Condition, IfBlock, RepeatBlock, SetStep
 
 MAX_RANGE = 1000
 

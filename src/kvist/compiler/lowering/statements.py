@@ -10,7 +10,7 @@ from kvist.compiler.lowering.expressions import condition, listed, raw_value, va
 from kvist.compiler.lowering.loops import lower_for, lower_while
 from kvist.compiler.lowering.syntax import NeedsPythonError, names_bound, names_read
 from kvist.compiler.lowering.terms import Term, spoken
-from kvist.language.program import (
+from kvist.language.instructions import (
     CallStep,
     Comparison,
     Condition,

@@ -7,14 +7,33 @@ the same state without the app that wrote it, and under every later version of t
 from typing import assert_never
 
 from kvist.core import entries as e
-from kvist.core.fold import agents, branches, calls, programs, scripts, turns
-from kvist.core.state import AgentStack, ScriptStack, State
+from kvist.core.budget import Budget, Meter
+from kvist.core.directives import Ask, Delegate, Finish, Job, RunScript, Until, Wait
+from kvist.core.fold import agents, programs
+from kvist.core.messages import ToolUse
+from kvist.core.questions import split_verdict
+from kvist.core.state import (
+    AgentStack,
+    Call,
+    Delegation,
+    Outcome,
+    ProgramStack,
+    Root,
+    ScriptStack,
+    Stack,
+    State,
+    Turn,
+    owner_of,
+)
+from kvist.language.instructions import PythonStep
+from kvist.scripts.requests import Answer
+from kvist.values import from_json_text
 
 
 def apply(state: State, entry: e.AnyEntry) -> None:
     assert entry.seq == state.length + 1, f"it is numbered {entry.seq}"
     if stack := state.active.get(entry.stack):
-        state.stirred[stack.id] = stack
+        state.ready[stack.id] = stack
 
     match entry:  # the entries of a tool loop come first, since there are most of them
         case e.AskOracle():
@@ -22,23 +41,23 @@ def apply(state: State, entry: e.AnyEntry) -> None:
         case e.OracleResponse():
             agents.take_response(state, entry)
         case e.ToolCall():
-            calls.start_tool(state, entry)
+            _start_tool(state, entry)
         case e.ToolResult():
-            calls.take_result(state, entry)
+            _take_result(state, entry)
         case e.Interrupted(slot=None) | e.OracleFailure():
             agents.take_failure(state, entry)
         case e.Interrupted():
-            calls.interrupt(state, entry)
+            _interrupt(state, entry)
         case e.Wake():
-            calls.wake(state, entry)
+            _wake(state, entry)
         case e.AskHuman():
-            calls.ask_human(state, entry)
+            _ask_human(state, entry)
         case e.HumanResponse():
-            calls.take_answer(state, entry)
+            _take_answer(state, entry)
         case e.AgentCall():
-            calls.call_agent(state, entry)
+            _call_agent(state, entry)
         case e.AgentResult():
-            calls.take_agent_result(state, entry)
+            _take_agent_result(state, entry)
 
         case e.TaskDefinition():
             agents.define_task(state, entry)
@@ -58,27 +77,274 @@ def apply(state: State, entry: e.AnyEntry) -> None:
         case e.ScopeChange():
             programs.change_scope(state, entry)
         case e.Say() if isinstance(stack, ScriptStack):
-            scripts.say(state, stack, entry)
+            programs.say(state, stack, entry)
         case e.Say() | e.Assign() | e.Choice() | e.Each() | e.Pass() | e.Stop():
             programs.execute(state, entry)
 
         case e.ScriptStart():
-            calls.start_script(state, entry)
+            _start_script(state, entry)
         case e.Reading():
-            scripts.take_reading(state, entry)
+            programs.take_reading(state, entry)
         case e.ScriptEnd():
-            calls.end_script(state, entry)
+            _end_script(state, entry)
 
         case e.TurnStart():
-            turns.start(state, entry)
+            _start_turn(state, entry)
         case e.Halt():
             state.turns[-1].halt = entry
         case e.Resume():
-            turns.resume(state, entry)
+            _resume_turn(state, entry)
         case e.TurnEnd():
-            turns.end(state, entry)
+            _end_turn(state, entry)
         case _:
             assert_never(entry)
     if isinstance(stack := state.stacks.get(entry.stack), AgentStack):
-        branches.mark(stack, entry.seq)
+        agents.mark(stack, entry.seq)
     state.length, state.time = entry.seq, entry.time
+
+
+def _start_tool(state: State, entry: e.ToolCall) -> None:
+    _, call = _call_of(state, entry)
+    assert call.phase in ("new", "cleared", "doubt"), f"the call is {call.phase}"
+    call.tool, call.arguments, call.key = entry.tool, entry.arguments, entry.key
+    call.phase, call.since = "running", entry.seq
+    call.attempts += 1
+    state.in_flight[entry.seq] = entry
+    if entry.exclusive:
+        state.exclusive = entry.seq
+
+
+def _take_result(state: State, entry: e.ToolResult) -> None:
+    stack, call = _call_of(state, entry)
+    _end_attempt(state, call)
+    state.spend_time(stack, entry.time, entry.seconds)
+    for change in entry.changes:
+        if isinstance(change, e.StateWrite):
+            namespace = state.shared.setdefault(change.namespace, {})
+            namespace.update(change.values)
+            for key in change.removed:
+                del namespace[key]
+        elif isinstance(change, e.Handover):
+            state.agent_stack(owner_of(stack).id).successor = change.agent
+        else:
+            agents.steer(state, change)
+    match entry.then:
+        case None:
+            if isinstance(stack, AgentStack) and call.phase == "waiting" and entry.error:
+                stack.let_off = True
+            _settle(state, stack, entry.slot, Outcome(entry.value, entry.error), entry.base)
+        case ToolUse():
+            _hop(call, entry.then)
+        case Wait(seconds):
+            call.phase, call.then = "waiting", entry.then
+            state.timers[entry.stack, entry.slot] = entry.time + seconds
+        case Until():
+            call.phase, call.then = "waiting", entry.then
+        case Ask() | RunScript():
+            call.phase, call.then = "directed", entry.then
+        case Delegate(jobs, listed, then):
+            call.phase, call.delegation = "waiting", Delegation(list(jobs), listed, then)
+        case Finish(answer, error):
+            if isinstance(owner := owner_of(stack), AgentStack):
+                owner.finish = owner.finish or entry.then
+            _settle(state, stack, entry.slot, Outcome(answer, error))
+
+
+def _interrupt(state: State, entry: e.Interrupted) -> None:
+    assert entry.slot is not None
+    stack = state.active[entry.stack]
+    call = stack.calls[entry.slot]
+    _end_attempt(state, call)
+    state.spend_time(stack, entry.time, entry.seconds)
+    call.phase = "doubt" if call.attempts else "new"
+    call.interruption = entry
+
+
+def _wake(state: State, entry: e.Wake) -> None:
+    del state.timers[entry.stack, entry.slot]
+    stack, call = _call_of(state, entry)
+    assert isinstance(call.then, Wait)
+    if call.then.then:
+        _hop(call, call.then.then)
+    else:
+        _settle(state, stack, entry.slot, Outcome(f"Waited {call.then.seconds:g} seconds."))
+
+
+def _ask_human(state: State, entry: e.AskHuman) -> None:
+    _, call = _call_of(state, entry)
+    if entry.tool:
+        call.tool, call.arguments = entry.tool, entry.arguments
+    call.phase = "waiting"
+    state.asked[f"q{entry.seq}"] = entry
+
+
+def _take_answer(state: State, entry: e.HumanResponse) -> None:
+    question = state.asked.pop(entry.question)
+    state.answers[entry.question] = entry.text
+    stack, call = _call_of(state, question)
+    if question.form == "ask":
+        if isinstance(call.then, Ask) and (use := call.then.then):
+            _hop(call, ToolUse(use.name, {**use.arguments, "answer": entry.text}))
+        else:
+            _settle(state, stack, question.slot, Outcome(entry.text))
+        return
+    match split_verdict(entry.text):
+        case "yes" | "retry", _:
+            call.phase, call.since = "cleared", entry.seq
+        case "result", value:
+            _settle(state, stack, question.slot, Outcome(from_json_text(value, "the result")))
+        case "error", reason:
+            _settle(state, stack, question.slot, Outcome(error=reason))
+        case _, reason:
+            refusal = f"the person refused the call of {call.tool}" + (reason and f": {reason}")
+            _settle(state, stack, question.slot, Outcome(error=refusal))
+
+
+def _call_agent(state: State, entry: e.AgentCall) -> None:
+    stack, call = _call_of(state, entry)
+    call.phase, call.delegation = "waiting", call.delegation or Delegation([entry.job])
+    del call.delegation.queued[0]
+    child = agents.assign(state, entry.job, str(entry.seq), stack.meters)
+    child.caller = stack, entry.slot
+    call.delegation.results[child.id] = None
+
+
+def _take_agent_result(state: State, entry: e.AgentResult) -> None:
+    stack, call = _call_of(state, entry)
+    delegation = call.delegation
+    assert delegation
+    child, _ = delegation.returned.pop(0)
+    outcome = delegation.results[child.id] = Outcome(entry.value, entry.error)
+    results = [result for result in delegation.results.values() if result]
+    if delegation.queued or len(results) < len(delegation.results):
+        return
+    if delegation.then:
+        _hop(call, delegation.then)
+        return
+    if delegation.listed:
+        outcome = Outcome([{"result": v} if e is None else {"error": e} for v, e in results])
+    _settle(state, stack, entry.slot, outcome)
+
+
+def _start_script(state: State, entry: e.ScriptStart) -> None:
+    stack, call = _call_of(state, entry)
+    assert not isinstance(stack, ScriptStack), "a script cannot run another"
+    call.phase, captured = "waiting", isinstance(call.then, RunScript)
+    source = call.then if isinstance(stack, AgentStack) or captured else stack.node.instruction
+    assert isinstance(source, RunScript | PythonStep)
+    # A copy, so that the script starts from the same scope whenever it runs again.
+    scope = {} if isinstance(stack, AgentStack) or captured else dict(stack.scope)
+    id = f"script#{entry.seq}"
+    state.activate(ScriptStack(id, source.code, scope, entry, stack, captured, stack.meters))
+
+
+def _end_script(state: State, entry: e.ScriptEnd) -> None:
+    stack = state.script_stack(entry.stack)
+    del state.active[stack.id], state.stacks[stack.id], state.ready[stack.id]
+    state.mark_ready(stack.caller)
+    if isinstance(stack.caller, AgentStack) or stack.captured:
+        _settle(state, stack.caller, stack.start.slot, programs.output_of(stack, entry))
+    else:
+        programs.end_script(state, stack.caller, entry)
+
+
+def _call_of(
+    state: State,
+    entry: e.ToolCall
+    | e.ToolResult
+    | e.Wake
+    | e.AskHuman
+    | e.AgentCall
+    | e.AgentResult
+    | e.ScriptStart,
+) -> tuple[Stack, Call]:
+    """A model's calls are known from its reply, and any other from its first entry."""
+    stack = state.active[entry.stack]
+    if isinstance(stack, ProgramStack) and not stack.calls:
+        stack.calls[0] = Call("", {})
+    elif isinstance(stack, ScriptStack) and entry.slot == len(stack.requests):
+        stack.calls[entry.slot] = Call("", {}, line=getattr(entry, "line", 0))
+        stack.requests.append(entry)
+    return stack, stack.calls[entry.slot]
+
+
+def _end_attempt(state: State, call: Call) -> None:
+    if state.in_flight.pop(call.since, None) and call.since == state.exclusive:
+        state.mark_all_ready()  # any of them may wait for shared state, or for a key
+
+
+def _hop(call: Call, use: ToolUse) -> None:
+    call.tool, call.arguments, call.phase = use.name, use.arguments, "new"
+    call.key, call.attempts, call.then, call.delegation = "", 0, None, None
+    call.hops += 1
+
+
+def _settle(state: State, stack: Stack, slot: int, outcome: Outcome, base: str = "") -> None:
+    call = stack.calls[slot]
+    call.phase, call.outcome, call.since = "settled", outcome, state.length + 1
+    if isinstance(stack, AgentStack):
+        agents.take_results(stack)
+    elif isinstance(stack, ScriptStack):
+        del stack.calls[slot]
+        stack.answers[slot] = Answer(*outcome, base)
+    else:
+        programs.take_outcome(state, stack, outcome)
+
+
+_NO_LIMIT = Budget(calls=None)
+
+
+def _start_turn(state: State, entry: e.TurnStart) -> None:
+    assert not state.open_turn, "a turn is already open"
+    turn = Turn(entry, Meter(entry.budget))
+    state.turns.append(turn)
+    if entry.usage:
+        state.usage += entry.usage
+        turn.meter.add(entry.usage, entry.seconds)
+    for stack in state.active.values():  # those that were sent a message while no turn was open
+        stack.meters = (turn.meter,)
+        state.mark_ready(stack)
+    if entry.program is not None:
+        programs.begin(state, str(entry.seq), entry.program, state.scope, (turn.meter,))
+    works: list[Job | e.ProgramBranch] = [*entry.jobs, *entry.branches]
+    several = len(works) > 1
+    for number, work in enumerate(works, 1):
+        label = f"{entry.seq}.{number}" if several else str(entry.seq)
+        root = Root(Meter(_NO_LIMIT) if several else turn.meter)
+        meters = (turn.meter, root.meter) if several else (turn.meter,)
+        if isinstance(work, Job):
+            turn.roots[agents.assign(state, work, label, meters).id] = root
+        else:
+            turn.roots[f"program#{label}"] = root
+            programs.begin(state, label, work.program, dict(work.scope), meters, root)
+    if entry.program is None and not turn.roots:
+        turn.roots = {id: Root(turn.meter) for id in state.active}
+
+
+def _resume_turn(state: State, entry: e.Resume) -> None:
+    turn = state.turns[-1]
+    turn.halt = None
+    if entry.budget:
+        turn.meter.budget = turn.new_budget = entry.budget
+    for stack in state.active.values():
+        state.mark_ready(stack)
+        if entry.budget:
+            stack.meters = (turn.meter,)
+        if isinstance(stack, AgentStack) and stack.failure:
+            if stack.failure.cause != "overflow":  # that one is never sent again unchanged
+                stack.failure = None
+            stack.failures = 0
+
+
+def _end_turn(state: State, entry: e.TurnEnd) -> None:
+    assert state.open_turn, "no turn is open"
+    state.open_turn.end = entry
+    working = [stack for stack in state.active.values() if isinstance(stack, AgentStack)]
+    for script in [stack for stack in state.active.values() if isinstance(stack, ScriptStack)]:
+        del state.stacks[script.id]  # it holds all that its calls returned
+    for work in (state.active, state.ready, state.in_flight, state.timers, state.asked):
+        work.clear()
+    for stack in working:
+        agents.abandon(stack, entry)
+        if stack.inbox:
+            state.activate(stack)

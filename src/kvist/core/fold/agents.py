@@ -1,10 +1,11 @@
 """Folding an agent's entries: its tasks, its conversation and its config."""
 
-from msgspec.structs import asdict, replace
+from bisect import bisect_right
+
+from msgspec.structs import asdict, astuple, replace
 
 from kvist.core.budget import ONE_CALL, Meter
-from kvist.core.context import Setup
-from kvist.core.conversation import Message, ToolUse
+from kvist.core.context import Conversation, Setup
 from kvist.core.directives import Finish, Job
 from kvist.core.entries import (
     AskOracle,
@@ -20,8 +21,8 @@ from kvist.core.entries import (
     TaskResult,
     TurnEnd,
 )
-from kvist.core.fold import branches
-from kvist.core.state import AgentStack, Call, Outcome, State
+from kvist.core.messages import Message, ToolUse
+from kvist.core.state import AgentStack, Call, Mark, Outcome, State
 
 _CUT_OFF = OracleFailure(error="the model's reply was cut off before its end", cause="fault")
 
@@ -32,7 +33,7 @@ def assign(state: State, job: Job, label: str, meters: tuple[Meter, ...]) -> Age
     stack = stack or AgentStack(f"{job.agent}#{label}", job.agent)
     stack.job, stack.meters, stack.tasks = job, meters, 0
     if job.of:
-        branches.rewind(state, stack, job)
+        _rewind(state, stack, job)
     state.activate(stack)
     return stack
 
@@ -159,14 +160,14 @@ def end_task(state: State, entry: TaskResult) -> None:
         return
     _come_to_rest(stack)
     if not stack.inbox:
-        del state.active[stack.id], state.stirred[stack.id]
+        del state.active[stack.id], state.ready[stack.id]
     outcome, turn = Outcome(entry.value, entry.error), state.turns[-1]
     if stack.caller:
         (caller, slot), stack.caller = stack.caller, None
         delegation = caller.calls[slot].delegation
         assert delegation
         delegation.returned.append((stack, outcome))
-        state.stir(caller)
+        state.mark_ready(caller)
     elif root := turn.roots.get(stack.id):
         if root.outcome.error is None:  # the answer to a later message does not erase a failure
             root.outcome, root.agent, root.entry = outcome, stack.agent, entry.seq
@@ -246,3 +247,33 @@ def _count_asked(stack: AgentStack, calls: int) -> None:
 def _well_formed(use: ToolUse) -> ToolUse:
     """Providers refuse a conversation with malformed arguments. The call's result quotes them."""
     return use if isinstance(use.arguments, dict) else replace(use, arguments={})
+
+
+_BRANCHED = Outcome("No result: the conversation branched here, and this is one of the branches.")
+
+
+def mark(stack: AgentStack, seq: int) -> None:
+    """A list of messages is only ever appended to, so its length is a snapshot of it."""
+    messages, calls = stack.conversation.messages, tuple(stack.calls.values())
+    job = stack.working_on or (stack.marks[-1].job if stack.marks else None)
+    stack.marks.append(Mark(seq, messages, len(messages), calls, job, tuple(stack.inbox)))
+
+
+def _rewind(state: State, stack: AgentStack, job: Job) -> None:
+    """Start `stack` on a branch: with what `job.of` had seen by entry `job.at`, and no more."""
+    source = state.agent_stack(job.of)
+    conversation = Conversation(call_ids=set(source.conversation.call_ids))
+    if position := bisect_right(source.marks, job.at, key=lambda mark: mark.seq):
+        _, messages, length, calls, then_working_on, inbox = astuple(source.marks[position - 1])
+        for message in messages[:length]:
+            conversation.add(message)
+        if calls:
+            known = [call.phase == "settled" and call.since <= job.at for call in calls]
+            pairs = zip(calls, known, strict=True)
+            conversation.add_results([call.outcome if has else _BRANCHED for call, has in pairs])
+        if then_working_on:  # instructions may be a template of the task's parameters
+            parameters = then_working_on.parameters | job.parameters
+            under = then_working_on.setting if then_working_on.agent == job.agent else ""
+            stack.job = replace(job, parameters=parameters, under=under)
+        stack.inbox[:0] = inbox
+    stack.conversation = conversation

@@ -2,18 +2,28 @@
 
 from kvist.core.budget import Meter
 from kvist.core.code import END, code_of
-from kvist.core.entries import Assign, Choice, Each, Pass, Say, ScopeChange, ScriptEnd, Stop
-from kvist.core.state import Loop, Outcome, ProgramStack, Root, State
-from kvist.language.printer import instruction_line
-from kvist.language.program import (
+from kvist.core.entries import (
+    Assign,
+    Choice,
+    Each,
+    Pass,
+    Reading,
+    Say,
+    ScopeChange,
+    ScriptEnd,
+    Stop,
+)
+from kvist.core.state import Loop, Outcome, ProgramStack, Root, ScriptStack, State
+from kvist.language.instructions import (
     AskStep,
     CallStep,
     EachBlock,
     PythonStep,
     RepeatBlock,
     ToolStep,
-    script_in,
 )
+from kvist.language.program import instruction_line, script_in
+from kvist.scripts.requests import Answer
 from kvist.values import Json
 
 
@@ -121,11 +131,11 @@ def go_to(state: State, stack: ProgramStack, position: int) -> None:
     if position != END:
         return
     del state.active[stack.id], state.stacks[stack.id]
-    state.stirred.pop(stack.id, None)
+    state.ready.pop(stack.id, None)
     if parent := stack.parent:
         assert parent.loop
         parent.loop.finished += 1
-        state.stir(parent)
+        state.mark_ready(parent)
         parent.stopped |= stack.stopped
         _leave_loop_if_finished(state, parent)
     elif stack.branch:
@@ -162,3 +172,26 @@ def _stop(state: State, stack: ProgramStack, error: str | None) -> None:
         go_to(state, stack, END)
     else:
         state.turns[-1].stopping = state.turns[-1].stopping or Outcome(error=error)
+
+
+_NO_OUTPUT = "(The script printed nothing.)"
+
+
+def say(state: State, stack: ScriptStack, entry: Say) -> None:
+    stack.requests.append(entry)
+    if isinstance(stack.caller, ProgramStack) and not stack.captured:
+        note_said(state, stack.caller, entry.text)
+
+
+def take_reading(state: State, entry: Reading) -> None:
+    stack = state.script_stack(entry.stack)
+    stack.answers[len(stack.requests)] = Answer(entry.value)
+    stack.requests.append(entry)
+
+
+def output_of(stack: ScriptStack, end: ScriptEnd) -> Outcome:
+    """What the caller of `run_python` gets."""
+    printed = [entry.text for entry in stack.requests if isinstance(entry, Say)]
+    if end.error is None:
+        return Outcome("\n".join(printed) if printed else _NO_OUTPUT)
+    return Outcome(error="\n".join([*printed, located(stack.code, end)]))

@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
-from kvist.core.conversation import ToolUse
 from kvist.core.directives import Ask, Delegate, Finish, Job
 from kvist.core.entries import TaskDefinition
+from kvist.core.messages import ToolUse
 from kvist.errors import BadValueError
 from kvist.folders.contents import ConfigFile, Folder
 from kvist.folders.hugin import builtins_files, builtins_memory, builtins_shell
@@ -30,7 +30,7 @@ def finish(
         result: What the task produced, in full, or what went wrong.
         reason: Why you are ending it.
     """
-    if finish_type == "success" or context._around.has_sequel(context):
+    if finish_type == "success" or context._running.has_next_task(context):
         return Finish({"finish_type": finish_type, "result": result})
     return Finish(error=as_text(reason if result in (None, "") else result) or "the agent gave up")
 
@@ -95,10 +95,10 @@ def list_agents(*, folder: Folder) -> dict[str, Any]:
 # It is async so that it runs on the driver's loop, where the session's state holds still.
 async def list_running_agents(*, folder: Folder, context: Context) -> dict[str, Any]:
     """The agents of this session, each with its id."""
-    log = context._around.log()
+    log = context._running.log()
     # An agent that has finished is listed too, since it can still be sent a message.
     stacks = {e.stack: (e.agent, e.task) for e in log if isinstance(e, TaskDefinition)}
-    for row in context._around.running():
+    for row in context._running.running():
         stacks.setdefault(str(row["id"]), (str(row["agent"]), str(row["task"] or "")))
     lengths = Counter(entry.stack for entry in log)
     authors = {each.entry for each in context.memory.list() if each.session == context.session}

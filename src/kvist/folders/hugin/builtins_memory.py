@@ -7,10 +7,10 @@ from typing import Any
 from kvist.errors import BadValueError
 from kvist.folders.contents import Folder
 from kvist.stores.artifacts.protocol import Artifact, Hit
+from kvist.tools import memory_tools as native
 from kvist.tools.context import Context
-from kvist.tools.memory import builtin as native
-from kvist.tools.memory.builtin import MAX_RESULTS, Format
-from kvist.tools.memory.preview import preview_of
+from kvist.tools.memory import preview_of
+from kvist.tools.memory_tools import MAX_RESULTS, Format
 
 _LANGUAGES = {
     "c": "c", "cpp": "cpp", "css": "css", "go": "go", "java": "java", "js": "javascript",

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kvist.errors import BadValueError
-from kvist.folders.hugin.configs import Config
 from kvist.folders.hugin.declarations import Condition
 from kvist.folders.hugin.tasks import Task
+from kvist.folders.hugin_configs import Config
 
 
 @dataclass

@@ -4,8 +4,8 @@ from dataclasses import fields
 
 from msgspec.structs import replace
 
-from kvist.core.conversation import ToolUse
 from kvist.core.directives import Ask, Delegate, Directive, Fail, Finish, Job, Wait
+from kvist.core.messages import ToolUse
 from kvist.errors import BadValueError, unknown
 from kvist.folders.contents import Folder, HuginTool
 from kvist.folders.hugin.content import storable
@@ -94,7 +94,7 @@ def _followed(response: ToolResponse, tool: HuginTool, session: Session) -> Json
 def _finish(content: Json, failed: bool, session: Session) -> Finish:
     """In Hugin a failure does not stop a chain of tasks."""
     context = session._context
-    if not failed or context._around.has_sequel(context):
+    if not failed or context._running.has_next_task(context):
         return Finish(content)
     is_plain = isinstance(content, dict) and content.keys() == {"finish_type", "result"}
     return Finish(error=as_text((is_plain and content["result"]) or content))

@@ -7,10 +7,10 @@ from typing import Any, Generic, NoReturn, TypeVar
 from kvist.core.entries import OutsideInput
 from kvist.errors import BadValueError, unknown
 from kvist.folders.contents import ConfigFile, Folder
-from kvist.folders.hugin.configs import Config, config_of
 from kvist.folders.hugin.history import LINE, History, Line
 from kvist.folders.hugin.interactions import Interaction, TaskDefinition, ToolResult, Waiting
 from kvist.folders.hugin.tasks import task_of
+from kvist.folders.hugin_configs import Config, config_of
 from kvist.tools.context import Context
 from kvist.tools.shared_state import COMMON, SharedState
 from kvist.values import storable_text
@@ -86,7 +86,7 @@ class Session(_Partial):
 
     @cached_property
     def _history(self) -> History:
-        return History(self._context._around.log(), self._folder)
+        return History(self._context._running.log(), self._folder)
 
 
 class Agent(_Partial):

@@ -9,8 +9,8 @@ from typing import Any
 from kvist.core.directives import Job
 from kvist.errors import BadValueError
 from kvist.folders.contents import Folder, TaskFile
-from kvist.folders.hugin.configs import Config, spelled
 from kvist.folders.hugin.content import converted, storable
+from kvist.folders.hugin_configs import Config, spelled
 from kvist.folders.templating import rendered
 from kvist.values import as_text
 

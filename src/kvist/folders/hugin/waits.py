@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from kvist.core.conversation import ToolUse
 from kvist.core.directives import Directive, Finish, Wait
+from kvist.core.messages import ToolUse
 from kvist.errors import BadValueError, unknown
 from kvist.folders.contents import Folder
 from kvist.folders.hugin.content import storable

@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 from kvist.core.budget import Budget
-from kvist.engine.ids import checked_scope
 from kvist.errors import KvistError, nearest, unknown
 from kvist.folders.contents import ConfigFile, ToolName
 from kvist.folders.reading.conforming import conformed
@@ -16,6 +15,7 @@ from kvist.folders.reading.prompts import Prompts
 from kvist.folders.reading.references import References
 from kvist.folders.reading.shapes import NUMBER
 from kvist.oracles.names import oracle_named
+from kvist.stores.ids import checked_scope
 from kvist.tools.mcp.toolset import MCPServer
 
 _ALIASES = {

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from kvist.engine.templates import Template
+from kvist.app.templates import Template
 from kvist.errors import KvistError, missing_extra, nearest, unknown
 from kvist.folders.reading.nodes import Node
 

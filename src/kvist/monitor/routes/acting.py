@@ -7,14 +7,15 @@ from typing import Any, Literal
 import msgspec
 
 from kvist.core.budget import Budget
-from kvist.engine import forks, steering
-from kvist.engine.ids import checked_id, new_id
-from kvist.engine.overview import is_queued
-from kvist.engine.results import result_of
-from kvist.engine.session import Session
 from kvist.errors import KvistError, SessionBusyError
+from kvist.history import forks
+from kvist.history.overview import is_queued
+from kvist.history.results import result_of
 from kvist.monitor.calls import Body, Call, RefusedError, route
 from kvist.monitor.runner import Work
+from kvist.sessions import steering
+from kvist.sessions.session import Session
+from kvist.stores.ids import checked_id, new_id
 from kvist.stores.protocol import SessionRecord
 
 _LONGEST_WAIT = 300

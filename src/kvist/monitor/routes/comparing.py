@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from kvist.core.entries import AnyEntry, Assign
-from kvist.engine.diff import Change, Ending, compare, content_of
 from kvist.engine.journal import Journal
+from kvist.history.diff import Change, Ending, compare, content_of
 from kvist.monitor.calls import Call, route
 from kvist.monitor.listing import without_asked
 from kvist.monitor.word_diff import Marked, all_marked, marked

@@ -10,12 +10,12 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from kvist.engine.ids import checked_id
 from kvist.errors import KvistError
 from kvist.monitor.backend import Backend
 from kvist.monitor.briefs import briefs
 from kvist.monitor.calls import Call
 from kvist.monitor.listing import Row
+from kvist.stores.ids import checked_id
 from kvist.threads import in_thread
 
 _BATCH = 1000

@@ -6,7 +6,7 @@ from kvist.errors import KvistError
 from kvist.monitor.calls import Call, RefusedError, route
 from kvist.monitor.markdown import Node, markdown_tree
 from kvist.stores.artifacts.protocol import KINDS, Artifact, Artifacts, Kind
-from kvist.tools.memory.preview import preview_of
+from kvist.tools.memory import preview_of
 
 _MAX_LISTED = 1000
 _MAX_CITED = 100

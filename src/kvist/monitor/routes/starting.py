@@ -2,17 +2,17 @@
 
 from typing import Any
 
+from kvist.app.catalog import RuntimeCatalog
+from kvist.app.dependencies import dependencies_of
 from kvist.compiler.llm import LLMCompiler
-from kvist.engine.catalog import RuntimeCatalog
-from kvist.engine.ids import checked_id, new_id
-from kvist.engine.reach import reach_of
-from kvist.engine.results import Result
-from kvist.engine.session import Session
 from kvist.errors import KvistError
+from kvist.history.results import Result
 from kvist.language.parser import starts_with_sign
 from kvist.language.program import Program
 from kvist.monitor.calls import Body, Call, route
 from kvist.monitor.routes.acting import outcome, patience, require_runnable
+from kvist.sessions.session import Session
+from kvist.stores.ids import checked_id, new_id
 
 
 class _Compile(Body):
@@ -66,10 +66,10 @@ def compile_request(call: Call) -> object:
         if not (body.syntax or starts_with_sign(body.request)):
             session.compiler = LLMCompiler(_model_of(session))
         program = session.compile(body.request)
-        call.backend.compiled += session._keeper.compiled
+        call.backend.compiled += session._handle.compiled
         with session._state() as state:
-            reach = reach_of(program, RuntimeCatalog(session.runtime), state)
-    return {"program": str(program), "source": body.request} | vars(reach)
+            needs = dependencies_of(program, RuntimeCatalog(session.runtime), state)
+    return {"program": str(program), "source": body.request} | vars(needs)
 
 
 def start(call: Call) -> object:
@@ -89,7 +89,7 @@ def start(call: Call) -> object:
             for entry in reversed(list(call.backend.compiled)):
                 if entry[0].source == body.source:  # though the person may have edited it since
                     call.backend.compiled.remove(entry)
-                    session._keeper.compiled.append((program, entry[1]))
+                    session._handle.compiled.append((program, entry[1]))
                     break
             return await session.aturn(program, paused=body.paused)
         if body.task is not None:

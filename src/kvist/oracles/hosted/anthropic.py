@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kvist.core.conversation import Message, Reply, Request
+from kvist.core.messages import Message, Reply, Request
 from kvist.oracles.hosted.anthropic_reply import MessagesReader
 from kvist.oracles.hosted.anthropic_request import encode_blocks, messages_body
 from kvist.oracles.hosted.clients import connect

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from kvist.core.conversation import Message, Request, ToolSpec
+from kvist.core.messages import Message, Request, ToolSpec
 from kvist.oracles.hosted.anthropic_schema import enforceable
 from kvist.oracles.hosted.tool_names import wire_name
 from kvist.values import as_text

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kvist.core.conversation import Message, Request
+from kvist.core.messages import Message, Request
 from kvist.oracles.hosted.chat_reply import ChatReader
 from kvist.oracles.hosted.chat_request import chat_body, encode_message
 from kvist.oracles.hosted.oracle import HostedOracle

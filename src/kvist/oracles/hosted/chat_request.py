@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from kvist.core.conversation import Message, Request, ToolSpec, ToolUse
+from kvist.core.messages import Message, Request, ToolSpec, ToolUse
 from kvist.oracles.hosted.encodings import Array
 from kvist.oracles.hosted.tool_names import wire_name
 

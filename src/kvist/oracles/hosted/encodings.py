@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from kvist.core.conversation import Message
+from kvist.core.messages import Message
 
 _MAX_BYTES = 32 << 20
 _ENTRY_BYTES = 300

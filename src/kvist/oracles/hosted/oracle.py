@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Protocol, TypeVar
 
 from msgspec.structs import replace
 
-from kvist.core.conversation import Message, Reply, Request, Usage
+from kvist.core.messages import Message, Reply, Request, Usage
 from kvist.errors import OracleError
 from kvist.oracles.hosted.encodings import Encodings, encode_body
 from kvist.oracles.hosted.exchange import exchange, not_the_protocol

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 
-from kvist.core.conversation import Usage
+from kvist.core.messages import Usage
 from kvist.oracles.hosted.providers import Endpoint
 
 

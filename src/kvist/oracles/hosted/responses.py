@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from kvist.core.conversation import Message, Reply, Request
+from kvist.core.messages import Message, Reply, Request
 from kvist.errors import OracleError
 from kvist.oracles.hosted.oracle import HostedOracle
 from kvist.oracles.hosted.providers import OPENAI

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from kvist.core.conversation import Reply, ToolUse, Usage
+from kvist.core.messages import Reply, ToolUse, Usage
 from kvist.errors import OracleError
 from kvist.oracles.hosted.failures import ended_early, failure
 

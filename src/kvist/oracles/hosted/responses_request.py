@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from kvist.core.conversation import Message, Request, ToolSpec
+from kvist.core.messages import Message, Request, ToolSpec
 from kvist.oracles.hosted.encodings import Array
 from kvist.oracles.hosted.responses_schema import output_format
 from kvist.oracles.hosted.tool_names import wire_name

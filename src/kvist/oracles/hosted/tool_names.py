@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from kvist.core.conversation import ToolSpec, ToolUse
+from kvist.core.messages import ToolSpec, ToolUse
 
 _FOREIGN = re.compile(r"[^A-Za-z0-9_-]")
 _MARKED = re.compile(r"--[0-9a-f]{10}\Z")

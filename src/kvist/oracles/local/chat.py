@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from kvist.core.conversation import Reply, Request
+from kvist.core.messages import Reply, Request
 from kvist.errors import OracleError
 from kvist.oracles.hosted.chat_reply import ChatReader
 from kvist.oracles.hosted.chat_request import chat_body, encode_message

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from kvist.core.conversation import Record, Reply, Request
+from kvist.core.messages import Record, Reply, Request
 from kvist.values import storable_text
 
 _WORD_JOINER = "\u2060"

@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator
 from functools import partial
 from typing import Any
 
-from kvist.core.conversation import Reply, Request
+from kvist.core.messages import Reply, Request
 from kvist.errors import missing_extra
 from kvist.oracles.local import chat, tool_calling
 from kvist.oracles.local.adapter import ADAPTER, has_adapter

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from kvist.core.conversation import Message, ToolSpec, ToolUse
+from kvist.core.messages import Message, ToolSpec, ToolUse
 from kvist.values import Json, as_text
 
 CALL, END_CALL = "<tool_call>", "</tool_call>"

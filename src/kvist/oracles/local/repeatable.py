@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kvist.core.conversation import Request
+from kvist.core.messages import Request
 
 
 @dataclass(frozen=True)

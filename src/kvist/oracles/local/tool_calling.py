@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from msgspec.structs import replace
 
-from kvist.core.conversation import Message, Reply, Request, Usage
+from kvist.core.messages import Message, Reply, Request, Usage
 from kvist.oracles.local import prompted_tools
 from kvist.values import as_text
 

@@ -1,0 +1,281 @@
+"""Today's code, as the deciders see it: a runtime's agents and tools, as configured."""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from kvist.app.agent import Agent, RuntimeOracle
+from kvist.app.output import OutputType
+from kvist.app.prompts import Prompts
+from kvist.app.registry import Registry, instances_by_name, name_of
+from kvist.app.script_runs import Scripts
+from kvist.app.templates import Template
+from kvist.app.toolboxes import (
+    PROMPT_PARAMETER,
+    Toolbox,
+    Toolboxes,
+    described,
+    shown,
+    specs_of,
+    toolsets_in,
+)
+from kvist.core.budget import Budget
+from kvist.core.catalog import Plan
+from kvist.core.context import Setup
+from kvist.core.directives import Job
+from kvist.core.entries import Configure, readable
+from kvist.core.state import AgentStack, ScriptStack, Stack, State, owner_of
+from kvist.errors import BadValueError, KvistError, unknown
+from kvist.language.schema import fit_arguments
+from kvist.oracles.model import Model
+from kvist.oracles.names import default_model, oracle_named
+from kvist.oracles.protocol import Oracle
+from kvist.scripts.requests import Progress
+from kvist.threads import in_thread
+from kvist.tools.definition import Tool
+from kvist.tools.shared_state import SharedState, rights_of
+from kvist.values import Json, storable_text
+
+if TYPE_CHECKING:
+    from kvist.scripts.functions import Function
+
+
+class RuntimeCatalog:
+    """Made for one run, and caches for that long."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self.prompts = Prompts(registry, self.readable_state)
+        self._setups: dict[tuple[str, str, Configure | None], Setup] = {}
+        self._oracles: dict[str, Oracle] = {}
+        self._outputs: dict[str, OutputType] = {}
+        self.scripts = Scripts(self, self.functions)
+
+    # What the deciders ask
+
+    def plan(self, state: State, stack: Stack, tool: str, arguments: Json) -> Plan | Job:
+        found = self.tool(state, stack, tool)
+        if isinstance(found, Agent):
+            return Job(found.name, fit_arguments(arguments, PROMPT_PARAMETER)["prompt"])
+        if not isinstance(stack, AgentStack):
+            with suppress(BadValueError):  # binding has the last word, and the better message
+                arguments = fit_arguments(arguments, found.parameters)
+        found._check(arguments)
+        return Plan(arguments, found.approve, found.idempotent, found.hidden)
+
+    def takes_state(self, state: State, stack: Stack, tool: str) -> bool:
+        found = self.toolbox(state, stack).get(tool)
+        return isinstance(found, Tool) and SharedState in found._injected.values()
+
+    def program_state(self, state: State) -> dict[str, Json]:
+        return self.readable_state(state, None)
+
+    def progress(self, state: State, stack: ScriptStack) -> Progress | None:
+        return self.scripts.progress(state, stack)
+
+    def is_computing(self) -> bool:
+        return bool(self.scripts.computing)
+
+    def wants_learnings(self, state: State, job: Job) -> bool:
+        instructions = self.instructions(state, job.agent, job.setting)
+        has_no_template = isinstance(instructions, str) and not job.task
+        return not has_no_template and self.prompts.mention_learnings(job, instructions)
+
+    def setup(self, state: State, job: Job) -> Setup:
+        setup = self.setup_of(state, job.agent, job.setting)
+        instructions = self.instructions(state, job.agent, job.setting)
+        if isinstance(instructions, str):
+            return setup
+        return replace(setup, instructions=self.prompts.text(state, job, instructions))
+
+    def prompt(self, state: State, job: Job) -> str:
+        return self.prompts.prompt(state, job)
+
+    def budget(self, agent: str) -> Budget | None:
+        return self.agent(agent).budget
+
+    def output(self, agent: str, answer: Json) -> Json:
+        wanted = self._output_type(agent)
+        return wanted.check(answer) if wanted else answer
+
+    def next_job(self, job: Job, result: Json) -> Job | None:
+        return self.prompts.next_job(job, result)
+
+    # What the driver and the session ask
+
+    @cached_property
+    def agents(self) -> dict[str, Agent]:
+        """The runtime's agents, and those that only a task or another agent holds."""
+        agents, registry = instances_by_name(Agent, self._registry.agents), self._registry
+        waiting = [*agents.values(), *registry.tools.values()]
+        waiting += [task.agent for task in registry.tasks.values()]
+        seen: set[int] = set()
+        for item in waiting:
+            if isinstance(item, Agent) and id(item) not in seen:
+                seen.add(id(item))
+                if agents.setdefault(item.name, item) is not item:
+                    raise KvistError(f"two agents are named {item.name!r}")
+                waiting += item.tools
+        return agents
+
+    @cached_property
+    def toolboxes(self) -> Toolboxes:
+        return Toolboxes(self._registry, self.agents)
+
+    async def connect(self) -> None:
+        """Have toolsets list their tools off the loop, so that asking later does not block it."""
+        for toolset in toolsets_in(self._registry.tools.values(), self.agents.values()):
+            await in_thread(toolset.tools)
+
+    def agent(self, name: str) -> Agent:
+        if name not in self.agents:
+            raise KvistError(unknown("agent", str(name), self.agents))
+        return self.agents[name]
+
+    def rights(self, agent: str | None) -> dict[str, str]:
+        """An agent's rights to shared state, or with None those of programs."""
+        owner = self._registry if agent is None else self.agent(agent)
+        return rights_of(owner.namespaces, agent or "the app")
+
+    def readable_state(self, state: State, agent: str | None) -> dict[str, Json]:
+        return {namespace: state.shared.get(namespace, {}) for namespace in self.rights(agent)}
+
+    def toolbox(self, state: State, stack: Stack) -> Toolbox:
+        if isinstance(stack := owner_of(stack), AgentStack):
+            job = stack.working_on
+            return self.toolbox_of(state, stack.agent, job.setting if job else "")
+        return self.toolboxes.of_programs
+
+    def tool(self, state: State, stack: Stack, name: str) -> Tool | Agent:
+        toolbox = self.toolbox(state, stack)
+        if name not in toolbox:
+            names = ", ".join(shown(toolbox)) or "none"
+            raise BadValueError(f"there is no tool {name[:200]!r}; the tools are: {names}")
+        return toolbox[name]
+
+    def setup_of(self, state: State, name: str, task: str = "") -> Setup:
+        """An agent's setup, short of rendering a template. It raises if the agent cannot run."""
+        key = name, task, state.changes.get(name)
+        if key not in self._setups:
+            oracle, output = self.oracle(state, name), self._output_type(name)
+            instructions = self.instructions(state, name, task)
+            self._setups[key] = Setup(
+                storable_text(instructions) if isinstance(instructions, str) else "",
+                "" if isinstance(oracle, RuntimeOracle) else _oracle_name(oracle),
+                specs_of(self.toolbox_of(state, name, task)),
+                output.schema if output else {},
+                getattr(oracle, "context_window", None) or 0,
+            )
+        return self._setups[key]
+
+    def oracle(self, state: State, name: str) -> Oracle:
+        agent, change = self.agent(name), state.changes.get(name)
+        if change and change.model:
+            if change.lent:
+                return self._registered_oracle(name, change.model)
+            return self._oracle_named(change.model)
+        if not agent._uses_model:
+            return RuntimeOracle(name, agent.runtime)
+        model = self._registry._model or agent.model
+        if model is None:
+            model = self._registry._default_model or default_model()
+        return self._oracle_named(model) if isinstance(model, str) else model
+
+    def typed(self, agent: str, value: Json) -> Any:
+        """A logged answer as the agent's output type, or as it is if that has changed since."""
+        with suppress(KvistError):
+            if wanted := self._output_type(agent):
+                return wanted.build(value)
+        return value
+
+    def context(self) -> dict[str, Json]:
+        """What a compiler and the checker are told."""
+        typed = {name: self._output_type(name) for name in self.agents}
+        return {
+            "tools": described(self.toolboxes.of_programs),
+            "agents": {name: agent._summary for name, agent in self.agents.items()},
+            "outputs": {name: output.answers for name, output in typed.items() if output},
+            "scope": list(self._registry.scope),
+        }
+
+    def script_context(self, state: State, stack: Stack) -> dict[str, Json]:
+        """As `context`, for a script that this stack runs. An agent's has only its own tools."""
+        if isinstance(owner_of(stack), AgentStack):
+            return {"tools": described(self.toolbox(state, stack))}
+        return self.context()
+
+    def functions(self, state: State, stack: Stack) -> "dict[str, Function]":
+        from kvist.scripts.functions import functions_of  # most runs have no script
+
+        return functions_of(self.script_context(state, stack))
+
+    def configuring(
+        self, state: State, name: str, instructions: Any, task: Any, tools: Any, model: Any
+    ) -> Configure:
+        """Check a change to an agent, and give the entry that records it."""
+        agent = self.agent(name)
+        if all(part is None for part in (instructions, task, tools, model)):
+            raise KvistError("configure needs instructions=, task=, tools= or model=")
+        if isinstance(model, Model) and model._is_plain:
+            model = model.name
+        if is_lent := isinstance(model, Oracle):
+            self._registry._objects.register(
+                name, "model", _oracle_name(model), model, state.length
+            )
+            model = _oracle_name(model)
+        elif isinstance(model, str):
+            self._oracle_named(model)
+        job = next((stack.working_on for stack in state.working(name)), None) or Job(name)
+        change = Configure(
+            agent=name,
+            instructions=getattr(instructions, "source", instructions),
+            templated=isinstance(instructions, Template),
+            task=None if task is None else self.prompts.replacement(state, job, task),
+            tools=None if tools is None else self.toolboxes.register(agent, tools, state.length),
+            model=model,
+            lent=is_lent,
+        )
+        return readable(change, f"the change to agent {name!r}")
+
+    def instructions(self, state: State, name: str, task: str = "") -> str | Template:
+        change = state.changes.get(name)
+        if change is None or change.instructions is None:
+            own = self.prompts.task(task).instructions if task else None
+            return self.agent(name).instructions if own is None else own
+        return Template(change.instructions) if change.templated else change.instructions
+
+    def toolbox_of(self, state: State, name: str, task: str = "") -> Toolbox:
+        change = state.changes.get(name)
+        at_work = self.prompts.task(task) if task else None
+        return self.toolboxes.of_agent(self.agent(name), at_work, change.tools if change else None)
+
+    def _registered_oracle(self, agent: str, model: str) -> Oracle:
+        """Its name alone would lose its settings, and so might lead to another server."""
+        lent: Oracle | None = self._registry._objects.find(agent, "model", model)
+        held = (each.model for each in self.agents.values() if isinstance(each.model, Oracle))
+        alike = [lent] if lent else [one for one in held if _oracle_name(one) == model]
+        if len(set(map(id, alike))) != 1:
+            raise KvistError(
+                f"agent {agent!r} was configured with an object for the model {model!r}, which "
+                "this process does not have: give it to `configure` again"
+            )
+        return alike[0]
+
+    def _oracle_named(self, model: str) -> Oracle:
+        if model not in self._oracles:
+            self._oracles[model] = oracle_named(model)
+        return self._oracles[model]
+
+    def _output_type(self, name: str) -> OutputType | None:
+        annotation = self.agent(name).output
+        if annotation is None or annotation is str:
+            return None
+        if name not in self._outputs:
+            self._outputs[name] = OutputType(name, annotation)
+        return self._outputs[name]
+
+
+def _oracle_name(oracle: Oracle) -> str:
+    return name_of(oracle) or type(oracle).__name__

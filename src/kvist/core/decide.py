@@ -1,0 +1,496 @@
+"""What follows from a state: `decide` gives the next entry, or None while all must wait.
+
+An entry either comes from outside (a turn's start, a result, an answer, steering) or follows from
+those before it. Some that follow are intents, which the driver commits and only then acts on:
+
+    Say        ->  the text is shown
+    AskOracle  ->  OracleResponse, or OracleFailure
+    ToolCall   ->  ToolResult, or Interrupted, which leaves the call in doubt
+    AskHuman   ->  HumanResponse, now or in a week
+
+The driver also fills in what only it can know: the key of a ToolCall, the text of a Recall, a
+Reading's value and a script's time zone. Nothing else happens, so a resumed run cannot tell that it
+was ever stopped.
+
+    a turn     TurnStart (a program | jobs) TurnEnd         with Halt Resume anywhere between
+    a program  Say | Assign | Choice | Each Pass... | Stop | a call | a script, for each instruction
+    a script   ScriptStart (Say | Reading | a call)... ScriptEnd
+    a job      TaskDefinition ([Config] AskOracle OracleResponse (calls | Correction))... TaskResult
+    a call     [AskHuman HumanResponse] ToolCall ToolResult, then whatever the tool directed
+               | AskHuman HumanResponse
+               | AgentCall (a job) AgentResult
+"""
+
+from collections import ChainMap
+
+from msgspec.structs import replace
+
+from kvist.core.catalog import Catalog, Plan
+from kvist.core.context import Setup
+from kvist.core.directives import Ask, Finish, Job, RunScript, Until, Wait
+from kvist.core.entries import (
+    AgentCall,
+    AgentResult,
+    AnyEntry,
+    AskHuman,
+    AskOracle,
+    Assign,
+    Choice,
+    Config,
+    Correction,
+    Each,
+    Halt,
+    OracleFailure,
+    Pass,
+    Reading,
+    Recall,
+    Say,
+    ScriptEnd,
+    ScriptStart,
+    Stop,
+    TaskDefinition,
+    TaskResult,
+    ToolCall,
+    ToolResult,
+    TurnEnd,
+)
+from kvist.core.questions import DOUBT_CHOICES, YES_OR_NO, show_call
+from kvist.core.state import AgentStack, Call, ProgramStack, ScriptStack, Stack, State, Turn
+from kvist.errors import BadValueError, KvistError
+from kvist.language import instructions as p
+from kvist.language.evaluation import Scope, count_of, evaluate, fill, holds, items_of
+from kvist.scripts.requests import Progress, Request
+from kvist.values import Json, as_text, from_json_text
+
+
+def decide(state: State, catalog: Catalog) -> AnyEntry | None:
+    """Stacks with nothing to decide leave `state.ready`, so that idle ones cost nothing."""
+    turn = state.open_turn
+    if not turn:
+        return None
+    if turn.stopping or not state.active:
+        return _decide_end(state, turn)
+    while state.ready and not turn.halt:
+        stack = next(iter(state.ready.values()))
+        if entry := decide_stack(state, stack, catalog):
+            return entry
+        del state.ready[stack.id]
+    if turn.halt or state.in_flight or state.asked or state.timers or catalog.is_computing():
+        return None
+    return decide_deadlock(state)
+
+
+def decide_stack(state: State, stack: Stack, catalog: Catalog) -> AnyEntry | None:
+    try:
+        if isinstance(stack, AgentStack):
+            return decide_agent(state, stack, catalog)
+        if isinstance(stack, ScriptStack):
+            return decide_script(state, stack, catalog)
+        return decide_program(state, stack, catalog)
+    except KvistError as error:
+        return Halt(stack=stack.id, status="failed", reason=str(error))
+
+
+def _decide_end(state: State, turn: Turn) -> TurnEnd | None:
+    if any(isinstance(intent, ToolCall) for intent in state.in_flight.values()):
+        return None  # what a running tool did must not go unrecorded
+    outcomes = [turn.stopping] if turn.stopping else [root.outcome for root in turn.roots.values()]
+    errors = [outcome.error for outcome in outcomes if outcome.error is not None] + turn.unheard
+    return TurnEnd(status="failed", error="\n".join(errors)) if errors else TurnEnd(status="done")
+
+
+MAX_CORRECTIONS = 3
+
+
+def decide_agent(state: State, stack: AgentStack, catalog: Catalog) -> AnyEntry | None:
+    if stack.job and _lacks_learnings(state, stack.job, catalog):
+        return Recall(stack=stack.id)
+    if not stack.working_on:
+        return _define_task(state, stack, catalog)
+    if stack.asking:
+        return None
+    if stack.calls:
+        for slot, call in stack.calls.items():
+            if entry := decide_call(state, stack, slot, call, catalog):
+                return entry
+        return None
+    if stack.finish:
+        return _conclude(stack, stack.working_on, stack.finish, catalog)
+    if _lacks_learnings(state, stack.working_on, catalog):
+        return Recall(stack=stack.id)
+    return _consult(state, stack, catalog.setup(state, stack.working_on))
+
+
+def _lacks_learnings(state: State, job: Job, catalog: Catalog) -> bool:
+    return "learnings" not in job.parameters and catalog.wants_learnings(state, job)
+
+
+def _define_task(state: State, stack: AgentStack, catalog: Catalog) -> TaskDefinition | Halt:
+    if halt := loop_limit(state, stack, stack.tasks, f"the chain of tasks of {stack.agent}"):
+        return halt
+    job = stack.job or Job(stack.agent, stack.inbox[0])
+    # A turn's only job has already given the turn its budget.
+    sets_budget = not stack.tasks and list(state.turns[-1].roots) != [stack.id]
+    return TaskDefinition(
+        stack=stack.id,
+        agent=job.agent,
+        prompt=catalog.prompt(state, job),
+        task=job.task,
+        budget=catalog.budget(job.agent) if sets_budget else None,
+    )
+
+
+def _conclude(
+    stack: AgentStack, job: Job, finish: Finish, catalog: Catalog
+) -> TaskResult | Correction:
+    if finish.error is not None:
+        return TaskResult(stack=stack.id, error=finish.error)
+    try:
+        value = catalog.output(stack.agent, finish.answer)
+    except BadValueError as error:
+        if stack.corrections < MAX_CORRECTIONS and stack.setup.model:
+            text = f"That answer does not fit: {error}. Answer again, with only the JSON."
+            return Correction(stack=stack.id, text=text)
+        return TaskResult(stack=stack.id, error=f"the answer does not fit its type: {error}")
+    try:
+        return TaskResult(stack=stack.id, value=value, then=catalog.next_job(job, value))
+    except BadValueError as error:
+        return TaskResult(stack=stack.id, error=f"the result cannot be passed on: {error}")
+
+
+def _consult(state: State, stack: AgentStack, setup: Setup) -> AnyEntry:
+    logged = state.setups.get(stack.agent)
+    if setup != logged:
+        return _difference(stack, logged or Setup(), setup)
+
+    same_model = (setup.model, setup.window) == (stack.setup.model, stack.setup.window)
+    conversation = stack.conversation
+    skip, clip = conversation.fit(stack.room if same_model else setup.room())
+    delay: float | None = 0
+    if failure := stack.failure:
+        if failure.cause == "outage":
+            delay = back_off(stack.failures, failure.retry_after)
+        elif failure.cause != "overflow" or (
+            setup == stack.setup and not conversation.shrinks(skip, clip)
+        ):
+            delay = None
+        if delay is None:
+            return _give_up(stack, failure)
+
+    for meter in stack.meters:
+        if reason := meter.exhausted() if setup.model else meter.out_of_time():
+            return Halt(stack=stack.id, status="limit", reason=reason)
+    return AskOracle(stack=stack.id, skip=skip, clip=clip, delay=delay or 0)
+
+
+def _give_up(stack: AgentStack, failure: OracleFailure) -> TaskResult | Halt:
+    """Halting loses nothing, so a task fails only where someone is there to deal with that."""
+    if not stack.setup.model or (failure.cause in ("fault", "overflow") and _is_handled(stack)):
+        return TaskResult(stack=stack.id, error=failure.error)
+    return Halt(stack=stack.id, status="failed", reason=failure.error)
+
+
+def _is_handled(stack: AgentStack) -> bool:
+    if not stack.caller:
+        return False
+    caller, _ = stack.caller
+    if isinstance(caller, ScriptStack):
+        return caller.captured or "except" in caller.code
+    return isinstance(caller, AgentStack) or bool(
+        getattr(caller.node.instruction, "error_target", None)
+    )
+
+
+def _difference(stack: AgentStack, old: Setup, new: Setup) -> Config:
+    fields = {name: getattr(new, name) for name in Setup.__struct_fields__}
+    changed = {name: value for name, value in fields.items() if value != getattr(old, name)}
+    return Config(stack=stack.id, agent=stack.agent, **changed)
+
+
+# An idempotent tool that takes its process down would otherwise do so at every resume.
+_UNASKED_ATTEMPTS = 10
+
+
+def decide_call(
+    state: State, stack: Stack, slot: int, call: Call, catalog: Catalog
+) -> AnyEntry | None:
+    match call.phase, call.then:
+        case "new" | "cleared" | "doubt", _:
+            return _attempt(state, stack, slot, call, catalog)
+        case "directed", Ask(text, choices):
+            return AskHuman(
+                stack=stack.id,
+                slot=slot,
+                form="ask",
+                text=text,
+                choices=tuple(choices or ()),
+                tool=call.tool,
+                arguments=call.arguments,
+                line=call.line,
+            )
+        case "directed", RunScript():
+            return ScriptStart(stack=stack.id, slot=slot)
+        case "waiting", Until(namespace, key) if key in state.shared.get(namespace, ()):
+            value = state.shared[namespace][key]
+            return ToolResult(stack=stack.id, slot=slot, tool=call.tool, value=value)
+        case "waiting", Until() if isinstance(stack, AgentStack) and stack.inbox:
+            note = "The key is not set yet, but a message came."
+            return ToolResult(stack=stack.id, slot=slot, tool=call.tool, value=note)
+        case "waiting", _ if delegation := call.delegation:
+            if delegation.queued:
+                return AgentCall(stack=stack.id, slot=slot, job=delegation.queued[0])
+            for child, (value, error) in delegation.returned[:1]:
+                return AgentResult(
+                    stack=stack.id, slot=slot, agent=child.agent, value=value, error=error
+                )
+    return None
+
+
+def loop_limit(state: State, stack: Stack, passes: int, what: str, scale: int = 1) -> Halt | None:
+    if passes < state.turns[-1].meter.budget._passes * scale:
+        return None
+    reason = f"{what} stopped after {passes} passes; a budget of more calls allows more"
+    return Halt(stack=stack.id, status="limit", reason=reason)
+
+
+def refusal(stack: Stack, slot: int, call: Call, error: str) -> ToolResult:
+    return ToolResult(stack=stack.id, slot=slot, tool=call.tool, error=error, line=call.line)
+
+
+def _attempt(
+    state: State, stack: Stack, slot: int, call: Call, catalog: Catalog
+) -> AnyEntry | None:
+    exclusive = catalog.takes_state(state, stack, call.tool)
+    if exclusive and state.exclusive in state.in_flight:
+        return None
+    try:
+        plan = catalog.plan(state, stack, call.tool, _as_object(call.arguments))
+    except BadValueError as error:
+        base = "TypeError" if isinstance(stack, ScriptStack) else ""
+        return replace(refusal(stack, slot, call, str(error)), base=base)
+    if isinstance(plan, Job):
+        return AgentCall(stack=stack.id, slot=slot, job=plan, line=call.line)
+    if plan.hidden and not call.hops:
+        return refusal(stack, slot, call, f"there is no tool {call.tool!r}")
+    if call.hops and (halt := loop_limit(state, stack, call.hops, "a chain of tool calls")):
+        return halt
+    if call.phase == "new" and plan.approve:
+        return _question(stack, slot, call, plan)
+    if call.phase == "doubt" and not _safe_to_repeat(call, plan):
+        return _question(stack, slot, call, plan)
+    for meter in stack.meters:
+        if reason := meter.out_of_time():
+            return Halt(stack=stack.id, status="limit", reason=reason)
+    return ToolCall(
+        stack=stack.id,
+        slot=slot,
+        tool=call.tool,
+        arguments=plan.arguments,
+        key=call.key,
+        exclusive=exclusive,
+        line=call.line,
+    )
+
+
+def _safe_to_repeat(call: Call, plan: Plan) -> bool:
+    assert call.interruption
+    retrying = call.interruption.cause in ("error", "timeout")  # the driver keeps to `retries`
+    return plan.idempotent and (retrying or call.attempts < _UNASKED_ATTEMPTS)
+
+
+def _question(stack: Stack, slot: int, call: Call, plan: Plan) -> AskHuman:
+    shown = show_call(call.tool, plan.arguments)
+    doubt = call.interruption if call.phase == "doubt" else None
+    return AskHuman(
+        stack=stack.id,
+        slot=slot,
+        form="doubt" if doubt else "approve",
+        text=f"The outcome of {shown} is unknown: {doubt.detail}." if doubt else f"Allow {shown}?",
+        choices=DOUBT_CHOICES if doubt else YES_OR_NO,
+        tool=call.tool,
+        arguments=plan.arguments,
+        line=call.line,
+    )
+
+
+def _as_object(arguments: Json) -> Json:
+    if isinstance(arguments, dict):
+        return arguments
+    sent = as_text(arguments)
+    try:
+        from_json_text(sent, "it")
+        fault = "it is another kind of JSON value"
+    except BadValueError as error:
+        fault = str(error)
+    raise BadValueError(f"the arguments must be one JSON object, but {fault}: {sent[:500]}")
+
+
+MAX_OPEN_PASSES = 256
+# A count is its own limit, but it may have come from a model or a typing slip.
+_COUNTED_SCALE = 100
+
+
+def decide_program(state: State, stack: ProgramStack, catalog: Catalog) -> AnyEntry | None:
+    if stack.calls:
+        return decide_call(state, stack, 0, stack.calls[0], catalog)
+    try:
+        return _interpret(state, stack, catalog)
+    except BadValueError as error:
+        return Stop(stack=stack.id, error=str(error))
+
+
+def _interpret(state: State, stack: ProgramStack, catalog: Catalog) -> AnyEntry | None:
+    step, id = stack.node.instruction, stack.id
+    scope = ChainMap(stack.scope, {"state": catalog.program_state(state)})
+    match step:
+        case p.SayStep():
+            return Say(stack=id, text=fill(step.text, scope))
+        case p.SetStep():
+            return Assign(stack=id, name=step.target, value=evaluate(step.value, scope))
+        case p.AskStep():
+            return AskHuman(stack=id, form="ask", text=fill(step.text, scope))
+        case p.ToolStep():
+            arguments = {name: evaluate(value, scope) for name, value in step.arguments.items()}
+            return decide_call(state, stack, 0, Call(step.tool, arguments), catalog)
+        case p.CallStep():
+            return AgentCall(stack=id, job=Job(step.agent, fill(step.text, scope)))
+        case p.PythonStep():
+            return ScriptStart(stack=id)
+        case p.IfBlock():
+            return Choice(stack=id, line=step.line, enter=holds(step.condition, scope))
+        case p.RepeatBlock():
+            return _repeat(state, stack, step, scope)
+        case p.EachBlock():
+            if not (loop := stack.loop):
+                return Each(stack=id, items=items_of(step.items, scope))
+            room = MAX_OPEN_PASSES if step.parallel else 1
+            if not stack.stopped and loop.started < min(len(loop.items), loop.finished + room):
+                return Pass(stack=id, index=loop.started)
+            return None
+    return Stop(stack=id)
+
+
+def _repeat(state: State, stack: ProgramStack, block: p.RepeatBlock, scope: Scope) -> Choice | Halt:
+    if stack.position > 0:
+        count = None if block.count is None else count_of(block.count, scope)
+        return Choice(stack=stack.id, line=block.line, enter=count != 0, count=count)
+    made, wanted = stack.repeats[block.line]
+    if made == wanted or (block.until and holds(block.until, scope)):
+        return Choice(stack=stack.id, line=block.line, enter=False)
+    scale = 1 if wanted is None else _COUNTED_SCALE
+    halt = loop_limit(state, stack, made, f"line {block.line}: repeat", scale)
+    return halt or Choice(stack=stack.id, line=block.line, enter=True)
+
+
+_SLEEP = "time.sleep"
+_REQUESTS_A_PASS = 200  # so 20,000 calls, questions and readings under the usual budget
+
+
+def decide_script(state: State, stack: ScriptStack, catalog: Catalog) -> AnyEntry | None:
+    # First of all, so that nothing is done for a script that has parted from its log.
+    if not (progress := catalog.progress(state, stack)):
+        return None
+    for slot, call in stack.calls.items():
+        if entry := decide_call(state, stack, slot, call, catalog):
+            return entry
+    return next_request(state, stack, progress, catalog)
+
+
+def next_request(
+    state: State, stack: ScriptStack, progress: Progress, catalog: Catalog
+) -> AnyEntry | None:
+    id, slot = stack.id, len(stack.requests)
+    if slot == len(progress.requests):
+        if not (end := progress.ending):
+            return None
+        values, removed = ({}, ()) if stack.captured else (end.values, end.removed)
+        return ScriptEnd(stack=id, values=values, removed=removed, error=end.error, line=end.line)
+    kind, line, name, value, limit, fault = progress.requests[slot]
+    if kind == "say":
+        return Say(stack=id, text=value, line=line, captured=stack.captured)
+    if len(stack.calls) >= limit:
+        return None
+    made = len(stack.answers) + len(stack.calls)
+    if made >= state.turns[-1].meter.budget._passes * _REQUESTS_A_PASS:
+        reason = (
+            f"line {line}: the script stopped after {made:,} calls; a budget of more allows more"
+        )
+        return Halt(stack=id, status="limit", reason=reason)
+    match kind:
+        case "clock" | "random":
+            return Reading(stack=id, what=kind, line=line)
+        case "ask" | "confirm":
+            choices = YES_OR_NO if kind == "confirm" else ()
+            return AskHuman(stack=id, slot=slot, form="ask", text=value, choices=choices, line=line)
+        case "agent":
+            return AgentCall(stack=id, slot=slot, job=Job(name, value), line=line)
+        case "sleep":
+            return ToolResult(stack=id, slot=slot, tool=_SLEEP, then=Wait(value), line=line)
+    call = Call(name, value, line=line)
+    return (
+        refusal(stack, slot, call, fault)
+        if fault
+        else decide_call(state, stack, slot, call, catalog)
+    )
+
+
+def is_logged(
+    state: State, stack: ScriptStack, request: Request, entry: AnyEntry, catalog: Catalog
+) -> bool:
+    """Whether `entry` is how this request began."""
+    kind, _, name, value, *_ = request
+    match entry:
+        case Say():
+            return (kind, value) == ("say", entry.text)
+        case Reading():
+            return kind == entry.what
+        case AskHuman(tool=None):
+            return (kind, value) == ("confirm" if entry.choices else "ask", entry.text)
+        case AgentCall(job=job) if kind == "tool":  # an agent that is among the tools
+            return as_text(value.get("prompt")) == job.prompt
+        case AgentCall(job=job):
+            return (kind, name, value) == ("agent", job.agent, job.prompt)
+        case ToolResult():
+            return entry.tool == (_SLEEP if kind == "sleep" else name)
+        case ToolCall() | AskHuman() if (kind, name) == ("tool", entry.tool):
+            try:  # the log has the arguments as they were fitted to the schema
+                plan = value == entry.arguments or catalog.plan(state, stack, name, value)
+            except BadValueError:
+                return False
+            return plan is True or (isinstance(plan, Plan) and plan.arguments == entry.arguments)
+    return False
+
+
+def decide_deadlock(state: State) -> ToolResult | TurnEnd:
+    """If a sibling has failed, the wait fails first, so that their caller gets to hear of it."""
+    waits = []
+    for stack in state.active.values():
+        for slot, call in stack.calls.items():
+            if call.phase == "waiting" and isinstance(until := call.then, Until):
+                if failure := _sibling_failure(stack):
+                    error = f"no one is left to set {until.key!r}; another agent failed: {failure}"
+                    return ToolResult(stack=stack.id, slot=slot, tool=call.tool, error=error)
+                who = stack.agent if isinstance(stack, AgentStack) else "the program"
+                waits.append(f"{who} waits for {until.key!r} in {until.namespace!r}")
+    error = f"deadlock: everyone is waiting, and no one is left to act: {'; '.join(waits[:20])}"
+    return TurnEnd(status="failed", error=error)
+
+
+def _sibling_failure(stack: Stack) -> str | None:
+    if not isinstance(stack, AgentStack) or not stack.caller or stack.let_off:
+        return None
+    caller, _ = stack.caller
+    delegations = [call.delegation for call in caller.calls.values() if call.delegation]
+    results = [result for each in delegations for result in each.results.values() if result]
+    return next((result.error for result in results if result.error), None)
+
+
+_MAX_ATTEMPTS = 4
+_FIRST_BACK_OFF = 0.5
+_LONGEST_BACK_OFF = 120
+
+
+def back_off(failures: int, retry_after: float | None) -> float | None:
+    """The seconds to wait after so many failures in a row, or None to give up."""
+    delay: float = retry_after or _FIRST_BACK_OFF * 2 ** (failures - 1)
+    return delay if failures < _MAX_ATTEMPTS and delay <= _LONGEST_BACK_OFF else None

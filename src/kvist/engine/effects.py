@@ -1,0 +1,326 @@
+"""Acting on an intent: calling the model, running the tool, or talking to the person.
+
+An effect reads the state when it is made, and never after it has started. It gives the entry that
+records what happened.
+"""
+
+import asyncio
+import inspect
+import os
+import random
+import re
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeAlias
+
+from msgspec.structs import replace as with_fields
+
+from kvist.app.catalog import RuntimeCatalog
+from kvist.app.io import IO
+from kvist.core.directives import Ask, Delegate, Directive, Fail, Finish, RunScript, Until, Wait
+from kvist.core.entries import (
+    AnyEntry,
+    AskOracle,
+    HumanResponse,
+    Interrupted,
+    OracleFailure,
+    OracleResponse,
+    Reading,
+    Recall,
+    ScriptStart,
+    ToolCall,
+    ToolResult,
+    readable,
+)
+from kvist.core.messages import Reply, Request, ToolUse, Usage
+from kvist.core.questions import Question, prompt_of, read_answer
+from kvist.core.state import AgentStack, Stack, State
+from kvist.engine import tracing
+from kvist.engine.tool_context import RunningSession, memory_scope
+from kvist.errors import BadValueError, KvistError, OracleError, OutcomeUnknownError, describe
+from kvist.oracles.protocol import Oracle
+from kvist.stores.protocol import Store
+from kvist.threads import call_sync, on_calling_thread
+from kvist.timezone import local_zone
+from kvist.tools.context import Context
+from kvist.tools.definition import Tool
+from kvist.tools.shared_state import SharedState
+from kvist.values import Json, as_json_text, as_text, from_json_text, storable_text, to_json
+
+Effect: TypeAlias = Callable[[], Awaitable[AnyEntry | None]]
+
+_ANSWER_ATTEMPTS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Watcher:
+    on_entry: Callable[[AnyEntry], object] | None
+    on_text: Callable[[str, str], object] | None
+
+
+class Effects:
+    def __init__(
+        self,
+        catalog: RuntimeCatalog,
+        io: IO | None,
+        store: Store,
+        session: str,
+        watchers: list[Watcher],
+    ) -> None:
+        self.catalog, self.can_ask = catalog, io is not None
+        self._io, self._store, self._session, self._watchers = io, store, session, watchers
+        self._is_traced = tracing.is_set_up()
+
+    def announce(self, entries: list[AnyEntry]) -> None:
+        for watcher in self._watchers:
+            for entry in entries:
+                if watcher.on_entry:
+                    watcher.on_entry(entry)
+
+    async def say(self, text: str) -> None:
+        if self._io is not None and inspect.isawaitable(shown := self._io.say(text)):  # type: ignore[func-returns-value]
+            await shown
+
+    def ask(self, state: State, question: str) -> Effect:
+        return partial(self._ask, state.question(question), state.asked[question].stack)
+
+    def completed(self, state: State, entry: AnyEntry) -> AnyEntry:
+        """An entry from the deciders, with what only the outside world can tell."""
+        match entry:
+            case ToolCall(key=""):
+                return with_fields(entry, key=os.urandom(16).hex())
+            case Reading(what="clock"):
+                return with_fields(entry, value=round(time.time(), 6))
+            case Reading():
+                return with_fields(entry, value=int.from_bytes(os.urandom(6)))
+            case ScriptStart():
+                version = "{}.{}".format(*sys.version_info)
+                return with_fields(entry, zone=local_zone(), python=version)
+            case Recall():
+                from kvist.tools.memory import Memory
+
+                stack = state.agent_stack(entry.stack)
+                scope = memory_scope(state, self.catalog, (stack.job or stack).agent)
+                return Recall(stack=stack.id, text=Memory(self._store, scope).learnings())
+        return entry
+
+    def perform(self, state: State, intent: AskOracle | ToolCall) -> Effect:
+        stack = state.stacks[intent.stack]
+        if isinstance(intent, AskOracle):
+            assert isinstance(stack, AgentStack)
+            effect = self._model_call(state, stack, intent)
+        else:
+            effect = self._tool_call(state, stack, intent)
+        return tracing.traced(effect, self._session, stack, intent) if self._is_traced else effect
+
+    def _model_call(self, state: State, stack: AgentStack, intent: AskOracle) -> Effect:
+        request = stack.request()
+        if self._watchers and any(watcher.on_text for watcher in self._watchers):
+            request = replace(request, on_text=partial(self._stream, stack.agent))
+        oracle = self.catalog.oracle(state, stack.agent)
+        return partial(call_model, oracle, request, intent, stack.conversation.call_ids)
+
+    def _tool_call(self, state: State, stack: Stack, intent: ToolCall) -> Effect:
+        tool = self.catalog.tool(state, stack, intent.tool)
+        assert isinstance(tool, Tool)
+        context = shared = None
+        if tool._injected:
+            session = RunningSession(state, self.catalog, self._store, self._session)
+            context = session.context(stack, intent)
+        if context and intent.exclusive:
+            shared = SharedState(state.shared, self.catalog.rights(context.agent))
+        return partial(run_tool, tool, intent, context, shared, stack.calls[intent.slot].attempts)
+
+    def _stream(self, agent: str, text: str) -> None:
+        for watcher in self._watchers:
+            if watcher.on_text:
+                watcher.on_text(agent, text)
+
+    async def _ask(self, question: Question, stack: str) -> HumanResponse | None:
+        assert self._io is not None
+        prompt = prompt_of(question)
+        complaint = ""
+        with suppress(EOFError):
+            for _ in range(_ANSWER_ATTEMPTS):
+                answer = await on_calling_thread(partial(self._io.ask, complaint + prompt))
+                answer = await answer if inspect.isawaitable(answer) else answer
+                try:
+                    text = read_answer(question, answer)
+                except KvistError as error:
+                    complaint = f"{error}\n"
+                else:
+                    return HumanResponse(stack=stack, question=question.id, text=text)
+        self.can_ask = False
+        return None
+
+
+_USABLE_CALL_ID = re.compile(r"[\w-]{1,40}", re.ASCII)
+
+
+async def call_model(
+    oracle: Oracle, request: Request, intent: AskOracle, used_ids: set[str]
+) -> OracleResponse | OracleFailure:
+    if intent.delay:
+        await asyncio.sleep(intent.delay * random.uniform(1, 1.2))  # so that retries spread out
+    started = time.perf_counter()
+    try:
+        reply = await oracle.reply(request)
+        if not isinstance(reply, Reply):
+            raise TypeError(f"an oracle gives a Reply, not {type(reply).__name__}")
+        response = OracleResponse(
+            stack=intent.stack,
+            text=storable_text(reply.text),
+            calls=with_call_ids(reply.calls, used_ids, intent.seq),
+            stop=reply.stop,
+            usage=_counted(reply.usage),
+            extras=to_json(reply.extras, "the reply's extras"),
+            model=reply.model,
+            seconds=since(started),
+        )
+        return readable(response, "the model's reply")
+    except (Exception, asyncio.CancelledError) as error:
+        raise_if_cancelled()
+        return _failure(intent, error, since(started))
+
+
+def _counted(usage: Usage) -> Usage | None:
+    known = usage.calls or usage.tokens or usage.dollars is not None
+    return with_fields(usage, calls=1) if known else None
+
+
+def _failure(intent: AskOracle, error: BaseException, seconds: float) -> OracleFailure:
+    failure = partial(OracleFailure, stack=intent.stack, seconds=seconds)
+    if isinstance(error, OracleError):
+        message = storable_text(str(error))
+        return failure(error=message, cause=error.kind, retry_after=error.retry_after)
+    unreachable = isinstance(error, ConnectionError | TimeoutError)
+    message = storable_text(str(error) if type(error) is KvistError else describe(error))
+    return failure(error=message, cause="rejected" if unreachable else "fault")
+
+
+def with_call_ids(calls: tuple[ToolUse, ...], used: set[str], seq: int) -> tuple[ToolUse, ...]:
+    """Calls with their arguments read, and with ids that any provider takes and none repeats."""
+    uses: dict[str, ToolUse] = {}
+    for slot, use in enumerate(calls):
+        id = use.id or ""
+        if not _USABLE_CALL_ID.fullmatch(id) or id in used or id in uses:
+            id = f"call_{seq}_{slot}"
+        while id in used or id in uses:
+            id += "x"
+        uses[id] = ToolUse(storable_text(use.name) or "unnamed", _read_arguments(use.arguments), id)
+    return tuple(uses.values())
+
+
+def _read_arguments(sent: object) -> Json:
+    """An object, or else the text that the model sent in place of one."""
+    try:
+        arguments = to_json(sent)
+        if isinstance(arguments, str):
+            arguments = from_json_text(arguments, "") if arguments.strip() else None
+    except BadValueError:
+        return storable_text(str(sent))
+    if arguments is None:
+        return {}
+    return arguments if isinstance(arguments, dict) else as_json_text(arguments)
+
+
+_FIRST_RETRY_SECONDS = 0.1
+
+
+async def run_tool(
+    tool: Tool, intent: ToolCall, context: Context | None, shared: SharedState | None, attempt: int
+) -> ToolResult | Interrupted:
+    """`context` is None for a tool that asks for nothing."""
+    started = time.perf_counter()
+    injected = {
+        name: context if kind is Context else shared for name, kind in tool._injected.items()
+    }
+    deadline = None if tool.timeout is None else asyncio.timeout(tool.timeout)
+    try:
+        bound = tool._bind(intent.arguments, injected)
+        running = bound() if tool._is_async else call_sync(bound)
+        if deadline:
+            async with deadline:
+                value = await running
+        else:
+            value = await running
+    except (Exception, asyncio.CancelledError) as error:
+        raise_if_cancelled()
+        expired = bool(deadline and deadline.expired())
+        return await _after_failure(tool, intent, attempt, error, expired, since(started))
+    done = partial(
+        ToolResult, stack=intent.stack, slot=intent.slot, tool=intent.tool, seconds=since(started)
+    )
+    where = f"the result of {intent.tool}"
+    try:
+        changes = (*(shared._writes() if shared else ()), *(context._changes if context else ()))
+        if isinstance(value, Fail):
+            return done(error=as_text(to_json(value.error, where)), changes=changes)
+        if isinstance(value, Directive):
+            return readable(done(then=_storable(value, where), changes=changes), where)
+        return done(value=to_json(value, where), changes=changes)
+    except BadValueError as error:
+        return done(error=f"the tool ran, but {error}")
+
+
+async def _after_failure(
+    tool: Tool, intent: ToolCall, attempt: int, error: BaseException, expired: bool, seconds: float
+) -> ToolResult | Interrupted:
+    interrupted = partial(Interrupted, stack=intent.stack, slot=intent.slot, seconds=seconds)
+    message = storable_text(describe(error))
+    if expired or isinstance(error, OutcomeUnknownError):
+        detail = storable_text(str(error))
+        if expired:
+            detail = f"it timed out after {tool.timeout:g} seconds"
+            message = f"TimeoutError: {detail}"
+        if not tool.idempotent or attempt <= max(tool.retries, 1):
+            return interrupted(cause="timeout", detail=detail)
+    elif attempt <= tool.retries:
+        await asyncio.sleep(min(_FIRST_RETRY_SECONDS * 2 ** min(attempt - 1, 10), 10))
+        return interrupted(cause="error", detail=message)
+    # A script's `except ValueError` must also catch a tool's own subclass of it.
+    bases = [kind for kind in type(error).__mro__ if kind.__module__ == "builtins"]
+    base = bases[0].__name__ if intent.line and bases[0] not in (type(error), Exception) else ""
+    return ToolResult(
+        stack=intent.stack,
+        slot=intent.slot,
+        tool=intent.tool,
+        error=message,
+        seconds=seconds,
+        base=base,
+    )
+
+
+def _storable(directive: Directive, where: str) -> Directive:
+    match directive:
+        case ToolUse():
+            return _storable_use(directive, where)
+        case Ask(text, choices, then):
+            listed = tuple(as_text(choice) for choice in to_json(list(choices or ()), where))
+            use = _storable_use(then, where) if then else None
+            return Ask(as_text(to_json(text, where)), listed or None, use)
+        case Wait(seconds, then):
+            return Wait(seconds, _storable_use(then, where) if then else None)
+        case Finish(answer, error):
+            return Finish(to_json(answer, where), to_json(error, where))
+        case Delegate() | Until() | RunScript():
+            return directive
+
+
+def _storable_use(use: ToolUse, where: str) -> ToolUse:
+    return ToolUse(as_text(to_json(use.name, where)), to_json(use.arguments or {}, where))
+
+
+def raise_if_cancelled() -> None:
+    """Tell the driver's cancellation from one that leaked out of the user's own code."""
+    task = asyncio.current_task()
+    if task and task.cancelling():
+        raise asyncio.CancelledError
+
+
+def since(started: float) -> float:
+    return round(time.perf_counter() - started, 3)

@@ -1,0 +1,97 @@
+"""The session, as a running tool's `Context` reaches it."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from kvist.app.catalog import RuntimeCatalog
+from kvist.core.entries import AnyEntry, Configure, ToolCall
+from kvist.core.state import AgentStack, Stack, State, owner_of
+from kvist.engine.journal import read_log
+from kvist.errors import ProgramError
+from kvist.language.program import script_in
+from kvist.stores.protocol import Store
+from kvist.tools.context import Context
+from kvist.values import Json
+
+if TYPE_CHECKING:
+    from kvist.tools.memory import Memory
+
+DEFAULT_SCOPE = "default"
+
+
+@dataclass(frozen=True)
+class RunningSession:
+    state: State
+    catalog: RuntimeCatalog
+    store: Store
+    session: str
+
+    def configuring(
+        self, agent: str, instructions: Any, task: Any, tools: Any, model: Any
+    ) -> Configure:
+        return self.catalog.configuring(self.state, agent, instructions, task, tools, model)
+
+    def memory(self, context: Context) -> "Memory":
+        from kvist.tools.memory import Memory
+
+        return Memory(
+            self.store,
+            memory_scope(self.state, self.catalog, context.agent),
+            session=context.session,
+            entry=context.entry,
+            agent=context.agent,
+            key=context.key,
+        )
+
+    def agents(self) -> dict[str, str]:
+        return {name: agent._summary for name, agent in self.catalog.agents.items()}
+
+    def running(self) -> list[dict[str, Json]]:
+        stacks = [stack for stack in self.state.active.values() if isinstance(stack, AgentStack)]
+        return [
+            {
+                "id": stack.id,
+                "agent": stack.agent,
+                "task": job and (job.setting or job.prompt[:200]),
+            }
+            for stack in stacks
+            for job in [stack.working_on or stack.job]
+        ]
+
+    def has_stack(self, id: str) -> bool:
+        return isinstance(self.state.stacks.get(id), AgentStack)
+
+    def has_next_task(self, context: Context) -> bool:
+        job = context._job
+        return bool(job and job.task and self.catalog.prompts.task(job.task).then)
+
+    def checked_script(self, context: Context, code: str) -> str:
+        from kvist.language.parser import script_program
+        from kvist.scripts.checker import check_program
+
+        program, stack = script_program(code), self.state.stacks[context.stack]
+        if problems := check_program(program, self.catalog.script_context(self.state, stack)):
+            raise ProgramError(problems)
+        return script_in(program) or ""
+
+    def log(self) -> list[AnyEntry]:
+        return read_log(self.store, self.session)
+
+    def context(self, stack: Stack, intent: ToolCall) -> Context:
+        stack = owner_of(stack)
+        context = Context(intent.key, self.session, stack=stack.id, entry=intent.seq)
+        context._access, context._store_path = self, getattr(self.store, "path", None)
+        if isinstance(stack, AgentStack) and (job := stack.working_on):
+            context.agent, context.task = stack.agent, job.setting.partition("@")[0]
+            context._job, context._reply, context._stack_length = (
+                job,
+                stack.replied,
+                len(stack.marks),
+            )
+        return context
+
+
+def memory_scope(state: State, catalog: RuntimeCatalog, agent: str | None) -> str:
+    """An agent's own scope lies within the session's, so no agent leads out of that."""
+    own = catalog.agent(agent).memory if agent else None
+    return "/".join(filter(None, [state.memory or DEFAULT_SCOPE, own]))

@@ -1,0 +1,93 @@
+"""The class of each kind of entry in `Session.log`, for `isinstance` and `match`.
+
+`AnyEntry` is their union, so a type checker knows an entry's fields once you have tested its class.
+Kvist makes the entries, and you only read them.
+
+```python
+from kvist import Environment
+from kvist.entries import ToolResult
+
+
+def double(n: int) -> int:
+    return 2 * n
+
+
+session = Environment(tools=[double]).session()
+session.turn("tool double n=21")
+assert [entry.value for entry in session.log if isinstance(entry, ToolResult)] == [42]
+```
+"""
+
+from kvist.core.entries import (
+    AgentCall,
+    AgentResult,
+    AnyEntry,
+    AskHuman,
+    AskOracle,
+    Assign,
+    Choice,
+    Config,
+    Configure,
+    Correction,
+    Each,
+    Halt,
+    HumanResponse,
+    Interrupted,
+    MemoryScope,
+    OracleFailure,
+    OracleResponse,
+    OutsideInput,
+    Pass,
+    Reading,
+    Recall,
+    Resume,
+    Say,
+    ScopeChange,
+    ScriptEnd,
+    ScriptStart,
+    Stop,
+    TaskDefinition,
+    TaskResult,
+    ToolCall,
+    ToolResult,
+    TurnEnd,
+    TurnStart,
+    Wake,
+)
+
+__all__ = [
+    "AgentCall",
+    "AgentResult",
+    "AnyEntry",
+    "AskHuman",
+    "AskOracle",
+    "Assign",
+    "Choice",
+    "Config",
+    "Configure",
+    "Correction",
+    "Each",
+    "Halt",
+    "HumanResponse",
+    "Interrupted",
+    "MemoryScope",
+    "OracleFailure",
+    "OracleResponse",
+    "OutsideInput",
+    "Pass",
+    "Reading",
+    "Recall",
+    "Resume",
+    "Say",
+    "ScopeChange",
+    "ScriptEnd",
+    "ScriptStart",
+    "Stop",
+    "TaskDefinition",
+    "TaskResult",
+    "ToolCall",
+    "ToolResult",
+    "TurnEnd",
+    "TurnStart",
+    "Wake",
+]

@@ -1,0 +1,139 @@
+"""A fork: a new session that points at the start of an old one's log."""
+
+from enum import Enum
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from kvist.core.entries import (
+    AgentResult,
+    AnyEntry,
+    AskHuman,
+    HumanResponse,
+    OracleResponse,
+    ToolResult,
+    TurnEnd,
+    encode,
+    readable,
+)
+from kvist.core.messages import ToolUse
+from kvist.core.questions import read_answer
+from kvist.core.state import AgentStack, question_in
+from kvist.engine.effects import with_call_ids
+from kvist.engine.journal import Journal, clock, read_log
+from kvist.errors import KvistError, describe
+from kvist.stores.protocol import SessionRecord, Store
+from kvist.values import Json, as_text, to_json
+
+_Replaceable = HumanResponse | ToolResult | OracleResponse | AgentResult
+
+
+class Keep(Enum):
+    """For `replace=`, where None is a value."""
+
+    ENTRY = "entry"
+
+
+def fork(store: Store, parent: str, at: int, replacement: Any, id: str) -> None:
+    """Nothing is folded, so the cost does not grow with the log, and the summary starts empty."""
+    record = store.find(parent) or SessionRecord(parent)
+    if replacement is Keep.ENTRY:
+        require_entry(parent, at, record.length)
+        inherited, entries = at, []
+    else:
+        found = read_log(store, parent, at - 1, at) if type(at) is int and at > 0 else []
+        if not (found and isinstance(found[0], _Replaceable)):
+            raise _irreplaceable(store, parent, at)
+        new = replace(_replaced(store, parent, found[0], replacement), time=clock())
+        inherited, entries = at - 1, [encode(readable(new, "the replacement"))]
+    forked = SessionRecord(id, parent=parent, inherited=inherited, origin=record.origin)
+    if not store.create(forked, entries):
+        raise KvistError(f"there is already a session {id!r}")
+
+
+def require_entry(session: str, at: int, length: int) -> None:
+    if type(at) is not int or not 1 <= at <= length:
+        entries = f"its entries are 1 to {length}" if length else "it has none yet"
+        raise KvistError(f"session {session!r} has no entry {at!r}: {entries}")
+
+
+def nearest_entries(fitting: list[AnyEntry], at: int) -> str:
+    """The closest of `fitting` on either side of `at`, in words."""
+    before = [entry for entry in fitting if entry.seq < at][-1:]
+    after = [entry for entry in fitting if entry.seq > at][:1]
+    named = " and ".join(f"{entry.seq} ({entry.kind})" for entry in before + after)
+    return f"the nearest that can: {named}" if named else "none can"
+
+
+def _irreplaceable(store: Store, session: str, at: int) -> KvistError:
+    log = read_log(store, session)
+    if type(at) is not int:
+        require_entry(session, at, len(log))
+    fitting: list[AnyEntry] = [entry for entry in log if isinstance(entry, _Replaceable)]
+    it = f"({log[at - 1].kind})" if 1 <= at <= len(log) else f"is not among 1 to {len(log)}, and"
+    return KvistError(f"entry {at} {it} cannot be replaced; {nearest_entries(fitting, at)}")
+
+
+def _replaced(store: Store, session: str, old: _Replaceable, new: Any) -> _Replaceable:
+    if isinstance(old, HumanResponse):
+        seq = int(old.question.removeprefix("q"))
+        [asked] = read_log(store, session, seq - 1, seq)
+        assert isinstance(asked, AskHuman)
+        return replace(old, text=read_answer(question_in(asked, None), as_text(to_json(new))))
+    if isinstance(old, OracleResponse):
+        uses = _tool_uses(new)
+        text = "" if uses else as_text(to_json(new, "the replacement"))
+        calls = with_call_ids(uses, set(), old.seq)
+        return OracleResponse(seq=old.seq, stack=old.stack, text=text, calls=calls)
+    failed = isinstance(new, Exception)
+    value, error = (None, describe(new)) if failed else (to_json(new, "the replacement"), None)
+    if isinstance(old, ToolResult):
+        return replace(
+            old, value=value, error=error, then=None, changes=() if failed else old.changes
+        )
+    return replace(old, value=value, error=error)
+
+
+def _tool_uses(reply: Any) -> tuple[ToolUse, ...]:
+    """The calls that a replacement spells, if it spells nothing else."""
+    uses = []
+    for item in reply if isinstance(reply, list | tuple) else [reply]:
+        if isinstance(item, dict) and set(item) - {"id"} == {"name", "arguments"}:
+            item = ToolUse(str(item["name"]), item["arguments"])
+        if not isinstance(item, ToolUse):
+            return ()
+        uses.append(ToolUse(item.name, item.arguments))
+    return tuple(uses)
+
+
+class Place(NamedTuple):
+    """A stack as it stood at an entry: an `agent`'s or else a program's, and the `scope` then."""
+
+    stack: str
+    agent: str | None
+    scope: dict[str, Json]
+
+
+def place_at(store: Store, session: str, at: int) -> Place:
+    """A turn's end stands for the program or the agent that the turn began with."""
+    log = read_log(store, session)
+    require_entry(session, at, len(log))
+    entry = log[at - 1]
+    if not _is_place(entry):
+        fitting = nearest_entries(list(filter(_is_place, log)), at)
+        raise KvistError(f"entry {at} ({entry.kind}) cannot be branched from; {fitting}")
+    journal = Journal(store, session)
+    journal.catch_up(until=at - 1)
+    state = journal.state
+    stack = state.stacks.get(entry.stack)  # a program's is dropped with its last entry
+    journal.catch_up(until=at)
+    id = entry.stack or next(iter(state.turns[-1].roots), "")
+    stack = stack or state.stacks.get(id)
+    if isinstance(stack, AgentStack):
+        job = stack.marks[-1].job if stack.marks else None
+        return Place(id, stack.agent, state.scope | (job.parameters if job else {}))
+    return Place(id, None, stack.scope if stack else state.scope)
+
+
+def _is_place(entry: AnyEntry) -> bool:
+    return bool(entry.stack) or isinstance(entry, TurnEnd)

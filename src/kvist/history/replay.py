@@ -1,0 +1,146 @@
+"""Replay: give the recorded results to today's code, and see whether it asks for the same."""
+
+import difflib
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+import msgspec
+from msgspec.structs import replace
+
+from kvist.app.agent import RuntimeOracle
+from kvist.app.catalog import RuntimeCatalog
+from kvist.core import entries as e
+from kvist.core.context import Setup
+from kvist.core.decide import decide_call, decide_stack, next_request
+from kvist.core.directives import Job
+from kvist.core.fold import apply
+from kvist.core.state import AgentStack, ProgramStack, ScriptStack, State
+from kvist.errors import KvistError
+from kvist.oracles.protocol import Oracle
+from kvist.values import Json
+
+# The entries that follow from the code, and what must be the same in each. The wording of Kvist's
+# own messages is left out, so that a recording outlasts a new version of Kvist.
+_COMPARED: dict[type[e.Entry], tuple[str, ...]] = {
+    e.TaskDefinition: ("agent", "task", "prompt"),
+    e.AskOracle: (),
+    e.Correction: (),
+    e.TaskResult: ("value", "then"),
+    e.ToolCall: ("tool", "arguments"),
+    e.ToolResult: ("tool",),
+    e.AskHuman: ("form", "tool", "arguments"),
+    e.AgentCall: ("job",),
+    e.Say: ("text",),
+    e.Assign: ("name", "value"),
+    e.Choice: ("line", "enter"),
+    e.Each: ("items",),
+    e.Stop: (),
+    e.ScriptStart: (),
+    e.Reading: ("what",),
+    e.ScriptEnd: ("values", "removed"),
+}
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The first entry at which today's code parts from a recording. `diff` is a unified diff."""
+
+    seq: int
+    stack: str
+    what: str
+    diff: str
+
+    def __str__(self) -> str:
+        return f"entry {self.seq} ({self.stack}): {self.what}\n{self.diff}"
+
+
+class ReplayCatalog(RuntimeCatalog):
+    """No model is called, so whichever the app names today stands for the recorded one."""
+
+    def oracle(self, state: State, name: str) -> Oracle:
+        return RuntimeOracle(name, self.agent(name).runtime)
+
+    def setup(self, state: State, job: Job) -> Setup:
+        recorded = state.setups.get(job.agent, Setup())
+        return replace(super().setup(state, job), model=recorded.model, window=recorded.window)
+
+
+def replay(log: Iterable[e.AnyEntry], catalog: ReplayCatalog) -> Difference | None:
+    state = State()
+    with closing(catalog.scripts):
+        for entry in log:
+            if _follows_from_code(state, entry) and (found := _compare(state, entry, catalog)):
+                return found
+            apply(state, entry)
+    return None
+
+
+def _follows_from_code(state: State, entry: e.AnyEntry) -> bool:
+    if isinstance(entry, e.ToolResult):  # only if it says why the tool did not run
+        call = state.active[entry.stack].calls.get(entry.slot)
+        return entry.error is not None and not (call and call.phase in ("running", "waiting"))
+    return type(entry) in _COMPARED
+
+
+def _compare(state: State, recorded: e.AnyEntry, catalog: ReplayCatalog) -> Difference | None:
+    stack = state.active[recorded.stack]
+    slot = getattr(recorded, "slot", -1)
+    try:
+        if not isinstance(stack, ProgramStack) and slot in stack.calls:
+            today = decide_call(state, stack, slot, stack.calls[slot], catalog)
+        elif isinstance(stack, ScriptStack) and (progress := catalog.progress(state, stack)):
+            today = next_request(state, stack, progress, catalog)
+        else:
+            today = decide_stack(state, stack, catalog)
+    except KvistError as error:
+        today = e.Halt(status="failed", reason=str(error))
+
+    if isinstance(today, e.Config):
+        assert isinstance(stack, AgentStack) and stack.working_on
+        old = list(_request_lines(state.setups[stack.agent]))
+        new = list(_request_lines(catalog.setup(state, stack.working_on)))
+        what = "the request to the model has changed"
+    elif _essence(recorded) == _essence(today):
+        return None
+    else:
+        old, new = list(_entry_lines(recorded)), list(_entry_lines(today))
+        what = f"the {recorded.kind} has changed"
+        if type(today) is not type(recorded):
+            what = f"the recording has {recorded.kind}, and today's code gives {_kind(today)}"
+    diff = difflib.unified_diff(old, new, "recorded", "today", lineterm="")
+    return Difference(recorded.seq, recorded.stack, what, "\n".join(diff))
+
+
+def _kind(entry: e.AnyEntry | None) -> str:
+    return entry.kind if entry else "nothing"
+
+
+def _essence(entry: e.AnyEntry | None) -> tuple[object, ...]:
+    fields = [getattr(entry, name) for name in _COMPARED.get(type(entry), ())] if entry else []
+    return _kind(entry), getattr(entry, "error", None) is None, *fields
+
+
+def _entry_lines(entry: e.AnyEntry | None) -> Iterator[str]:
+    yield _kind(entry)
+    for name in (*_COMPARED.get(type(entry), ()), "error", "reason") if entry else ():
+        if value := getattr(entry, name, None):
+            yield from _section(name, value)
+
+
+def _request_lines(setup: Setup) -> Iterator[str]:
+    """The messages are the recorded ones, so only these parts can differ."""
+    yield from _section("instructions", setup.instructions)
+    for tool in setup.tools:
+        yield from _section(f"tool {tool.name}", tool.description)
+        yield from _section(f"parameters of {tool.name}", tool.parameters)
+    if setup.output:
+        yield from _section("output", setup.output)
+
+
+def _section(title: str, value: Json) -> Iterator[str]:
+    if not isinstance(value, str):
+        value = json.dumps(msgspec.to_builtins(value), indent=2, ensure_ascii=False)
+    yield f"{title}:"
+    yield from (f"  {line}" for line in value.split("\n"))

@@ -1,0 +1,88 @@
+"""What a caller is told of a turn."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from kvist.core.messages import Usage
+from kvist.core.questions import Question
+from kvist.core.state import Root, State, Status, Turn
+from kvist.values import Json
+
+
+@dataclass(frozen=True)
+class Result:
+    """Where a turn stands.
+
+    `wake_at` is when its next timer runs out, in seconds since 1970. A turn of `branch` has a
+    result for each in `branches`, and one that has ended has its last `entry`, to carry on from.
+    """
+
+    status: Status
+    output: Any = None
+    error: str | None = None
+    questions: list[Question] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    wake_at: float | None = None
+    entry: int | None = None
+    branches: "list[Result]" = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class PastTurn:
+    """One item of `Session.history`. `program` is in line syntax, or None if agents were called."""
+
+    seq: int
+    source: str
+    program: str | None
+    result: Result
+
+
+def result_of(state: State, turn: Turn, typed: Callable[[str, Json], Any]) -> Result:
+    """`typed` turns an agent's answer into its output type."""
+    whole = _whole_result(state, turn, typed)
+    if turn.start.branches or any(job.of and not job.main for job in turn.start.jobs):
+        return replace(whole, branches=_branch_results(state, turn, whole, typed))
+    return whole
+
+
+def _whole_result(state: State, turn: Turn, typed: Callable[[str, Json], Any]) -> Result:
+    outputs = [_output(root, typed) for root in turn.roots.values()]
+    output = outputs[0] if len(outputs) == 1 else outputs or turn.said
+    if turn.end:
+        return Result(turn.end.status, output, turn.end.error, usage=turn.meter.usage)
+    return Result(
+        state.status,
+        output,
+        turn.halt.reason if turn.halt else None,
+        questions_of(state),
+        turn.meter.usage,
+        min(state.timers.values(), default=None),
+    )
+
+
+def _branch_results(
+    state: State, turn: Turn, whole: Result, typed: Callable[[str, Json], Any]
+) -> list[Result]:
+    """Those that have not ended stand as the turn does."""
+    results = []
+    for root in turn.roots.values():
+        error, usage = root.outcome.error, root.meter.usage
+        if root.entry:
+            status: Status = "done" if error is None else "failed"
+            results.append(Result(status, _output(root, typed), error, [], usage, entry=root.entry))
+            continue
+        stacks = {id for id, s in state.active.items() if any(m is root.meter for m in s.meters)}
+        own = [q for q in questions_of(state) if state.asked[q.id].stack in stacks]
+        results.append(replace(whole, output=None, questions=own, usage=usage))
+    return results
+
+
+def _output(root: Root, typed: Callable[[str, Json], Any]) -> Any:
+    value, error = root.outcome
+    return typed(root.agent, deepcopy(value)) if root.agent and error is None else value
+
+
+def questions_of(state: State) -> list[Question]:
+    return [deepcopy(state.question(id)) for id in state.asked]

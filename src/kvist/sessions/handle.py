@@ -1,0 +1,164 @@
+"""Keeps one session's state current, and lends it to readers, to steering and to a driver."""
+
+import asyncio
+import math
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+from kvist.app.catalog import RuntimeCatalog
+from kvist.app.io import IO
+from kvist.core.budget import Meter
+from kvist.core.entries import AnyEntry, ScopeChange, encode
+from kvist.core.state import State
+from kvist.engine import tracing
+from kvist.engine.driver import Driver, DriverOptions
+from kvist.engine.effects import Effects, Watcher
+from kvist.engine.journal import Journal
+from kvist.errors import KvistError, SessionBusyError
+from kvist.history.results import Result, result_of
+from kvist.language.program import Program
+from kvist.stores.protocol import SessionRecord, Store
+from kvist.values import Json, to_json
+
+_LETTING_GO_TRIES = 40
+
+
+class SessionHandle:
+    """Safe from any thread. The session enters the store with its first entry."""
+
+    def __init__(self, store: Store, id: str, origin: dict[str, Json]) -> None:
+        self.store, self.id, self.origin = store, id, origin
+        self.options = DriverOptions()
+        self.watchers: list[Watcher] = []
+        # Programs that are yet to run, each with what its compile took. The turn is charged that.
+        self.compiled: deque[tuple[Program, Meter]] = deque(maxlen=20)
+        self._journal = Journal(store, id)
+        self._spares: list[Journal] = []
+        self._lock = threading.RLock()
+        self._mirror = ScopeMirror()
+
+    @property
+    def last_seen(self) -> State:
+        """Without a look at the store."""
+        return self._journal.state
+
+    @contextmanager
+    def state(self, scope: dict[str, Any]) -> Iterator[State]:
+        with self._lock:
+            self._journal.catch_up()
+            self._mirror.refresh(scope, self._journal.state.scope)
+            yield self._journal.state
+
+    def steer(self, scope: dict[str, Any], change: Callable[[State], Sequence[AnyEntry]]) -> None:
+        with self.state(scope) as state:
+            if state.length or change(state):
+                self._create()
+                self._journal.steer(change)
+
+    def steer_with_scope(
+        self, scope: dict[str, Any], change: Callable[[State], Sequence[AnyEntry]]
+    ) -> None:
+        """Also log the user's changes to the scope, as a driver would, and create the session."""
+        with self.state(scope) as state:
+            self._create()
+            if (changes := self._mirror.changes(scope)) or change(state):
+                self._journal.steer(lambda state: [*change(state), *changes])
+                self._mirror.note_logged(changes)
+
+    async def drive(
+        self,
+        scope: dict[str, Any],
+        catalog: RuntimeCatalog,
+        io: IO | None,
+        first_entries: Callable[[State, list[ScopeChange]], list[AnyEntry]],
+        agent: str,
+        steps: float = math.inf,
+    ) -> Result:
+        """`first_entries` gets the user's changes to the scope. `agent` is the turn's only one."""
+        with self.state(scope):
+            changes = self._mirror.changes(scope)
+        epoch = await self._acquire(scope)
+        with self._lock:
+            # The driver's state runs ahead of the store, so readers get a journal of their own.
+            journal = self._journal
+            self._journal = self._spares.pop() if self._spares else Journal(self.store, self.id)
+        effects = Effects(catalog, io, self.store, self.id, self.watchers)
+        driver = Driver(
+            journal, effects, lambda state: first_entries(state, changes), steps, self.options
+        )
+        operation = "invoke_agent" if agent else "invoke_workflow"
+        with tracing.span(operation, agent, self.id, agent_name=agent) as span:
+            try:
+                await driver.run(epoch)
+            finally:
+                catalog.scripts.close()
+                if driver.has_begun:
+                    with self._lock:
+                        self._mirror.note_logged(changes)
+            with self._lock:
+                self._journal, self._spares = journal, [self._journal]
+                self._mirror.refresh(scope, journal.state.scope)
+                result = result_of(journal.state, journal.state.turns[-1], catalog.typed)
+            if driver.paused and result.status == "waiting":
+                result = replace(result, status="paused")
+            if span and result.status == "failed":
+                tracing.mark_failed(span, "failed")
+            return result
+
+    def _create(self) -> None:
+        if not self._journal.state.length:
+            self.store.create(SessionRecord(self.id, origin=self.origin))
+
+    async def _acquire(self, scope: dict[str, Any]) -> int:
+        self._create()
+        for _ in range(_LETTING_GO_TRIES):
+            try:
+                return self.store.acquire(self.id, self.options.lease)
+            except SessionBusyError:
+                with self.state(scope) as state:
+                    if state.open_turn:
+                        raise
+            await asyncio.sleep(0.05)  # its turn has just been cancelled, so it is letting go
+        return self.store.acquire(self.id, self.options.lease)
+
+
+class ScopeMirror:
+    def __init__(self) -> None:
+        self._seen: dict[str, Json] = {}
+
+    def refresh(self, scope: dict[str, Any], logged: dict[str, Json]) -> None:
+        """Bring over what the log has changed, and leave the user's own changes in place."""
+        if not (logged or self._seen):
+            return
+        for name, value in logged.items():
+            if name not in self._seen or not _same(self._seen[name], value):
+                scope[name] = deepcopy(value)
+        for name in self._seen.keys() - logged.keys():
+            scope.pop(name, None)
+        self._seen = dict(logged)
+
+    def changes(self, scope: dict[str, Any]) -> list[ScopeChange]:
+        """The entry, if any, that logs what the user has changed."""
+        values = {}
+        for name, given in scope.items():
+            if not isinstance(name, str):
+                raise KvistError(f"the scope's names are text, and {name!r} is not")
+            value = to_json(given, f"the variable {name!r}")
+            if name not in self._seen or not _same(self._seen[name], value):
+                values[name] = value
+        removed = tuple(name for name in self._seen if name not in scope)
+        return [ScopeChange(values=values, removed=removed)] if values or removed else []
+
+    def note_logged(self, changes: list[ScopeChange]) -> None:
+        for change in changes:
+            kept = {name: value for name, value in self._seen.items() if name not in change.removed}
+            self._seen = kept | change.values
+
+
+def _same(one: Json, other: Json) -> bool:
+    return one is other or encode(one) == encode(other)  # == alone takes True for 1

@@ -1,0 +1,87 @@
+"""The entries that a driver starts with: a new turn, or the taking over of an unfinished one.
+
+Each raises, before anything is appended, if today's code cannot do the work.
+"""
+
+from collections.abc import Iterator
+
+from kvist.app.catalog import RuntimeCatalog
+from kvist.app.dependencies import require_code
+from kvist.core.budget import Budget
+from kvist.core.entries import (
+    AnyEntry,
+    AskOracle,
+    Interrupted,
+    Resume,
+    ToolCall,
+    TurnEnd,
+    TurnStart,
+)
+from kvist.core.state import AgentStack, State
+from kvist.errors import KvistError
+
+
+def make_way(state: State, session: str) -> list[AnyEntry]:
+    """Before a new turn. One that has failed is given up; any other must end first."""
+    turn = state.open_turn
+    if not turn:
+        return []
+    if turn.halt and turn.halt.status == "failed":
+        return [TurnEnd(status="failed", error=turn.halt.reason)]
+    remedy = "answer its question and resume" if state.asked else "resume"
+    raise KvistError(
+        f"session {session!r} has an unfinished turn ({state.status}): {remedy} it, or cancel it"
+    )
+
+
+def take_over(
+    state: State,
+    catalog: RuntimeCatalog,
+    inherited: int,
+    budget: Budget | None,
+    stepping: bool = False,
+) -> list[AnyEntry]:
+    """Before going on with what a stopped driver, or a fork's parent, left."""
+    require_code(state, catalog)
+    turn = state.open_turn
+    if not turn:  # only messages wait
+        agents = [stack.agent for stack in state.active.values() if isinstance(stack, AgentStack)]
+        return [TurnStart(budget=budget or budget_of(catalog, agents))] if agents else []
+    return [*_loose_ends(state, catalog, inherited, stepping), *resuming(state, budget)]
+
+
+def resuming(state: State, budget: Budget | None) -> list[AnyEntry]:
+    """A failure is tried again. A limit holds until there is a new budget."""
+    turn = state.open_turn
+    is_lifted = turn and (budget or (turn.halt and turn.halt.status == "failed"))
+    return [Resume(budget=budget)] if is_lifted else []
+
+
+def budget_of(catalog: RuntimeCatalog, agents: list[str]) -> Budget:
+    """A turn with one agent has that agent's budget."""
+    return (catalog.budget(agents[0]) if len(agents) == 1 else None) or Budget()
+
+
+def _loose_ends(
+    state: State, catalog: RuntimeCatalog, inherited: int, stepping: bool
+) -> Iterator[AnyEntry]:
+    one_is_kept = False
+    for seq, intent in state.in_flight.items():
+        match intent:
+            case ToolCall(stack=id, slot=slot):
+                why = "it was running at the fork" if seq <= inherited else "its process stopped"
+                yield Interrupted(stack=id, slot=slot, cause="stopped", detail=why)
+            case AskOracle(stack=id):  # it is simply made again, unless the config has changed
+                asker = state.agent_stack(id)
+                assert asker.working_on
+                if catalog.setup(state, asker.working_on) != asker.setup:
+                    yield Interrupted(stack=id, cause="stopped", detail="the config has changed")
+                elif stepping and one_is_kept:
+                    yield Interrupted(stack=id, cause="stopped", detail="it waits for its step")
+                else:
+                    one_is_kept = True
+    for stack in state.active.values():
+        for slot, call in stack.calls.items():
+            if call.phase == "cleared" and call.since <= inherited:
+                why = "it was allowed before the fork"
+                yield Interrupted(stack=stack.id, slot=slot, cause="forked", detail=why)

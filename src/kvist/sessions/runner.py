@@ -1,0 +1,254 @@
+"""Each way to set a session going: check what is asked, and hand the driver its first_entries."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import closing
+from typing import Any, TypeAlias
+
+from msgspec.structs import replace
+
+from kvist.app.catalog import RuntimeCatalog
+from kvist.app.dependencies import require_code, require_start
+from kvist.app.io import IO
+from kvist.app.registry import Registry
+from kvist.compiler.protocol import METER, Compiler, StubCompiler
+from kvist.core.budget import Budget, Meter
+from kvist.core.code import code_of
+from kvist.core.directives import Job
+from kvist.core.entries import AnyEntry, ProgramBranch, ScopeChange, TurnStart
+from kvist.core.messages import Usage
+from kvist.core.state import ScriptStack, State
+from kvist.errors import KvistError, Problem, ProgramError
+from kvist.history.forks import place_at
+from kvist.history.results import Result, result_of
+from kvist.language.instructions import Instruction
+from kvist.language.program import Program, script_in
+from kvist.sessions import detaching, recovery
+from kvist.sessions.handle import SessionHandle
+from kvist.threads import in_thread, on_calling_thread
+from kvist.values import Json, storable_text, to_json
+
+Scope: TypeAlias = Mapping[str, Any]
+
+_EARLIER_PROGRAMS = 10
+_PLAIN = str, int, float, bool, list, dict, type(None)
+
+
+class Runner:
+    """Made for one run."""
+
+    def __init__(
+        self, handle: SessionHandle, registry: Registry, io: IO | None, compiler: Compiler
+    ) -> None:
+        self._handle, self._scope, self._io, self._compiler = handle, registry.scope, io, compiler
+        self._catalog = RuntimeCatalog(registry)
+
+    def compile(self, source: str | Program, scope: Scope, budget: Budget | None) -> Program:
+        from kvist.language.checker import check  # an app of agents alone never needs it
+
+        context = self._catalog.context() | {"scope": list(scope)}
+        if isinstance(source, Program):
+            program = source
+        elif not checked_text(source, "a request").strip():
+            raise KvistError("the request is empty")
+        else:
+            program = self._from_compiler(source, context, scope, _checked(budget) or Budget())
+        if not all(isinstance(step, Instruction) for step in program.instructions):
+            raise KvistError("a Program holds instructions; get one from a compiler")
+        reads_state = ["state"] if "{state." in str(program) else []
+        if problems := check(program, context | {"scope": [*scope, *reads_state]}, _check_script):
+            raise ProgramError(problems)
+        return program
+
+    def _from_compiler(
+        self, request: str, context: dict[str, Json], scope: Scope, budget: Budget
+    ) -> Program:
+        from kvist.language.conversions import type_of
+
+        with self._handle.state(self._scope) as state:
+            history = _earlier_programs(state)
+        types = {
+            name: type_of(
+                value if type(value) in _PLAIN else to_json(value, f"the variable {name!r}")
+            )
+            for name, value in scope.items()
+            if isinstance(name, str)
+        }
+        token = METER.set(meter := Meter(budget))
+        try:
+            made = self._compiler.compile(request, context | {"history": history, "types": types})
+        finally:
+            METER.reset(token)
+        if not isinstance(made, Program):
+            raise KvistError(f"a compiler gives a Program, not {type(made).__name__}")
+        program = Program(made.instructions, request)
+        if meter.asked:
+            self._handle.compiled.append((program, meter))
+        return program
+
+    def _charged(self, start: TurnStart, programs: list[Program]) -> TurnStart:
+        """With what compiling these programs took, unless an earlier turn was charged that."""
+        for entry in list(self._handle.compiled):
+            program, meter = entry
+            if any(program is one for one in programs):
+                self._handle.compiled.remove(entry)
+                usage = (start.usage or Usage()) + meter.usage
+                start = replace(start, usage=usage, seconds=start.seconds + meter.seconds)
+        return start
+
+    async def program(self, source: str | Program, budget: Budget | None, paused: bool) -> Result:
+        await self._prepare()
+        program = await self._compiled(source, self._scope, budget)
+        listing = storable_text(str(program))
+        typed = "" if program.source == listing else storable_text(program.source)
+        start = TurnStart(source=typed, program=listing, budget=_checked(budget) or Budget())
+        return await self._start(self._charged(start, [program]), paused)
+
+    async def call(
+        self, agent: str, prompt: str, after: int | None, budget: Budget | None, paused: bool
+    ) -> Result:
+        of = ""
+        if after is not None:
+            of, speaker, _ = place_at(self._handle.store, self._handle.id, after)
+            if speaker is None:
+                raise KvistError(f"entry {after} is a program's, which has no conversation")
+        job = Job(agent, checked_text(prompt, "a prompt"), main=True, of=of, at=after or 0)
+        return await self.jobs([job], budget, paused)
+
+    async def jobs(self, jobs: list[Job], budget: Budget | None, paused: bool) -> Result:
+        await self._prepare()
+        budget = _checked(budget) or recovery.budget_of(self._catalog, [job.agent for job in jobs])
+        return await self._start(TurnStart(jobs=tuple(jobs), budget=budget), paused)
+
+    async def branch(self, at: int, prompts: Sequence[str], budget: Budget | None) -> list[Result]:
+        if not isinstance(prompts, list | tuple) or not prompts:
+            raise KvistError(f"branch takes a list of prompts, not {prompts!r}")
+        stack, agent, scope = place_at(self._handle.store, self._handle.id, at)
+        if agent is None:
+            await self._prepare()
+            programs = [await self._compiled(prompt, scope, budget) for prompt in prompts]
+            branches = tuple(ProgramBranch(storable_text(str(p)), scope, at) for p in programs)
+            source = storable_text("; ".join(program.source for program in programs))
+            start = TurnStart(source=source, branches=branches, budget=_checked(budget) or Budget())
+            whole = await self._start(self._charged(start, programs), paused=False)
+        else:
+            with self._handle.state(self._scope) as state:
+                is_plain = isinstance(self._catalog.instructions(state, agent), str)
+            seen = {} if is_plain else scope  # a template must not show the branch a later scope
+            texts = [checked_text(prompt, "a prompt") for prompt in prompts]
+            jobs = [Job(agent, text, parameters=seen, of=stack, at=at) for text in texts]
+            whole = await self.jobs(jobs, budget, paused=False)
+        return whole.branches
+
+    async def carry_on(self, budget: Budget | None, steps: float) -> Result:
+        handle, catalog, budget = self._handle, self._catalog, _checked(budget)
+
+        def first_entries(state: State, changes: list[ScopeChange]) -> list[AnyEntry]:
+            inherited = record.inherited if record else 0
+            return [*recovery.take_over(state, catalog, inherited, budget, steps == 1), *changes]
+
+        with handle.state(self._scope) as state:
+            if not state.turns and not state.active:
+                raise KvistError(f"session {handle.id!r} has no turn to carry on with")
+            if not state.open_turn and not state.active:
+                return result_of(state, state.turns[-1], catalog.typed)
+            agent = _only_agent(state.open_turn.start) if state.open_turn else ""
+            has_script = any(isinstance(stack, ScriptStack) for stack in state.active.values())
+        if queue := detaching.queue_of(handle):
+            if steps != math.inf:
+                raise KvistError(f"session {handle.id!r} is run by a fleet: to step it, fork it")
+            return await self._on_fleet(queue, budget)
+        await catalog.connect()
+        record = handle.store.find(handle.id)
+        with closing(catalog.scripts):
+            if has_script:
+                await in_thread(self._catch_up)
+            return await handle.drive(self._scope, catalog, self._io, first_entries, agent, steps)
+
+    def _catch_up(self) -> None:
+        """Before anything is appended, so that a script which has changed leaves no trace."""
+        with self._handle.state(self._scope) as state:
+            require_code(state, self._catalog)
+            self._catalog.scripts.catch_up(state)
+
+    def detach(self, queue: str | None, budget: Budget | None) -> None:
+        detaching.hand_over(self._handle, self._scope, queue, _checked(budget))
+
+    async def result(self, timeout: float | None) -> Result:
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout >= 0):
+            raise KvistError(f"timeout= takes a number of seconds, not {timeout!r}")
+        try:
+            await detaching.until_at_rest(self._handle, timeout)
+        except TimeoutError:
+            raise TimeoutError(f"session {self._handle.id!r} is still queued or running") from None
+        with self._handle.state(self._scope) as state:
+            if not state.turns:
+                raise KvistError(f"session {self._handle.id!r} has had no turn")
+            return result_of(state, state.turns[-1], self._catalog.typed)
+
+    async def _prepare(self) -> None:
+        """Before a compile, which may take long."""
+        with self._handle.state(self._scope) as state:
+            recovery.make_way(state, self._handle.id)
+        await self._catalog.connect()
+
+    async def _compiled(
+        self, source: str | Program, scope: Scope, budget: Budget | None
+    ) -> Program:
+        if isinstance(self._compiler, StubCompiler) or isinstance(source, Program):
+            return self.compile(source, scope, budget)
+        return await on_calling_thread(lambda: self.compile(source, scope, budget))
+
+    async def _start(self, start: TurnStart, paused: bool) -> Result:
+        def first_entries(state: State, changes: list[ScopeChange]) -> list[AnyEntry]:
+            return [*recovery.make_way(state, self._handle.id), *changes, start]
+
+        with self._handle.state(self._scope) as state:
+            require_start(state, start, self._catalog, self._scope)
+        queue = None if paused else detaching.queue_of(self._handle)
+        agent, steps = _only_agent(start), 0 if paused or queue else math.inf
+        result = await self._handle.drive(
+            self._scope, self._catalog, self._io, first_entries, agent, steps
+        )
+        return await self._on_fleet(queue, None) if queue else result
+
+    async def _on_fleet(self, queue: str, budget: Budget | None) -> Result:
+        self.detach(queue, budget)
+        return await self.result(None)
+
+
+def _check_script(
+    code: str, context: Mapping[str, Json], scope: Collection[str]
+) -> tuple[list[Problem], set[str]]:
+    from kvist.scripts.checker import check_script  # most programs have no script
+
+    return check_script(code, context, scope)
+
+
+def _earlier_programs(state: State) -> list[Json]:
+    """Nothing that a tool returned is here, so a stranger's text cannot steer the compiler."""
+    turns = [turn for turn in state.turns[-10 * _EARLIER_PROGRAMS :] if turn.start.program]
+    told = []
+    for turn in turns[-_EARLIER_PROGRAMS:]:
+        listing, source = turn.start.program or "", turn.start.source
+        program = script_in(code_of(listing).program) or listing
+        status = turn.end.status if turn.end else state.status
+        request = "" if source.strip() == program.strip() else source
+        told.append({"request": request, "program": program, "status": status})
+    return told
+
+
+def checked_text(text: object, what: str) -> str:
+    if not isinstance(text, str):
+        raise KvistError(f"{what} is text, not {type(text).__name__}")
+    return storable_text(text)
+
+
+def _checked(budget: Budget | None) -> Budget | None:
+    if not isinstance(budget, Budget | None):
+        raise KvistError(f"budget= takes a Budget, such as Budget(calls=200), not {budget!r}")
+    return budget
+
+
+def _only_agent(start: TurnStart) -> str:
+    return start.jobs[0].agent if len(start.jobs) == 1 else ""

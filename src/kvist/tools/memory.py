@@ -1,0 +1,180 @@
+"""One scope of a store's long-term memory."""
+
+import hashlib
+import itertools
+import os
+import re
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from kvist.errors import BadValueError
+from kvist.stores.artifacts.protocol import KINDS, Artifact, Kind
+from kvist.stores.protocol import Store
+from kvist.values import storable_text, to_json
+
+PERSON = "user"  # who rates, outside any session
+_ID_BYTES = 8
+
+
+class Memory:
+    """Artifacts that outlive sessions. To this view, those of other scopes do not exist.
+
+    What it saves records `session`, `entry` and `agent`. With a tool call's `key`, the nth save
+    has the same id in every attempt at that call, so a repeat after a crash adds nothing.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        scope: str,
+        *,
+        session: str = "",
+        entry: int = 0,
+        agent: str | None = None,
+        key: str = "",
+    ) -> None:
+        self.scope = scope
+        self._store, self._session, self._entry, self._agent = store, session, entry, agent
+        self._key, self._positions = key, itertools.count()
+
+    def __repr__(self) -> str:
+        return f"<Memory {self.scope!r}>"
+
+    def save(
+        self,
+        content: str,
+        kind: Kind = "insight",
+        *,
+        title: str = "",
+        metadata: Mapping[str, Any] | None = None,
+        sources: Sequence[str] = (),
+        supersedes: Sequence[str] = (),
+    ) -> Artifact:
+        """`sources` are the ids that it cites. A learning replaces those that it `supersedes`."""
+        id = self._next_id()
+        if not _text(content, "the content").strip():
+            raise BadValueError("there is nothing to save: the content is empty")
+        if not isinstance(metadata, Mapping | None):
+            raise BadValueError(f"metadata= takes a dict, not {type(metadata).__name__}")
+        artifact = Artifact(
+            id=id,
+            scope=self.scope,
+            kind=_kind(kind),
+            content=storable_text(content),
+            title=_text(title, "the title"),
+            metadata=to_json(dict(metadata or {}), "the metadata"),
+            session=self._session or None,
+            entry=self._entry or None,
+            agent=self._agent,
+            sources=_ids(sources, "sources"),
+            supersedes=_ids(supersedes, "supersedes"),
+        )
+        return self._store.artifacts().save(artifact)
+
+    def search(self, query: str, limit: int = 5, kind: Kind | None = None) -> Sequence[Artifact]:
+        """The best matches first, and no superseded learning. Any text is a valid query."""
+        query, kind = _text(query, "the query"), None if kind is None else _kind(kind)
+        hits = self._store.artifacts().search(self.scope, query, limit, kind)
+        return [hit.artifact for hit in hits]
+
+    def get(self, id: str) -> Artifact:
+        if artifact := self._store.artifacts().get(self.scope, _id(id)):
+            return artifact
+        raise BadValueError(f"unknown artifact {id[:100]!r}")
+
+    def list(self, limit: int | None = None, kind: Kind | None = None) -> Sequence[Artifact]:
+        """The newest first, superseded learnings too."""
+        kind = None if kind is None else _kind(kind)
+        return self._store.artifacts().list(self.scope, limit, kind)
+
+    def rate(self, id: str, stars: int, comment: str = "") -> Artifact:
+        """Give 1 to 5 stars. Each agent of each session has one vote, and its latest counts."""
+        rater = "/".join(filter(None, (self._session, self._agent))) or PERSON
+        comment = _text(comment, "the comment")
+        return self._store.artifacts().rate(self.scope, self.get(id).id, rater, stars, comment)
+
+    def remove(self, id: str) -> None:
+        self._store.artifacts().remove(self.scope, self.get(id).id)
+
+    def learnings(self) -> str:
+        """Up to five of the best learnings, each on a line that starts with a dash."""
+        best = self._store.artifacts().best_learnings(self.scope)
+        return "\n".join(f"- {' '.join(learning.content.split())}" for learning in best)
+
+    def _next_id(self) -> str:
+        if not self._key:
+            return os.urandom(_ID_BYTES).hex()
+        place = ascii((self.scope, self._key, next(self._positions)))
+        return hashlib.blake2b(place.encode(), digest_size=_ID_BYTES).hexdigest()
+
+
+def _text(given: object, what: str) -> str:
+    if not isinstance(given, str):
+        raise BadValueError(f"{what} must be text, not {type(given).__name__}")
+    return storable_text(given)
+
+
+def _id(given: object) -> str:
+    return _text(given, "an artifact's id").strip()
+
+
+def _ids(given: object, name: str) -> tuple[str, ...]:
+    if not isinstance(given, list | tuple):
+        raise BadValueError(f"{name}= takes a list of ids, not {type(given).__name__}")
+    return tuple(dict.fromkeys(map(_id, given)))
+
+
+def _kind(given: Kind) -> Kind:
+    if given not in KINDS:
+        raise BadValueError(f"the kinds of artifact are {', '.join(KINDS)}, not {given!r}")
+    return given
+
+
+_LENGTH = 200
+_MAX_WORDS = 32
+_MAX_PLACES = 200  # for each word
+# Chinese and Japanese have no spaces, so they are matched two characters at a time.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\W_{_UNSPACED}]+")
+_STEM = 6
+
+
+def preview_of(artifact: Artifact, query: str = "", length: int = _LENGTH) -> str:
+    """One line of about `length` characters, from where most of the query's words stand."""
+    title = f"{artifact.title} - " if artifact.title else ""
+    line = " ".join((title + artifact.content).split())
+    if len(line) <= length:
+        return line
+    lead = length // 4
+    start = _best_place(_folded(line), query, length - lead) - lead if query else 0
+    start = max(min(start, len(line) - length), 0)
+    if start:  # begin at a word, if one is near
+        start = line.find(" ", start, start + lead // 2) + 1 or start
+    end = start + length
+    return ("…" if start else "") + line[start:end].strip() + ("…" if end < len(line) else "")
+
+
+def _best_place(line: str, query: str, span: int) -> int:
+    """Where the span begins that holds the most words. A rare word counts for more."""
+    stems = list(dict.fromkeys(word[:_STEM] for word in _WORD.findall(_folded(query))))
+    found: list[tuple[int, str]] = []
+    weights = {}
+    for stem in stems[:_MAX_WORDS]:
+        places = [match.start() for match in re.finditer(re.escape(stem), line)]
+        found += [(place, stem) for place in places[:_MAX_PLACES]]
+        weights[stem] = len(stem) / max(len(places), 1)
+    found.sort()
+
+    def worth(first: int) -> float:
+        last = bisect_right(found, (found[first][0] + span, ""))
+        return sum(weights[stem] for stem in sorted({stem for _, stem in found[first:last]}))
+
+    return found[max(range(len(found)), key=worth)][0] if found else 0
+
+
+def _folded(text: str) -> str:
+    """Without case and accents, and of the same length."""
+    plain = {ord(char): unicodedata.normalize("NFD", char.lower())[0] for char in set(text)}
+    return text.translate(plain)

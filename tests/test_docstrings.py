@@ -29,7 +29,8 @@ def documented_things():
             value = value.func if isinstance(value, cached_property) else value
             value = getattr(value, "fget", None) or getattr(value, "__func__", value)
             is_ours = inspect.isfunction(value) and value.__module__.startswith("kvist")
-            if is_ours and not member.startswith("_"):
+            is_field = member in getattr(thing, "__dataclass_fields__", ())
+            if is_ours and not is_field and not member.startswith("_"):
                 yield f"{name}.{member}", value
 
 

@@ -1,4 +1,20 @@
-"""LLM agents and plain-language programs on an append-only history."""
+"""LLM agents and plain-language programs on an append-only log.
+
+An `Environment` holds your agents, your tools and a store. A `Session` runs them, and records
+each step, so that a run can wait for a person, survive a crash, and be replayed or forked.
+
+```python
+from kvist import Agent, Environment
+from kvist.testing import ScriptedOracle
+
+guide = Agent("guide", "Be brief.", model=ScriptedOracle(["Oslo."]))
+result = Environment([guide]).session().call("guide", "What is the capital of Norway?")
+assert result.output == "Oslo."
+```
+
+The public names are those in `kvist`, `kvist.entries`, `kvist.testing` and `kvist.hugin`. Other
+modules, and names that start with `_`, may change.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""What sessions share: the registries and a store."""
+"""`Environment`: an app's agents, tools and tasks, with the store that its sessions share."""
 
 import os
 from collections.abc import Mapping
@@ -33,9 +33,33 @@ from kvist.values import Json, storable_text
 
 
 class Environment:
-    """An app. `store` is a SQLite path or a `Store`; without one, sessions live in memory.
+    """An app: its agents, tools and tasks, and the store that keeps its sessions.
 
-    `namespaces` is the rights that programs have to shared state.
+    Each of the first four arguments is a list, or a dict by name. The environment keeps it as a
+    dict under the same name, as in `env.agents["guide"]`. Use it in a `with` block, or call
+    `close`.
+
+    Args:
+        agents: The `Agent`s.
+        tools: What programs can call, and agents can name: functions, `Tool`s, `MCPServer`s and
+            names of built-in tools.
+        tasks: The `Task`s.
+        templates: Named `Template`s, which others can include.
+        programs: Programs by name, so that `session.turn(env.programs[name])` runs one.
+        store: The path of a SQLite file, a `postgresql://` URL, or a `Store`. Without one,
+            sessions live in memory.
+        namespaces: The rights that programs have to shared state, as for an `Agent`.
+
+    Example:
+        ```python
+        from kvist import Environment
+
+        with Environment(store="app.db") as env:
+            env.session("s1").turn("set city = Oslo")
+
+        with Environment(store="app.db") as env:  # any process, any time later
+            assert env.session("s1").scope == {"city": "Oslo"}
+        ```
     """
 
     def __init__(
@@ -70,7 +94,13 @@ class Environment:
         store: str | os.PathLike[str] | Store | None = None,
         env_vars: Mapping[str, Any] | None = None,
     ) -> Self:
-        """The app in a folder. `env_vars` is for tools that were written for Hugin."""
+        """Load the app in an agent folder.
+
+        Args:
+            folder: The folder, with its YAML files and tools.
+            store: As for `Environment`.
+            env_vars: What tools that were written for Hugin read as `env_vars`.
+        """
         from kvist.folders.loading import registries_in  # most apps never need it
 
         env = cls(**registries_in(folder, env_vars or {}), store=store)
@@ -79,7 +109,7 @@ class Environment:
 
     @cached_property
     def store(self) -> Store:
-        """Opened on first use, so that importing an app touches no file."""
+        """The `Store`. It is opened on first use, so that importing an app touches no file."""
         return open_store(self._where)
 
     def session(
@@ -90,9 +120,13 @@ class Environment:
         compiler: Compiler | None = None,
         memory: str | None = None,
     ) -> Session:
-        """Open a session, or begin one. With no `io`, it pauses at each question.
+        """Open a session, or begin one if the store has none with this id.
 
-        `memory` confines a new session to that scope of long-term memory, for good.
+        Args:
+            id: Any line of up to 200 characters. The default is a random one.
+            io: How the session talks to a person. Without one, it pauses at each question.
+            compiler: As for `Session`.
+            memory: Confines a new session to this scope of long-term memory, for good.
         """
         runtime = Runtime(self.agents, self.tools, io)
         runtime.tasks, runtime.templates = dict(self.tasks), dict(self.templates)
@@ -104,11 +138,20 @@ class Environment:
         return session
 
     def memory(self, scope: str = DEFAULT_SCOPE) -> Memory:
-        """One scope of the store's long-term memory."""
+        """Open the store's long-term memory.
+
+        Args:
+            scope: The part of it to read and write, such as one customer's.
+        """
         return Memory(self.store, scope)
 
     def import_session(self, path: str | os.PathLike[str], id: str | None = None) -> Session:
-        """Add the session that `Session.export` saved, under its own id unless given another."""
+        """Add a session that `Session.export` saved to the store, and open it.
+
+        Args:
+            path: The export.
+            id: The id to give it. The default is the one that it had.
+        """
         return self.session(import_session(self.store, path, id))
 
     def close(self) -> None:

@@ -11,7 +11,10 @@ _MOST_COMPARED = 5000  # names; a hint is not worth a long wait
 
 
 class KvistError(Exception):
-    """Wrong use or bad input. The message names the place and the cause."""
+    """Wrong use or bad input. The message names the place and the cause.
+
+    Kvist's other errors derive from it.
+    """
 
 
 @dataclass(frozen=True)
@@ -46,18 +49,24 @@ class StoreError(KvistError):
 
 
 class SessionBusyError(KvistError):
-    """Another driver is running this session."""
+    """Another process or thread is running this session. Only one may at a time."""
 
 
 class OutcomeUnknownError(KvistError):
-    """A tool cannot tell whether its work was done. Its call is in doubt, as after a time-out."""
+    """Raise this in a tool that cannot tell whether its work was done, as after a lost reply.
+
+    The call is then in doubt. Kvist repeats it if the tool is idempotent, and else asks a person.
+    """
 
 
 class OracleError(KvistError):
-    """A model gave no usable reply.
+    """An `Oracle` raises this when the model gave no usable reply.
 
-    An `outage` is retried with back-off, an `overflow` with a shorter context, and a `rejected`
-    request (a wrong key, an unknown model) only when someone resumes the session.
+    Args:
+        message: What went wrong.
+        kind: Kvist retries an `outage` with back-off, and an `overflow` with a shorter context.
+            A `rejected` request, such as one with a wrong key, fails the turn until it is resumed.
+        retry_after: The seconds that the provider asks us to wait.
     """
 
     def __init__(

@@ -19,9 +19,25 @@ _Scripted: TypeAlias = str | ToolUse | Sequence[ToolUse] | Reply | Exception
 
 
 class ScriptedOracle:
-    """Gives `replies` in order, and keeps the `requests` that it was sent.
+    """A model for tests, which gives prepared replies in order.
 
-    A reply is a final text, a `ToolUse`, a list of them, a whole `Reply`, or an exception to raise.
+    Args:
+        replies: Each is a final text, a `ToolUse`, a list of them, a whole `Reply`, or an
+            exception to raise.
+
+    Attributes:
+        replies: A queue of those that are left.
+        requests: Each `Request` that it was sent.
+
+    Example:
+        ```python
+        from kvist import Agent, Environment
+        from kvist.testing import ScriptedOracle
+
+        model = ScriptedOracle(["Oslo."])
+        Environment([Agent("guide", "Be brief.", model=model)]).session().call("guide", "Where?")
+        assert model.requests[0].instructions == "Be brief."
+        ```
     """
 
     name = "scripted"
@@ -31,6 +47,11 @@ class ScriptedOracle:
         self.requests: list[Request] = []
 
     async def reply(self, request: Request) -> Reply:
+        """Give the next reply, or raise `OracleError` if none is left.
+
+        Args:
+            request: Is added to `requests`.
+        """
         self.requests.append(request)
         if not self.replies:
             raise OracleError(f"the script has no reply for request {len(self.requests)}")
@@ -38,7 +59,22 @@ class ScriptedOracle:
 
 
 class FunctionOracle:
-    """Replies with `function(request)`, sync or async, in the forms that `ScriptedOracle` takes."""
+    """A model for tests, whose replies come from your function.
+
+    Args:
+        function: Takes a `Request`, and returns a reply in any form that `ScriptedOracle` takes.
+            It may be async.
+
+    Example:
+        ```python
+        from kvist import Agent, Environment
+        from kvist.testing import FunctionOracle
+
+        model = FunctionOracle(lambda request: f"You said: {request.messages[-1].text}")
+        session = Environment([Agent("parrot", model=model)]).session()
+        assert session.call("parrot", "Hi").output == "You said: Hi"
+        ```
+    """
 
     name = "scripted"
 
@@ -46,11 +82,34 @@ class FunctionOracle:
         self._function = function
 
     async def reply(self, request: Request) -> Reply:
+        """Give what the function returns.
+
+        Args:
+            request: Is passed to the function.
+        """
         return _delivered(await call(self._function, request), request)
 
 
 def assert_replays(path: str | os.PathLike[str], env: Environment) -> None:
-    """Fail unless `env` still makes the requests of the exported run. Its store is not opened."""
+    """Fail unless an app still makes the requests of a recorded run. No model or tool is called.
+
+    Args:
+        path: A file that `Session.export` saved.
+        env: The app. Its store is not opened.
+
+    Example:
+        ```python
+        from kvist import Agent, Environment
+        from kvist.testing import ScriptedOracle, assert_replays
+
+        env = Environment([Agent("guide", "Be brief.", model=ScriptedOracle(["Oslo."]))])
+        session = env.session()
+        session.call("guide", "Where?")
+        session.export("guide.jsonl")
+
+        assert_replays("guide.jsonl", env)
+        ```
+    """
     __tracebackhide__ = True
     scratch = copy.copy(env)
     scratch.store, scratch._objects = MemoryStore(), {}

@@ -1,4 +1,4 @@
-"""An agent's config."""
+"""`Agent`, and the adapter that lets a plain function stand in for its model."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -18,17 +18,55 @@ from kvist.values import as_text, to_json
 
 
 def _echo(prompt: str) -> str:
+    """The default `runtime`: it answers with the prompt."""
     return prompt
 
 
 @dataclass
 class Agent:
-    """Something that answers a prompt.
+    """A model with instructions and tools. It calls tools until it can answer the prompt.
 
-    `runtime` is any callable from prompt to text, and also gets `instructions=` if it has that
-    parameter. Without one, the keywords from `model` to `budget` make this a tool-calling agent.
-    `description` is what compilers and other agents are told of it. `memory` is its own scope in
-    long-term memory.
+    An agent is only a description, so many sessions can share it. With neither a `runtime` nor
+    any argument from `model` to `budget`, it echoes its prompt.
+
+    Args:
+        name: What sessions, programs and other agents call it. It may not contain `#`.
+        instructions: The system prompt.
+        runtime: A function from prompt to text, sync or async, to use in place of a model and
+            tools. It also gets `instructions=` if it has that parameter.
+        model: A name such as `local` or `openai:NAME`, a `Model`, or any `Oracle`. The default
+            is `KVIST_MODEL`, or else the embedded model.
+        tools: Functions, `Tool`s, `MCPServer`s, other agents, and names of built-in tools or of
+            the environment's.
+        output: The type of a structured output, such as a dataclass or a Pydantic model. An
+            answer that does not fit goes back to the model, up to three times.
+        namespaces: Its rights to shared state: `"r"` or `"rw"` for each namespace.
+        budget: What one of its turns may spend.
+        description: What the compiler and other agents are told of it. The default is the first
+            paragraph of `instructions`.
+        memory: Its own scope of long-term memory, inside the session's.
+
+    Example:
+        ```python
+        from dataclasses import dataclass
+
+        from kvist import Agent, Environment, ToolUse
+        from kvist.testing import ScriptedOracle
+
+
+        @dataclass
+        class Offer:
+            count: int
+
+
+        def stock(item: str) -> int:
+            return 3
+
+
+        model = ScriptedOracle([ToolUse("stock", {"item": "rope"}), '{"count": 3}'])
+        seller = Agent("seller", "Offer what we have.", model=model, tools=[stock], output=Offer)
+        assert Environment([seller]).session().call("seller", "Any rope?").output == Offer(3)
+        ```
     """
 
     name: str
@@ -74,6 +112,8 @@ class Agent:
 
 
 class RuntimeOracle:
+    """Makes an agent's `runtime` function look like a model, so that the engine has one path."""
+
     def __init__(self, agent: str, runtime: Callable[..., Any]) -> None:
         self._agent, self._runtime = agent, runtime
         try:

@@ -1,4 +1,8 @@
-"""Today's code, as the deciders see it: a runtime's agents and tools, as configured."""
+"""Looks up the names in a log in today's code, for the deciders and the effects.
+
+An answer takes three things together: what the app declares, the task at hand, and the `Configure`
+entries that have changed an agent in this session.
+"""
 
 from contextlib import suppress
 from functools import cached_property
@@ -43,7 +47,7 @@ if TYPE_CHECKING:
 
 
 class RuntimeCatalog:
-    """Made for one run, and caches for that long."""
+    """Implements `core.catalog.Catalog`. Each run makes its own, so its caches never go stale."""
 
     def __init__(self, registry: Registry) -> None:
         self._registry = registry

@@ -1,4 +1,8 @@
-"""What a program can touch, for a person to see before it runs."""
+"""The tools and agents that a piece of work depends on.
+
+A person sees them before a program runs. And before a turn starts or resumes, Kvist checks that
+the app still has them all, so that a missing one is an error that leaves the log as it was.
+"""
 
 import re
 from collections.abc import Iterable
@@ -83,6 +87,7 @@ def require_code(state: State, catalog: RuntimeCatalog) -> None:
 def require_start(
     state: State, start: TurnStart, catalog: RuntimeCatalog, scope: dict[str, Any]
 ) -> None:
+    """Raise if a new turn names an agent that cannot run, or a template that fails."""
     for program in filter(None, [start.program, *(branch.program for branch in start.branches)]):
         _require_agents(state, walk(code_of(program).program.instructions), catalog)
     for job in start.jobs:

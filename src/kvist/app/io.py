@@ -12,20 +12,45 @@ from kvist.threads import is_abandoned
 
 @runtime_checkable
 class IO(Protocol):
-    def say(self, text: str) -> None: ...
+    """How a session talks to a person. Any object with `say` and `ask` will do."""
+
+    def say(self, text: str) -> None:
+        """Show the person a text.
+
+        Args:
+            text: What a program said or printed.
+        """
+        ...
 
     def ask(self, prompt: str) -> str:
-        """The person's answer. `EOFError` leaves the question open, and the session waiting."""
+        """Put a question to the person, and return their answer.
+
+        Args:
+            prompt: The question, with its choices if it has any.
+
+        Raises:
+            EOFError: No one is there. The question stays open, and the session waits.
+        """
         ...
 
 
 class ClickIO:
-    """The terminal. What a program says goes to standard output, and prompts to standard error."""
+    """An `IO` for the terminal."""
 
     def say(self, text: str) -> None:
+        """Write a line to standard output.
+
+        Args:
+            text: The line. Control characters in it are escaped.
+        """
         _echo(text)
 
     def ask(self, prompt: str) -> str:
+        """Read an answer from standard input.
+
+        Args:
+            prompt: The question, which goes to standard error.
+        """
         _echo(f"{prompt.rstrip()} ", err=True, nl=False)
         typed = False
         try:
@@ -41,16 +66,33 @@ class ClickIO:
 
 
 class ScriptedIO:
-    """Gives `answers` in order. `transcript` has all that was said, asked and answered."""
+    """An `IO` for tests, which gives prepared answers.
+
+    Args:
+        answers: The answers, in order. Once they run out, the session waits at its question.
+
+    Attributes:
+        transcript: All that was said, asked and answered, in order.
+    """
 
     def __init__(self, answers: Iterable[str] = ()) -> None:
         self.answers = deque([answers] if isinstance(answers, str) else answers)
         self.transcript: list[str] = []
 
     def say(self, text: str) -> None:
+        """Add a text to the transcript.
+
+        Args:
+            text: What a program said.
+        """
         self.transcript.append(text)
 
     def ask(self, prompt: str) -> str:
+        """Give the next answer.
+
+        Args:
+            prompt: The question, which goes in the transcript.
+        """
         self.transcript.append(prompt)
         if not self.answers:
             raise EOFError

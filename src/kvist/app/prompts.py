@@ -1,4 +1,4 @@
-"""What agents are told: the prompts of jobs, chains of tasks, and instructions."""
+"""Renders what agents are told: a task's prompt, the next task of a chain, and instructions."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
@@ -69,6 +69,7 @@ class Prompts:
         return Job(_name(chosen), task=task.name, parameters=values | task._fitted(values))
 
     def next_job(self, job: Job, result: Json) -> Job | None:
+        """The job for the task that is chained after this one, if there is one."""
         if not job.task or not (done := self.task(job.task)).then:
             return None
         task, values = self.task(done.then), job.lasting_parameters() | {done.pass_as: result}

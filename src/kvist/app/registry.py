@@ -1,4 +1,4 @@
-"""Agents, tools and the like, by name. A clash is an error."""
+"""A session's agents, tools, tasks and templates, by name. Two with one name are an error."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias, TypeVar

@@ -1,4 +1,4 @@
-"""The scripts that one run has under way, each kept in step with its stack in the log.
+"""Runs the scripts of one turn, and checks each against the log.
 
 The log has what a script asked for and what it was told, and nothing of its variables. So a new
 process runs the script again from the top, on the recorded answers, and checks each request against

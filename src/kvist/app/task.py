@@ -17,12 +17,29 @@ _NAME_IN_BRACES = re.compile(r"(?<!\{)\{(\w+)\}")
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """Each of `parameters` is a type, a `(type, default)` pair or a JSON Schema.
+    """A reusable prompt with typed parameters. `Session.task` runs it.
 
-    In a plain prompt, `{name}` stands for a parameter, and those left over are listed after it.
-    `then` is the task that follows in the same conversation. It gets this one's result as the
-    parameter `pass_as`, along with the parameters so far. `instructions` and `tools` replace the
-    agent's while it works on this task; `tools` may be a function of the agent's name.
+    Args:
+        name: What sessions and other tasks call it.
+        prompt: Text or a `Template`. In text, `{name}` stands for a parameter, and parameters
+            that it does not mention are listed after it.
+        parameters: For each name a type, a `(type, default)` pair or a JSON Schema.
+        agent: The agent that does it, or that agent's name.
+        description: What it is for, as lists of tasks show it.
+        then: The task that follows in the same conversation. It gets the parameters so far.
+        pass_as: The parameter in which the next task gets this one's result.
+        instructions: Replaces the agent's while it works on this task.
+        tools: Replaces the agent's likewise. It may be a function of the agent's name.
+
+    Example:
+        ```python
+        from kvist import Agent, Environment, Task
+
+        sign = Task("sign", "{note}, Kvist", {"note": str})
+        draft = Task("draft", "A note on {topic}", {"topic": str}, then=sign, pass_as="note")
+        session = Environment([Agent("echo")], tasks=[draft]).session()
+        assert session.task("draft", {"topic": "knots"}).output == "A note on knots, Kvist"
+        ```
     """
 
     name: str

@@ -18,7 +18,24 @@ MAX_LENGTH = 10_000_000
 
 @dataclass(frozen=True)
 class Template:
-    """Jinja2 source. One with a `name` can be registered, for others to `{% include %}`."""
+    """A prompt in sandboxed Jinja2, for an agent's instructions or a task. Extra: `templates`.
+
+    It sees the task's parameters, the session's scope, and shared state as `state`. An undefined
+    name is an error. A value is never rendered again, so users' text stays text.
+
+    Args:
+        source: The Jinja2 text.
+        name: Needed for `Environment(templates=...)`, so that others can `{% include %}` it.
+
+    Example:
+        ```python
+        from kvist import Agent, Environment, Task, Template
+
+        shopping = Task("list", Template("Buy {{ items | join(' and ') }}"), {"items": list[str]})
+        session = Environment([Agent("echo")]).session()
+        assert session.task(shopping, {"items": ["rope", "tar"]}).output == "Buy rope and tar"
+        ```
+    """
 
     source: str
     _: KW_ONLY

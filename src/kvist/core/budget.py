@@ -10,10 +10,27 @@ _LOOP_LIMIT = 100
 
 
 class Budget(Record, frozen=True, omit_defaults=False):
-    """What one turn may spend, children and resumes included. None is no limit.
+    """Usage limits for one turn, with the agents that it calls and its resumes.
 
-    `calls` counts model calls. `seconds` counts the time spent in models and tools, not the time
-    spent waiting for a person or a timer.
+    Kvist checks them before each call, and interrupts none. A turn that reaches one stops with
+    the status `limit`, and `resume` with a higher budget carries on. `None` means no limit.
+
+    Args:
+        calls: Model calls.
+        tokens: Input and output tokens together.
+        dollars: Cost. Under this limit, a model whose price is unknown stops the turn.
+        seconds: Time in models and tools. Waiting for a person or a timer does not count.
+
+    Example:
+        ```python
+        from kvist import Agent, Budget, Environment, ToolUse
+        from kvist.testing import ScriptedOracle
+
+        model = ScriptedOracle([ToolUse("now"), "It is late."])
+        session = Environment([Agent("clock", model=model, tools=["now"])]).session()
+        assert session.call("clock", "Is it late?", budget=Budget(calls=1)).status == "limit"
+        assert session.resume(Budget(calls=2)).output == "It is late."
+        ```
     """
 
     calls: int | None = 100

@@ -62,9 +62,24 @@ from kvist.language.evaluation import Scope, count_of, evaluate, fill, holds, it
 from kvist.scripts.requests import Progress, Request
 from kvist.values import Json, as_text, from_json_text
 
+_MAX_CORRECTIONS = 3
+# An idempotent tool that takes its process down would otherwise do so at every resume.
+_UNASKED_ATTEMPTS = 10
+_MAX_OPEN_PASSES = 256
+# A count is its own limit, but it may have come from a model or a typing slip.
+_COUNTED_SCALE = 100
+_SLEEP = "time.sleep"
+_REQUESTS_A_PASS = 200  # so 20,000 calls, questions and readings under the usual budget
+_MAX_ATTEMPTS = 4
+_FIRST_BACK_OFF = 0.5
+_LONGEST_BACK_OFF = 120
+
 
 def decide(state: State, catalog: Catalog) -> AnyEntry | None:
-    """Stacks with nothing to decide leave `state.ready`, so that idle ones cost nothing."""
+    """The next entry, or None if the turn has ended or must wait.
+
+    A stack with nothing to decide leaves `state.ready`, so idle stacks cost nothing.
+    """
     turn = state.open_turn
     if not turn:
         return None
@@ -77,16 +92,16 @@ def decide(state: State, catalog: Catalog) -> AnyEntry | None:
         del state.ready[stack.id]
     if turn.halt or state.in_flight or state.asked or state.timers or catalog.is_computing():
         return None
-    return decide_deadlock(state)
+    return _decide_deadlock(state)
 
 
 def decide_stack(state: State, stack: Stack, catalog: Catalog) -> AnyEntry | None:
     try:
         if isinstance(stack, AgentStack):
-            return decide_agent(state, stack, catalog)
+            return _decide_agent(state, stack, catalog)
         if isinstance(stack, ScriptStack):
-            return decide_script(state, stack, catalog)
-        return decide_program(state, stack, catalog)
+            return _decide_script(state, stack, catalog)
+        return _decide_program(state, stack, catalog)
     except KvistError as error:
         return Halt(stack=stack.id, status="failed", reason=str(error))
 
@@ -99,10 +114,10 @@ def _decide_end(state: State, turn: Turn) -> TurnEnd | None:
     return TurnEnd(status="failed", error="\n".join(errors)) if errors else TurnEnd(status="done")
 
 
-MAX_CORRECTIONS = 3
+# Agents: call the model, run what it calls, and go on until it answers
 
 
-def decide_agent(state: State, stack: AgentStack, catalog: Catalog) -> AnyEntry | None:
+def _decide_agent(state: State, stack: AgentStack, catalog: Catalog) -> AnyEntry | None:
     if stack.job and _lacks_learnings(state, stack.job, catalog):
         return Recall(stack=stack.id)
     if not stack.working_on:
@@ -118,7 +133,7 @@ def decide_agent(state: State, stack: AgentStack, catalog: Catalog) -> AnyEntry 
         return _conclude(stack, stack.working_on, stack.finish, catalog)
     if _lacks_learnings(state, stack.working_on, catalog):
         return Recall(stack=stack.id)
-    return _consult(state, stack, catalog.setup(state, stack.working_on))
+    return _next_model_call(state, stack, catalog.setup(state, stack.working_on))
 
 
 def _lacks_learnings(state: State, job: Job, catalog: Catalog) -> bool:
@@ -126,7 +141,7 @@ def _lacks_learnings(state: State, job: Job, catalog: Catalog) -> bool:
 
 
 def _define_task(state: State, stack: AgentStack, catalog: Catalog) -> TaskDefinition | Halt:
-    if halt := loop_limit(state, stack, stack.tasks, f"the chain of tasks of {stack.agent}"):
+    if halt := _loop_limit(state, stack, stack.tasks, f"the chain of tasks of {stack.agent}"):
         return halt
     job = stack.job or Job(stack.agent, stack.inbox[0])
     # A turn's only job has already given the turn its budget.
@@ -148,7 +163,7 @@ def _conclude(
     try:
         value = catalog.output(stack.agent, finish.answer)
     except BadValueError as error:
-        if stack.corrections < MAX_CORRECTIONS and stack.setup.model:
+        if stack.corrections < _MAX_CORRECTIONS and stack.setup.model:
             text = f"That answer does not fit: {error}. Answer again, with only the JSON."
             return Correction(stack=stack.id, text=text)
         return TaskResult(stack=stack.id, error=f"the answer does not fit its type: {error}")
@@ -158,10 +173,10 @@ def _conclude(
         return TaskResult(stack=stack.id, error=f"the result cannot be passed on: {error}")
 
 
-def _consult(state: State, stack: AgentStack, setup: Setup) -> AnyEntry:
+def _next_model_call(state: State, stack: AgentStack, setup: Setup) -> AnyEntry:
     logged = state.setups.get(stack.agent)
     if setup != logged:
-        return _difference(stack, logged or Setup(), setup)
+        return _config_change(stack, logged or Setup(), setup)
 
     same_model = (setup.model, setup.window) == (stack.setup.model, stack.setup.window)
     conversation = stack.conversation
@@ -201,19 +216,19 @@ def _is_handled(stack: AgentStack) -> bool:
     )
 
 
-def _difference(stack: AgentStack, old: Setup, new: Setup) -> Config:
+def _config_change(stack: AgentStack, old: Setup, new: Setup) -> Config:
     fields = {name: getattr(new, name) for name in Setup.__struct_fields__}
     changed = {name: value for name, value in fields.items() if value != getattr(old, name)}
     return Config(stack=stack.id, agent=stack.agent, **changed)
 
 
-# An idempotent tool that takes its process down would otherwise do so at every resume.
-_UNASKED_ATTEMPTS = 10
+# Calls: the one way for anything to use a tool, a person or an agent
 
 
 def decide_call(
     state: State, stack: Stack, slot: int, call: Call, catalog: Catalog
 ) -> AnyEntry | None:
+    """The next entry of one call, by its phase. None while it runs or waits."""
     match call.phase, call.then:
         case "new" | "cleared" | "doubt", _:
             return _attempt(state, stack, slot, call, catalog)
@@ -246,20 +261,22 @@ def decide_call(
     return None
 
 
-def loop_limit(state: State, stack: Stack, passes: int, what: str, scale: int = 1) -> Halt | None:
+def _loop_limit(state: State, stack: Stack, passes: int, what: str, scale: int = 1) -> Halt | None:
+    """Halt a loop that has made too many passes. It may call no model, so no meter would."""
     if passes < state.turns[-1].meter.budget._passes * scale:
         return None
     reason = f"{what} stopped after {passes} passes; a budget of more calls allows more"
     return Halt(stack=stack.id, status="limit", reason=reason)
 
 
-def refusal(stack: Stack, slot: int, call: Call, error: str) -> ToolResult:
+def _refusal(stack: Stack, slot: int, call: Call, error: str) -> ToolResult:
     return ToolResult(stack=stack.id, slot=slot, tool=call.tool, error=error, line=call.line)
 
 
 def _attempt(
     state: State, stack: Stack, slot: int, call: Call, catalog: Catalog
 ) -> AnyEntry | None:
+    """Check the arguments, ask the person if that is needed, and else start the tool."""
     exclusive = catalog.takes_state(state, stack, call.tool)
     if exclusive and state.exclusive in state.in_flight:
         return None
@@ -267,12 +284,12 @@ def _attempt(
         plan = catalog.plan(state, stack, call.tool, _as_object(call.arguments))
     except BadValueError as error:
         base = "TypeError" if isinstance(stack, ScriptStack) else ""
-        return replace(refusal(stack, slot, call, str(error)), base=base)
+        return replace(_refusal(stack, slot, call, str(error)), base=base)
     if isinstance(plan, Job):
         return AgentCall(stack=stack.id, slot=slot, job=plan, line=call.line)
     if plan.hidden and not call.hops:
-        return refusal(stack, slot, call, f"there is no tool {call.tool!r}")
-    if call.hops and (halt := loop_limit(state, stack, call.hops, "a chain of tool calls")):
+        return _refusal(stack, slot, call, f"there is no tool {call.tool!r}")
+    if call.hops and (halt := _loop_limit(state, stack, call.hops, "a chain of tool calls")):
         return halt
     if call.phase == "new" and plan.approve:
         return _question(stack, slot, call, plan)
@@ -325,12 +342,10 @@ def _as_object(arguments: Json) -> Json:
     raise BadValueError(f"the arguments must be one JSON object, but {fault}: {sent[:500]}")
 
 
-MAX_OPEN_PASSES = 256
-# A count is its own limit, but it may have come from a model or a typing slip.
-_COUNTED_SCALE = 100
+# Programs in line syntax: what the instruction at the stack's position does
 
 
-def decide_program(state: State, stack: ProgramStack, catalog: Catalog) -> AnyEntry | None:
+def _decide_program(state: State, stack: ProgramStack, catalog: Catalog) -> AnyEntry | None:
     if stack.calls:
         return decide_call(state, stack, 0, stack.calls[0], catalog)
     try:
@@ -363,7 +378,7 @@ def _interpret(state: State, stack: ProgramStack, catalog: Catalog) -> AnyEntry 
         case p.EachBlock():
             if not (loop := stack.loop):
                 return Each(stack=id, items=items_of(step.items, scope))
-            room = MAX_OPEN_PASSES if step.parallel else 1
+            room = _MAX_OPEN_PASSES if step.parallel else 1
             if not stack.stopped and loop.started < min(len(loop.items), loop.finished + room):
                 return Pass(stack=id, index=loop.started)
             return None
@@ -378,15 +393,14 @@ def _repeat(state: State, stack: ProgramStack, block: p.RepeatBlock, scope: Scop
     if made == wanted or (block.until and holds(block.until, scope)):
         return Choice(stack=stack.id, line=block.line, enter=False)
     scale = 1 if wanted is None else _COUNTED_SCALE
-    halt = loop_limit(state, stack, made, f"line {block.line}: repeat", scale)
+    halt = _loop_limit(state, stack, made, f"line {block.line}: repeat", scale)
     return halt or Choice(stack=stack.id, line=block.line, enter=True)
 
 
-_SLEEP = "time.sleep"
-_REQUESTS_A_PASS = 200  # so 20,000 calls, questions and readings under the usual budget
+# Scripts: each thing that one asks for becomes an entry, in order
 
 
-def decide_script(state: State, stack: ScriptStack, catalog: Catalog) -> AnyEntry | None:
+def _decide_script(state: State, stack: ScriptStack, catalog: Catalog) -> AnyEntry | None:
     # First of all, so that nothing is done for a script that has parted from its log.
     if not (progress := catalog.progress(state, stack)):
         return None
@@ -399,6 +413,7 @@ def decide_script(state: State, stack: ScriptStack, catalog: Catalog) -> AnyEntr
 def next_request(
     state: State, stack: ScriptStack, progress: Progress, catalog: Catalog
 ) -> AnyEntry | None:
+    """The entry for the script's first request that is not logged yet, or for its end."""
     id, slot = stack.id, len(stack.requests)
     if slot == len(progress.requests):
         if not (end := progress.ending):
@@ -428,7 +443,7 @@ def next_request(
             return ToolResult(stack=id, slot=slot, tool=_SLEEP, then=Wait(value), line=line)
     call = Call(name, value, line=line)
     return (
-        refusal(stack, slot, call, fault)
+        _refusal(stack, slot, call, fault)
         if fault
         else decide_call(state, stack, slot, call, catalog)
     )
@@ -461,7 +476,10 @@ def is_logged(
     return False
 
 
-def decide_deadlock(state: State) -> ToolResult | TurnEnd:
+# Deadlocks: everyone waits for a key of shared state, and no one is left to set it
+
+
+def _decide_deadlock(state: State) -> ToolResult | TurnEnd:
     """If a sibling has failed, the wait fails first, so that their caller gets to hear of it."""
     waits = []
     for stack in state.active.values():
@@ -477,6 +495,7 @@ def decide_deadlock(state: State) -> ToolResult | TurnEnd:
 
 
 def _sibling_failure(stack: Stack) -> str | None:
+    """The error of another agent that the same caller started, if one has failed."""
     if not isinstance(stack, AgentStack) or not stack.caller or stack.let_off:
         return None
     caller, _ = stack.caller
@@ -485,9 +504,7 @@ def _sibling_failure(stack: Stack) -> str | None:
     return next((result.error for result in results if result.error), None)
 
 
-_MAX_ATTEMPTS = 4
-_FIRST_BACK_OFF = 0.5
-_LONGEST_BACK_OFF = 120
+# Retries
 
 
 def back_off(failures: int, retry_after: float | None) -> float | None:

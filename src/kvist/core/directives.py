@@ -1,4 +1,8 @@
-"""What a tool may return in place of a value. A tool never waits: it tells the engine to."""
+"""What a tool may return in place of a value, to have the engine do something for it.
+
+A tool that waited inside its own function would hold a thread, and be lost in a crash. So it
+returns a directive, such as `Ask` or `Wait`, which is logged and outlives the process.
+"""
 
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -35,8 +39,27 @@ class Job(Record, frozen=True):
 
 
 class Ask(Record, frozen=True, tag_field="do", tag="ask"):
-    """Put a question to the person. Their answer becomes the tool's result, or else goes to the
-    tool in `then` as its argument `answer`."""
+    """A tool returns this to put a question to the person. The session waits for the answer.
+
+    Args:
+        text: The question.
+        choices: The answers that are allowed. Without them, any text is.
+        then: A tool call that gets the answer as its argument `answer`, and gives the result.
+            Without one, the answer is the tool's result.
+
+    Example:
+        ```python
+        from kvist import Ask, Environment, ScriptedIO
+
+
+        def pick_size() -> Ask:
+            return Ask("Which size?", choices=["small", "large"])
+
+
+        session = Environment(tools=[pick_size]).session(io=ScriptedIO(["large"]))
+        assert session.turn("tool pick_size -> size\\nsay {size}").output == "large"
+        ```
+    """
 
     text: str
     choices: Sequence[str] | None = None
@@ -50,7 +73,28 @@ class Ask(Record, frozen=True, tag_field="do", tag="ask"):
 
 
 class Wait(Record, frozen=True, tag_field="do", tag="wait"):
-    """Set a timer that outlives the process, and `then` call a tool."""
+    """A tool returns this to set a timer that outlives the process.
+
+    A run waits out a timer that ends within 5 seconds. Otherwise it returns with the status
+    `waiting`, and you resume it at `Result.wake_at`.
+
+    Args:
+        seconds: How long to wait.
+        then: A tool call to make afterwards, which gives the result.
+
+    Example:
+        ```python
+        from kvist import Environment, ToolUse, Wait
+
+
+        def check_tomorrow() -> Wait:
+            return Wait(24 * 3600, then=ToolUse("now"))
+
+
+        result = Environment(tools=[check_tomorrow, "now"]).session().turn("tool check_tomorrow")
+        assert result.status == "waiting" and result.wake_at
+        ```
+    """
 
     seconds: float
     then: ToolUse | None = None

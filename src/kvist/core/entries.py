@@ -17,7 +17,13 @@ from kvist.values import Json
 
 
 class Entry(Record, frozen=True, kw_only=True, tag_field="kind", tag=True):
-    """One fact in a log. `seq` counts from 1, and `time` is in seconds since 1970."""
+    """One fact in a session's log. `kvist.entries` has a subclass for each kind.
+
+    Attributes:
+        seq: Its number in the log, from 1.
+        time: When it was written, in seconds since 1970.
+        stack: The program, loop pass, script or conversation that it belongs to, if any.
+    """
 
     seq: int = 0
     time: float = 0.0
@@ -25,6 +31,7 @@ class Entry(Record, frozen=True, kw_only=True, tag_field="kind", tag=True):
 
     @property
     def kind(self) -> str:
+        """The name of the entry's class, such as `ToolResult`."""
         return type(self).__name__
 
 
@@ -62,10 +69,14 @@ class Halt(Entry, frozen=True, kw_only=True):
 
 
 class Resume(Entry, frozen=True, kw_only=True):
+    """Someone carried on after a `Halt`, perhaps under a new `budget`."""
+
     budget: Budget | None = None
 
 
 class TurnEnd(Entry, frozen=True, kw_only=True):
+    """The turn has ended, for good."""
+
     status: Literal["done", "failed", "cancelled"]
     error: str | None = None
 
@@ -89,6 +100,8 @@ class Say(Entry, frozen=True, kw_only=True):
 
 
 class Assign(Entry, frozen=True, kw_only=True):
+    """A program set a variable."""
+
     name: str
     value: Json
 
@@ -102,6 +115,8 @@ class Choice(Entry, frozen=True, kw_only=True):
 
 
 class Each(Entry, frozen=True, kw_only=True):
+    """An `each` loop starts on these items."""
+
     items: list[Json]
 
 
@@ -149,6 +164,8 @@ class ScriptEnd(Entry, frozen=True, kw_only=True):
 
 
 class TaskDefinition(Entry, frozen=True, kw_only=True):
+    """An agent starts on a prompt. `task` names the `Task` that it came from, if one did."""
+
     agent: str
     prompt: str
     task: str = ""
@@ -218,6 +235,8 @@ class AskOracle(Entry, frozen=True, kw_only=True):
 
 
 class OracleResponse(Entry, frozen=True, kw_only=True):
+    """A model's reply, with the fields of `Reply` and the `seconds` that it took."""
+
     text: str = ""
     calls: tuple[ToolUse, ...] = ()
     stop: Literal["complete", "cut_off", "refused", "paused"] = "complete"
@@ -311,6 +330,8 @@ class Wake(Entry, frozen=True, kw_only=True):
 
 
 class AskHuman(Entry, frozen=True, kw_only=True):
+    """A question for the person. Its id is `q` and its `seq`, and `form` is its kind."""
+
     slot: int = 0
     form: Literal["ask", "approve", "doubt"]
     text: str
@@ -321,17 +342,23 @@ class AskHuman(Entry, frozen=True, kw_only=True):
 
 
 class HumanResponse(Entry, frozen=True, kw_only=True):
+    """The person's answer. `question` is the question's id."""
+
     question: str
     text: str
 
 
 class AgentCall(Entry, frozen=True, kw_only=True):
+    """A program, a script or an agent gives a `job` to an agent."""
+
     slot: int = 0
     job: Job
     line: int = 0
 
 
 class AgentResult(Entry, frozen=True, kw_only=True):
+    """The answer or the error of an `AgentCall`, as its caller gets it."""
+
     slot: int = 0
     agent: str
     value: Json = None

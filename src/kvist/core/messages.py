@@ -17,7 +17,15 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defaults
 
 
 class Usage(Record, frozen=True):
-    """What model calls took. `input_tokens` includes the cached ones; unknown cost is None."""
+    """What model calls took. Add two with `+`.
+
+    Args:
+        calls: The number of model calls.
+        input_tokens: Tokens sent, the cached ones included.
+        output_tokens: Tokens that the model wrote.
+        cached_tokens: Input tokens that the provider read from its cache.
+        dollars: The cost, or `None` if the price is unknown.
+    """
 
     calls: int = 0
     input_tokens: int = 0
@@ -27,6 +35,7 @@ class Usage(Record, frozen=True):
 
     @property
     def tokens(self) -> int:
+        """Input and output tokens together."""
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
@@ -41,7 +50,13 @@ class Usage(Record, frozen=True):
 
 
 class ToolUse(Record, frozen=True, tag_field="do", tag="tool"):
-    """A call of a tool. A model's `arguments` may be its raw JSON text, which the engine reads."""
+    """A call of a tool. A model's reply holds these, and a tool returns one to have another run.
+
+    Args:
+        name: The tool's name.
+        arguments: The arguments by name. An `Oracle` may give the model's raw JSON text.
+        id: The provider's id for the call. Kvist makes one up if it is missing.
+    """
 
     name: str
     arguments: Json = {}
@@ -49,7 +64,13 @@ class ToolUse(Record, frozen=True, tag_field="do", tag="tool"):
 
 
 class ToolSpec(Record, frozen=True):
-    """A tool as a model sees it. `parameters` is a JSON Schema."""
+    """A tool as a model sees it.
+
+    Attributes:
+        name: What the model calls it.
+        description: What it does.
+        parameters: A JSON Schema of its arguments.
+    """
 
     name: str
     description: str
@@ -57,9 +78,17 @@ class ToolSpec(Record, frozen=True):
 
 
 class Message(Record, frozen=True):
-    """One message. Those of role `tool` follow their calls at once, one each, in call order.
+    """One message of the conversation that a model is sent.
 
-    In `calls`, ids are unique and arguments are objects. `extras` is what the reply carried.
+    Args:
+        role: `user`, `assistant` or `tool`. Tool messages come straight after the calls that
+            they answer, one for each, in the order of the calls.
+        text: What it says. For a tool, this is the result or the error.
+        calls: The tool calls of an assistant's message. Ids are unique, and arguments are dicts.
+        call_id: In a tool message, the id of its call.
+        tool: In a tool message, the tool's name.
+        is_error: In a tool message, whether the call failed.
+        extras: In an assistant's message, the `extras` of its `Reply`.
     """
 
     role: Literal["user", "assistant", "tool"]
@@ -75,8 +104,14 @@ class Message(Record, frozen=True):
 class Request:
     """All that a model is given for one reply.
 
-    `output` is the JSON Schema that a final text must fit. An oracle that can stream passes each
-    piece of text to `on_text`, on the event loop, as it arrives.
+    Args:
+        instructions: The system prompt.
+        messages: The conversation, already cut to fit the model's context.
+        tools: The tools that the model may call.
+        output: The JSON Schema that a final text must fit.
+        max_tokens: The longest reply, if the caller limits it.
+        temperature: The sampling temperature, if the caller sets one.
+        on_text: An oracle that can stream calls this with each piece of text, on the event loop.
     """
 
     instructions: str
@@ -89,11 +124,17 @@ class Request:
 
 
 class Reply(Record, frozen=True):
-    """A model's reply. Only when `stop` is `complete` is its text an answer, or are its calls run.
+    """What an `Oracle` gives back.
 
-    `paused` asks to be sent back so that the model can go on. `extras` holds whatever must return
-    to the provider unchanged, such as signed reasoning, under a key that only that oracle reads.
-    `model` is the model that really answered, where its name alone does not say.
+    Args:
+        text: The model's text. With no `calls`, it is the agent's answer.
+        calls: The tools that the model wants to call.
+        usage: What the call took.
+        stop: Why the model stopped. Kvist uses `text` and `calls` only if this is `complete`.
+            After `paused` it sends the reply back, so that the model can go on.
+        extras: What must return to the provider unchanged, such as signed reasoning. Put it
+            under a key that only your oracle reads.
+        model: The model that really answered, where the oracle's name does not say.
     """
 
     text: str = ""

@@ -1,4 +1,4 @@
-"""A pause is data with an id: what is asked, and which answers fit."""
+"""Questions for a person: what is asked, and which answers fit."""
 
 import re
 from dataclasses import dataclass
@@ -24,7 +24,18 @@ _NO = """no n nope nah not never don false 0 cancel stop abort skip negative nej
 
 @dataclass(frozen=True)
 class Question:
-    """Something that a person must answer. For a tool call it has `tool` and `arguments`."""
+    """Something that a person must answer before the turn can go on.
+
+    Args:
+        id: What `Session.answer` takes.
+        kind: `ask` is a question from a program or a tool. `approve` asks whether a tool may run.
+            `doubt` asks what to do about a call that started and left no result.
+        text: The question, to show to the person.
+        choices: The answers that fit. If it is empty, any text does.
+        agent: The agent that it came from, if one did.
+        tool: The tool that it is about, if any.
+        arguments: The arguments of that tool's call.
+    """
 
     id: str
     kind: Literal["ask", "approve", "doubt"]

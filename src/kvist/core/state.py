@@ -1,4 +1,8 @@
-"""All that can be known of a session from its log. Only `fold.apply` changes it."""
+"""All that can be known of a session from its log. Only `fold.apply` changes it.
+
+A stack is one line of work: a program, one pass of a loop, a script or an agent's conversation.
+Stacks advance independently of each other, and that is all the concurrency there is.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
@@ -78,7 +82,7 @@ class Call:
     outcome: Outcome = Outcome()  # noqa: RUF009 - immutable
 
 
-class Mark(msgspec.Struct):
+class Snapshot(msgspec.Struct):
     """An agent's stack just after entry `seq`, for a branch to start from."""
 
     seq: int
@@ -158,7 +162,7 @@ class AgentStack:
     failures: int = 0
     corrections: int = 0
     finish: Finish | None = None
-    marks: list[Mark] = field(default_factory=list)
+    snapshots: list[Snapshot] = field(default_factory=list)
 
     def request(self) -> Request:
         """What the model was sent, if the stack's last entry is an `AskOracle`."""

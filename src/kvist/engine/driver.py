@@ -1,6 +1,25 @@
-"""The one place where things happen: commit the intent, act, commit the result.
+"""The loop that runs a session: decide, commit the intent, act, commit the result.
 
-A result and the intents that follow from it share a commit, so a round of an agent takes two.
+From a model's reply to a tool's result:
+
+1. `effects.call_model` returns an `OracleResponse`, which lands in `Driver._arrived`.
+2. `_stage` folds it into the state, and asks `core.decide` what follows. That checks the arguments,
+   and gives a `ToolCall`; or an `AskHuman`, if the tool needs approval.
+3. `_advance` commits the reply and the `ToolCall` together.
+4. Only then does `_act` start `effects.run_tool`. Its `ToolResult` lands in `_arrived`, and shares
+   the next commit with the `AskOracle` that follows. So a round takes two commits.
+
+The intent is committed first so that a crash cannot hide an effect. A `ToolCall` with no result
+means "this may have run", and no `ToolCall` means "this did not run".
+
+One driver runs a session at a time. It holds a lease, which it renews as it commits. Each new
+holder gets a higher epoch, and the store refuses a write under an old one. So a driver that stalled
+and was replaced cannot commit another intent, and starts nothing more.
+
+Others may append without the lease: an answer, a message, a cancellation. So each commit also names
+the length that it expects the log to have. If the log is longer, the driver drops what it staged,
+folds the log again and decides anew. The commit that ends the lease is checked in the same way, so
+a driver never leaves without having seen an answer.
 """
 
 import asyncio
@@ -41,8 +60,14 @@ _Ticket: TypeAlias = int | str
 
 
 class DriverOptions(NamedTuple):
-    """A timer that is further off than `hold` is left to a later resume. `grace` is how long
-    running tools get when the driver is stopped. Only a `worker` drives a fleet's session."""
+    """How long a driver waits for things, in seconds.
+
+    Attributes:
+        lease: How long its lease lasts without being renewed.
+        hold: The longest timer that it waits out. A longer one is left to a later resume.
+        grace: How long running tools get to finish when it is interrupted.
+        worker: Whether it is a fleet's worker. No other driver runs a detached session.
+    """
 
     lease: float = 30.0
     hold: float = 5.0
@@ -51,10 +76,10 @@ class DriverOptions(NamedTuple):
 
 
 class Driver:
-    """Runs one session until it ends, must wait, or has done `steps` effects.
+    """Runs one session until its turn ends, must wait, or has done `steps` effects.
 
-    `first_entries` gives the entries to start with, or raises. `paused` says afterwards that only
-    the lack of steps stopped it.
+    `first_entries` gives the entries to begin with, or raises. Afterwards, `paused` tells whether
+    the driver stopped only because it had no steps left.
     """
 
     def __init__(
@@ -159,8 +184,11 @@ class Driver:
         return going_on
 
     def _has_news(self) -> bool:
-        """A result's commit finds any steering too, but the log is then folded again. Where that
-        is unlikely or cheap, asking first costs more than it saves."""
+        """Whether someone else has appended to the log, as far as it pays to ask.
+
+        A commit finds that out too, but the whole log must then be folded again. So we skip the
+        question where that is unlikely (we have just committed) or cheap (the log is short).
+        """
         length = self._journal.state.length
         is_fresh = time.monotonic() - self._committed < _JUST_NOW_SECONDS
         if self._arrived and (is_fresh or length < _SHORT_LOG):
@@ -211,6 +239,7 @@ class Driver:
         return bool(turn and not (turn.halt or turn.stopping or self._crash))
 
     def _expects_more(self, steps: float) -> bool:
+        """Whether to keep the lease: something is running, or will be soon."""
         state = self._journal.state
         if self._crash:
             running = any(isinstance(intent, ToolCall) for intent in state.in_flight.values())
@@ -229,6 +258,7 @@ class Driver:
     def _append(
         self, epoch: int, after: int, entries: list[AnyEntry], going_on: bool
     ) -> Append | None:
+        """What to commit, if anything. It also renews or ends the lease, and updates the summary."""
         now, hold, summary = time.monotonic(), None, None
         if not going_on:
             hold = 0.0

@@ -1,7 +1,10 @@
-"""Acting on an intent: calling the model, running the tool, or talking to the person.
+"""Does what an intent says: calls the model, runs the tool, or asks the person.
 
-An effect reads the state when it is made, and never after it has started. It gives the entry that
-records what happened.
+Each effect gives the entry that records what happened, also when that is a failure. Its content
+comes from outside, so it is made fit for the log here, before the fold sees it.
+
+An effect reads the state when it is made, and never once it has started: the driver goes on
+changing the state meanwhile.
 """
 
 import asyncio
@@ -63,6 +66,8 @@ class Watcher:
 
 
 class Effects:
+    """The outside world of one run: its models, its tools, its person and its watchers."""
+
     def __init__(
         self,
         catalog: RuntimeCatalog,
@@ -164,6 +169,7 @@ _USABLE_CALL_ID = re.compile(r"[\w-]{1,40}", re.ASCII)
 async def call_model(
     oracle: Oracle, request: Request, intent: AskOracle, used_ids: set[str]
 ) -> OracleResponse | OracleFailure:
+    """One attempt at a model call."""
     if intent.delay:
         await asyncio.sleep(intent.delay * random.uniform(1, 1.2))  # so that retries spread out
     started = time.perf_counter()
@@ -179,12 +185,12 @@ async def call_model(
             usage=_counted(reply.usage),
             extras=to_json(reply.extras, "the reply's extras"),
             model=reply.model,
-            seconds=since(started),
+            seconds=_since(started),
         )
         return readable(response, "the model's reply")
     except (Exception, asyncio.CancelledError) as error:
-        raise_if_cancelled()
-        return _failure(intent, error, since(started))
+        _raise_if_cancelled()
+        return _failure(intent, error, _since(started))
 
 
 def _counted(usage: Usage) -> Usage | None:
@@ -234,7 +240,7 @@ _FIRST_RETRY_SECONDS = 0.1
 async def run_tool(
     tool: Tool, intent: ToolCall, context: Context | None, shared: SharedState | None, attempt: int
 ) -> ToolResult | Interrupted:
-    """`context` is None for a tool that asks for nothing."""
+    """One attempt at a tool call. `context` is None for a tool that does not ask for one."""
     started = time.perf_counter()
     injected = {
         name: context if kind is Context else shared for name, kind in tool._injected.items()
@@ -249,11 +255,11 @@ async def run_tool(
         else:
             value = await running
     except (Exception, asyncio.CancelledError) as error:
-        raise_if_cancelled()
+        _raise_if_cancelled()
         expired = bool(deadline and deadline.expired())
-        return await _after_failure(tool, intent, attempt, error, expired, since(started))
+        return await _after_failure(tool, intent, attempt, error, expired, _since(started))
     done = partial(
-        ToolResult, stack=intent.stack, slot=intent.slot, tool=intent.tool, seconds=since(started)
+        ToolResult, stack=intent.stack, slot=intent.slot, tool=intent.tool, seconds=_since(started)
     )
     where = f"the result of {intent.tool}"
     try:
@@ -270,6 +276,7 @@ async def run_tool(
 async def _after_failure(
     tool: Tool, intent: ToolCall, attempt: int, error: BaseException, expired: bool, seconds: float
 ) -> ToolResult | Interrupted:
+    """An error result; or `Interrupted`, if the call is in doubt or will be tried again."""
     interrupted = partial(Interrupted, stack=intent.stack, slot=intent.slot, seconds=seconds)
     message = storable_text(describe(error))
     if expired or isinstance(error, OutcomeUnknownError):
@@ -315,12 +322,12 @@ def _storable_use(use: ToolUse, where: str) -> ToolUse:
     return ToolUse(as_text(to_json(use.name, where)), to_json(use.arguments or {}, where))
 
 
-def raise_if_cancelled() -> None:
+def _raise_if_cancelled() -> None:
     """Tell the driver's cancellation from one that leaked out of the user's own code."""
     task = asyncio.current_task()
     if task and task.cancelling():
         raise asyncio.CancelledError
 
 
-def since(started: float) -> float:
+def _since(started: float) -> float:
     return round(time.perf_counter() - started, 3)

@@ -1,4 +1,14 @@
-"""Group commit: the drivers on one event loop share their syncs to disk."""
+"""Group commit: the drivers on one event loop share their syncs to disk.
+
+A commit costs about the same for one entry as for a hundred, because the time goes on the sync. If
+each of 1,000 sessions committed alone, they would queue for the disk. So a driver adds its append
+to a list and waits, and one task writes the whole list in one transaction. What arrives during that
+write forms the next batch, so batches grow with the load and no timer is needed.
+
+Two cases skip part of this. A lone driver writes at once, since it has no one to share with. And a
+batch is written on the loop itself unless the last was slow, since a thread costs more than a fast
+disk. If a batch fails, each append is tried alone, so that one session's fault stays its own.
+"""
 
 import asyncio
 import time

@@ -1,4 +1,4 @@
-"""A session's stored log, and the state that it folds into."""
+"""Keeps a session's state in step with its stored log: reads entries, folds them, adds more."""
 
 import re
 import time

@@ -1,4 +1,4 @@
-"""The session, as a running tool's `Context` reaches it."""
+"""What a running tool can see and do in its session, through its `Context`."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,8 @@ DEFAULT_SCOPE = "default"
 
 @dataclass(frozen=True)
 class RunningSession:
+    """Implements `tools.context.SessionAccess`."""
+
     state: State
     catalog: RuntimeCatalog
     store: Store
@@ -86,7 +88,7 @@ class RunningSession:
             context._job, context._reply, context._stack_length = (
                 job,
                 stack.replied,
-                len(stack.marks),
+                len(stack.snapshots),
             )
         return context
 

@@ -68,7 +68,14 @@ class Ending:
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """`parts_at` is the first entry number that differs, or None. `changes` are in log order."""
+    """How two sessions differ. Print it for a report.
+
+    Attributes:
+        parts_at: The number of the first entry that differs, or `None`.
+        changes: What differs, in the order of the logs.
+        a: How the first session ends.
+        b: How the second one ends.
+    """
 
     parts_at: int | None
     changes: tuple[Change, ...]

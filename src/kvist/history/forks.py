@@ -1,4 +1,15 @@
-"""A fork: a new session that points at the start of an old one's log."""
+"""Forks and branches: going on from an earlier entry.
+
+An entry never changes once it is written. So a fork need not copy its parent's: it is a new session
+that records a parent and a count, and the store reads that many entries from the parent before the
+fork's own. Forking therefore costs the same at any length. To replace entry N, the fork inherits
+N - 1 entries and writes the new one as its first.
+
+A fork shares the log, but not the world: its tools run for real. So `sessions.recovery` lets no
+inherited approval cover a call that starts in the fork, and puts a call that was running in doubt.
+
+A branch stays in its session. It is a new stack that starts with what an old one had seen.
+"""
 
 from enum import Enum
 from typing import Any, NamedTuple
@@ -130,7 +141,7 @@ def place_at(store: Store, session: str, at: int) -> Place:
     id = entry.stack or next(iter(state.turns[-1].roots), "")
     stack = stack or state.stacks.get(id)
     if isinstance(stack, AgentStack):
-        job = stack.marks[-1].job if stack.marks else None
+        job = stack.snapshots[-1].job if stack.snapshots else None
         return Place(id, stack.agent, state.scope | (job.parameters if job else {}))
     return Place(id, None, stack.scope if stack else state.scope)
 

@@ -1,4 +1,4 @@
-"""A session in a list: what can be told of it without reading its log."""
+"""A session's row in a list, made from its stored summary so that no log is read."""
 
 from kvist.core.state import State
 from kvist.engine.journal import Journal, summary_of

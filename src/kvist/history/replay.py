@@ -45,7 +45,14 @@ _COMPARED: dict[type[e.Entry], tuple[str, ...]] = {
 
 @dataclass(frozen=True)
 class Difference:
-    """The first entry at which today's code parts from a recording. `diff` is a unified diff."""
+    """The first place where today's code no longer does what a log has.
+
+    Attributes:
+        seq: The entry's number.
+        stack: The program, script or conversation that it belongs to.
+        what: A sentence about the change.
+        diff: A unified diff from the recorded request to today's.
+    """
 
     seq: int
     stack: str

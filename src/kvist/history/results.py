@@ -13,10 +13,18 @@ from kvist.values import Json
 
 @dataclass(frozen=True)
 class Result:
-    """Where a turn stands.
+    """How a turn ended, or why it has stopped for now.
 
-    `wake_at` is when its next timer runs out, in seconds since 1970. A turn of `branch` has a
-    result for each in `branches`, and one that has ended has its last `entry`, to carry on from.
+    Args:
+        status: `done`, `failed` or `cancelled`; `waiting` for an answer or a timer; `paused` with
+            work left and no one running it; or `limit` when the budget is used up.
+        output: An agent's answer, as its `output` type, or the last thing that a program said.
+        error: Why it failed or reached a limit.
+        questions: The questions that it waits for.
+        usage: What its model calls have taken.
+        wake_at: When its next timer runs out, in seconds since 1970.
+        entry: For a branch that has ended, its last entry, which `call(after=...)` takes.
+        branches: For a turn of `Session.branch`, the result of each branch.
     """
 
     status: Status
@@ -31,7 +39,14 @@ class Result:
 
 @dataclass(frozen=True)
 class PastTurn:
-    """One item of `Session.history`. `program` is in line syntax, or None if agents were called."""
+    """One item of `Session.history`.
+
+    Attributes:
+        seq: The number of the turn's first entry.
+        source: The request or the prompt.
+        program: The program in line syntax, or `None` if the turn called agents directly.
+        result: How it ended, or where it stands.
+    """
 
     seq: int
     source: str

@@ -1,4 +1,4 @@
-"""Whether a stack is ready for an entry. The fold takes that on trust, so an import checks it."""
+"""Checks that an imported entry may come where it stands. The fold takes that on trust."""
 
 from kvist.core import entries as e
 from kvist.core.directives import Until

@@ -1,4 +1,10 @@
-"""Keeps one session's state current, and lends it to readers, to steering and to a driver."""
+"""One process's hold on a stored session: a cache of its state, and the way to a driver.
+
+Folding a long log takes time, so the handle keeps the state and folds only what is new. Any thread
+may read it, under a lock. A driver cannot share it: the driver folds entries before it commits
+them, and a reader must never see one that may yet be rolled back. So the driver takes the cached
+journal for itself, and readers get a second one until the run ends.
+"""
 
 import asyncio
 import math
@@ -128,6 +134,11 @@ class SessionHandle:
 
 
 class ScopeMirror:
+    """Keeps `session.scope`, a plain dict that the user may change, in step with the log's.
+
+    It remembers the values that both last had, and so can tell which side has changed since.
+    """
+
     def __init__(self) -> None:
         self._seen: dict[str, Json] = {}
 

@@ -1,6 +1,7 @@
-"""The entries that a driver starts with: a new turn, or the taking over of an unfinished one.
+"""What to log before going on with a turn that a crash, a failure or a fork left unfinished.
 
-Each raises, before anything is appended, if today's code cannot do the work.
+A `ToolCall` with no result may or may not have taken effect, so it gets an `Interrupted` entry and
+the deciders treat it as in doubt. A model call changes nothing outside, so it is just made again.
 """
 
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ from kvist.errors import KvistError
 
 
 def make_way(state: State, session: str) -> list[AnyEntry]:
-    """Before a new turn. One that has failed is given up; any other must end first."""
+    """Close a turn that has failed, so that a new one can start. Raise for any other open turn."""
     turn = state.open_turn
     if not turn:
         return []
@@ -41,7 +42,7 @@ def take_over(
     budget: Budget | None,
     stepping: bool = False,
 ) -> list[AnyEntry]:
-    """Before going on with what a stopped driver, or a fork's parent, left."""
+    """The entries to resume with. A fork has its first `inherited` entries from its parent."""
     require_code(state, catalog)
     turn = state.open_turn
     if not turn:  # only messages wait

@@ -1,4 +1,4 @@
-"""Each way to set a session going: check what is asked, and hand the driver its first_entries."""
+"""Starts and resumes turns: checks the request, and hands a driver the entries to begin with."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -35,7 +35,7 @@ _PLAIN = str, int, float, bool, list, dict, type(None)
 
 
 class Runner:
-    """Made for one run."""
+    """Lasts for one call of a session's method, as does the catalog that it makes."""
 
     def __init__(
         self, handle: SessionHandle, registry: Registry, io: IO | None, compiler: Compiler

@@ -1,4 +1,8 @@
-"""A session: one log, and everything that can be done with it."""
+"""`Session`, the object that users run things on, and the `Runtime` that holds its code.
+
+A session only checks its arguments and passes them on: to `runner` to run, to `steering` to change
+a run from outside, and to `history` to read the past.
+"""
 
 import copy
 import inspect
@@ -47,7 +51,34 @@ _TERMINAL = ClickIO()
 
 
 class Runtime(Registry):
-    """What programs run against. `agents`, `tools` and `scope` are plain dicts, free to change."""
+    """The agents, tools, variables and IO of one session.
+
+    `Environment.session` makes one for you. Make your own for a session that lives in memory.
+
+    Args:
+        agents: A list of agents, or a dict of them by name.
+        tools: A list of functions, `Tool`s, `MCPServer`s and names of built-in tools, or a dict.
+        io: How the session talks to a person. The default is the terminal. With `None`, the
+            session pauses at each question.
+        scope: The variables that programs start with.
+
+    Attributes:
+        agents: The agents by name. You may change this dict, and `tools` and `scope` too.
+        tools: The tools by name.
+        scope: The variables.
+        tasks: The app's tasks by name.
+        templates: The app's templates by name.
+        namespaces: The rights that programs have to shared state.
+
+    Example:
+        ```python
+        from kvist import Runtime, ScriptedIO
+
+        runtime = Runtime(io=ScriptedIO(["Oslo"]))
+        runtime.run("ask Which city? -> city")
+        assert runtime.scope == {"city": "Oslo"}
+        ```
+    """
 
     def __init__(
         self,
@@ -71,15 +102,37 @@ class Runtime(Registry):
         return twin
 
     def run(self, program: Program | str) -> Result:
-        """Run a program in a session of its own. The scope is kept."""
+        """Run a program in a new session. The runtime keeps the variables that it sets.
+
+        Args:
+            program: A `Program`, line syntax, or a script with its marker.
+        """
 
         return Session(runtime=self).turn(program)
 
 
 class Session:
-    """Runs programs and agents on an append-only log.
+    """One conversation or job. It runs programs and agents, and records each step in its log.
 
-    Made directly, it lives in memory. `Environment.session` gives one that lasts.
+    A session that you make directly lives in memory. `Environment.session` gives one that is
+    saved in a store, so that another process can open it and carry on.
+
+    Each method that runs something blocks, and has an async form, such as `aturn`. The blocking
+    forms also work inside a running event loop. Wrong use raises `KvistError` before anything
+    runs. A run that fails raises nothing: its `Result` says why.
+
+    Args:
+        compiler: What turns the text of `turn` into a program. The default reads line syntax and
+            scripts. `LLMCompiler()` also reads plain language.
+        runtime: The session's agents, tools, variables and IO. The default has only the terminal.
+
+    Example:
+        ```python
+        from kvist import Agent, Runtime, Session
+
+        session = Session(runtime=Runtime([Agent("shouter", runtime=str.upper)]))
+        assert session.call("shouter", "hello").output == "HELLO"
+        ```
     """
 
     def __init__(self, compiler: Compiler | None = None, runtime: Runtime | None = None) -> None:
@@ -113,18 +166,45 @@ class Session:
     def turn(
         self, source: str | Program, *, budget: Budget | None = None, paused: bool = False
     ) -> Result:
-        """Compile, check and run a program. With `paused`, it stops before its first step."""
+        """Compile a program, check it, and run it until it ends or must wait.
+
+        Args:
+            source: A `Program`, or text for the session's compiler: line syntax, a script with
+                its marker, or with `LLMCompiler` a request in plain language.
+            budget: What the turn may spend, the compiler's model calls included.
+            paused: Stop before the first step, so that you can go on with `step`.
+
+        Raises:
+            KvistError: The program fails its check, or the last turn is unfinished.
+
+        Example:
+            ```python
+            from kvist import Environment
+
+
+            def double(n: int) -> int:
+                return 2 * n
+
+
+            session = Environment(tools=[double]).session()
+            assert session.turn("tool double n=21 -> twice\\nsay {twice}").output == "42"
+            ```
+        """
         return run_blocking(self.aturn(source, budget=budget, paused=paused))
 
     async def aturn(
         self, source: str | Program, *, budget: Budget | None = None, paused: bool = False
     ) -> Result:
+        """The async form of `turn`."""
         return await self._runner.program(source, budget, paused)
 
     def compile(self, source: str | Program, *, budget: Budget | None = None) -> Program:
-        """The checked program that `turn` would run, for a person to read first.
+        """The checked program that `turn` would run, so that a person can read it first.
 
-        The model calls that it takes are counted in the turn that first runs it.
+        Args:
+            source: As for `turn`.
+            budget: Limits the compiler's model calls. They count in the `usage` of the turn that
+                first runs the program.
         """
         return self._runner.compile(source, self.scope, budget)
 
@@ -137,7 +217,30 @@ class Session:
         paused: bool = False,
         after: int | None = None,
     ) -> Result:
-        """Go on with the agent's main conversation, or make that the one at entry `after`."""
+        """Send a prompt to an agent, and run it until it answers or must wait.
+
+        The agent remembers its earlier calls in this session: they are its main conversation.
+
+        Args:
+            agent: The agent's name.
+            prompt: The user's message.
+            budget: What the turn may spend. The default is the agent's own.
+            paused: Stop before the first step, so that you can go on with `step`.
+            after: An entry's number, such as the `entry` of a result of `branch`. The conversation
+                as it stood there becomes the main one.
+
+        Example:
+            ```python
+            from kvist import Agent, Environment
+            from kvist.testing import ScriptedOracle
+
+            model = ScriptedOracle(["Oslo.", "About 700,000."])
+            session = Environment([Agent("guide", model=model)]).session()
+            assert session.call("guide", "What is the capital of Norway?").output == "Oslo."
+            session.call("guide", "How many live there?")
+            assert len(model.requests[1].messages) == 3
+            ```
+        """
         return run_blocking(self.acall(agent, prompt, budget=budget, paused=paused, after=after))
 
     async def acall(
@@ -149,6 +252,7 @@ class Session:
         paused: bool = False,
         after: int | None = None,
     ) -> Result:
+        """The async form of `call`."""
         return await self._runner.call(_agent_name(agent), prompt, after, budget, paused)
 
     def task(
@@ -160,7 +264,24 @@ class Session:
         budget: Budget | None = None,
         paused: bool = False,
     ) -> Result:
-        """Run a task, and those chained after it, on a fresh stack."""
+        """Run a task, and the tasks chained after it, in a new conversation.
+
+        Args:
+            name: A `Task`, or the name of one of the environment's.
+            parameters: The values of the task's parameters.
+            agent: The agent that does it. The default is the task's own, or else the only agent.
+            budget: What the turn may spend. The default is the agent's own.
+            paused: Stop before the first step, so that you can go on with `step`.
+
+        Example:
+            ```python
+            from kvist import Agent, Environment, Task
+
+            greet = Task("greet", "Hello, {name}", {"name": str})
+            env = Environment([Agent("shouter", runtime=str.upper)], tasks=[greet])
+            assert env.session().task("greet", {"name": "world"}).output == "HELLO, WORLD"
+            ```
+        """
         return run_blocking(self.atask(name, parameters, agent=agent, budget=budget, paused=paused))
 
     async def atask(
@@ -172,6 +293,7 @@ class Session:
         budget: Budget | None = None,
         paused: bool = False,
     ) -> Result:
+        """The async form of `task`."""
         catalog = RuntimeCatalog(self.runtime)
         job = catalog.prompts.job(name, parameters or {}, agent, catalog.agents)
         return await self._start_jobs([job], budget, paused)
@@ -179,51 +301,115 @@ class Session:
     def branch(
         self, at: int, prompts: Sequence[str], *, budget: Budget | None = None
     ) -> list[Result]:
-        """Run each prompt, all at once, on a new stack that has seen entry `at` and none after.
+        """Try several prompts at once, each on its own copy of a conversation.
 
-        From an agent's entry they go to that agent. From a program's, each is a program.
+        Unlike a fork, the branches stay in this session.
+
+        Args:
+            at: The number of the last entry that the branches see. If it is an agent's entry, the
+                prompts go to that agent. If it is a program's, each prompt is a program.
+            prompts: One for each branch.
+            budget: What all the branches may spend together.
+
+        Returns:
+            A result for each prompt. Give its `entry` to `call(after=...)` to go on with it.
+
+        Example:
+            ```python
+            from kvist import Agent, Environment
+
+            session = Environment([Agent("shouter", runtime=str.upper)]).session()
+            session.call("shouter", "owls")
+            results = session.branch(len(session.log), ["sadder", "gladder"])
+            assert [result.output for result in results] == ["SADDER", "GLADDER"]
+            ```
         """
         return run_blocking(self.abranch(at, prompts, budget=budget))
 
     async def abranch(
         self, at: int, prompts: Sequence[str], *, budget: Budget | None = None
     ) -> list[Result]:
+        """The async form of `branch`."""
         return await self._runner.branch(at, prompts, budget)
 
     def resume(self, budget: Budget | None = None) -> Result:
-        """Carry on with the unfinished turn, under a new budget if one is given."""
+        """Carry on with the unfinished turn: after an answer, a timer, a crash or a failure.
+
+        No finished step runs again. If the last turn has ended, this gives its result.
+
+        Args:
+            budget: Replaces all of the turn's limits. A turn with the status `limit` needs one.
+
+        Raises:
+            SessionBusyError: Another process or thread is running the session.
+            KvistError: The unfinished work needs a tool or an agent that the app no longer has.
+        """
         return run_blocking(self.aresume(budget))
 
     async def aresume(self, budget: Budget | None = None) -> Result:
+        """The async form of `resume`."""
         return await self._runner.carry_on(budget, math.inf)
 
     def step(self) -> Result:
-        """Do one effect of the unfinished turn, and record its result."""
+        """Do one step of the unfinished turn: a model call, a tool call, a `say` or a question."""
         return run_blocking(self.astep())
 
     async def astep(self) -> Result:
+        """The async form of `step`."""
         return await self._runner.carry_on(None, 1)
 
     # Leaving the running to others
 
     def detach(self, queue: str | None = None, *, budget: Budget | None = None) -> None:
-        """Give the session to a fleet's workers, for good, and return at once.
+        """Hand the session to a fleet's workers for good, and return at once.
 
-        They carry on as `resume` would, and again whenever it is answered or a timer runs out.
+        The workers carry on as `resume` would, and again after each answer and timer.
+
+        Args:
+            queue: Whose workers run it. The default is its present queue, or else `default`.
+            budget: Replaces all of the turn's limits.
         """
         self._runner.detach(queue, budget)
 
     def result(self, timeout: float | None = None) -> Result:
-        """Wait until no one is running the session or about to, and give where its turn stands."""
+        """Wait until no one is running the session or about to, and give its last turn's result.
+
+        Args:
+            timeout: The longest wait, in seconds. With `None` there is no limit.
+
+        Raises:
+            TimeoutError: The session is still queued or running.
+        """
         return run_blocking(self.aresult(timeout))
 
     async def aresult(self, timeout: float | None = None) -> Result:
+        """The async form of `result`."""
         return await self._runner.result(timeout)
 
     # Going back
 
     def fork(self, at: int, *, replace: Any = forks.Keep.ENTRY, id: str | None = None) -> "Session":
-        """A new session that shares entries 1 to `at`, the last with its content replaced."""
+        """Make a new session from the start of this one's log. This session does not change.
+
+        The fork runs nothing until you resume it, and then it runs tools for real. An approval
+        from before the fork does not cover a call that starts in it.
+
+        Args:
+            at: The number of the last entry that the fork keeps.
+            replace: New content for that entry: an answer, a tool's or an agent's result (an
+                exception for an error), or a model's reply. Without it, the entry stays as it is.
+            id: The fork's id. The default is a random one.
+
+        Example:
+            ```python
+            from kvist import Environment, ScriptedIO
+
+            session = Environment().session(io=ScriptedIO(["Oslo"]))
+            session.turn("ask Which city? -> city\\nsay Off to {city}")
+            answer = next(entry for entry in session.log if entry.kind == "HumanResponse")
+            assert session.fork(answer.seq, replace="Lima").resume().output == "Off to Lima"
+            ```
+        """
         store, id = self._handle.store, new_id() if id is None else checked_id(id)
         forks.fork(store, self.id, at, replace, id)
         forked = Session(self.compiler, self.runtime._for_fork(id, at))
@@ -231,14 +417,38 @@ class Session:
         return forked
 
     def replay(self) -> "Difference | None":
-        """Where today's code first parts from the log. It runs and writes nothing."""
+        """Check that today's code still asks for what the log has, given the recorded results.
+
+        It calls no model or tool, and writes nothing.
+
+        Returns:
+            The first difference, or `None` if there is none.
+
+        Example:
+            ```python
+            from kvist import Agent, Environment
+            from kvist.testing import ScriptedOracle
+
+            guide = Agent("guide", "Be brief.", model=ScriptedOracle(["Oslo."]))
+            session = Environment([guide]).session()
+            session.call("guide", "What is the capital of Norway?")
+            assert session.replay() is None
+
+            guide.instructions = "Be thorough."
+            assert "Be thorough." in session.replay().diff
+            ```
+        """
         from kvist.history.replay import ReplayCatalog, replay
 
         with self._state():  # so that a log which makes no sense is reported as that
             return replay(self.log, ReplayCatalog(self.runtime))
 
     def diff(self, other: "Session") -> "Comparison":
-        """Where this session and another part, and how. Print it."""
+        """Compare this session with another. Print the result to see where they part, and how.
+
+        Args:
+            other: Another session, such as a fork of this one.
+        """
         from kvist.history.diff import compare
 
         if not isinstance(other, Session):
@@ -246,7 +456,11 @@ class Session:
         return compare(self.id, self.log, other.id, other.log)
 
     def export(self, path: str | os.PathLike[str]) -> None:
-        """Save the log as JSON Lines."""
+        """Save the log as JSON Lines, for `Environment.import_session` or `assert_replays`.
+
+        Args:
+            path: The file to write.
+        """
         from kvist.history.exports import write_export
 
         write_export(self._handle.store, self.id, path)
@@ -254,12 +468,45 @@ class Session:
     # Steering, which works from any process, also while a driver is live
 
     def answer(self, id: str, text: str) -> None:
-        """Record the answer to a question. `resume` then carries on."""
+        """Record a person's answer to a question. It runs nothing: call `resume` next.
+
+        It works from any process, also while another is running the session.
+
+        Args:
+            id: The question's `id`.
+            text: The answer. An approval takes `yes`, `no` or `no: <reason>`.
+
+        Raises:
+            KvistError: The answer does not fit, or the question is not open.
+
+        Example:
+            ```python
+            from kvist import Environment, tool
+
+
+            @tool(approve=True)
+            def refund(order: int) -> str:
+                return f"refunded {order}"
+
+
+            session = Environment(tools=[refund]).session()
+            [question] = session.turn("tool refund order=12 -> receipt\\nsay {receipt}").questions
+            session.answer(question.id, "yes")
+            assert session.resume().output == "refunded 12"
+            ```
+        """
         question = checked_text(id, "a question's id")
         self._steer(lambda state: steering.answering(state, question, text))
 
     def send(self, agent: str, text: str) -> None:
-        """Leave a message on the agent's main stack. If it is idle, `resume` wakes it."""
+        """Leave a message, which an agent reads before its next model call.
+
+        If the agent is idle, `resume` wakes it.
+
+        Args:
+            agent: The agent's name. The message joins its main conversation.
+            text: The message.
+        """
         name = RuntimeCatalog(self.runtime).agent(_agent_name(agent)).name
         entry = OutsideInput(stack=name, agent=name, text=checked_text(text, "a message"))
         self._steer(lambda state: [entry])
@@ -273,24 +520,37 @@ class Session:
         tools: Iterable[Any] | None = None,
         model: str | Oracle | None = None,
     ) -> None:
-        """Change an agent for this session, from its next model call on."""
+        """Change an agent in this session only, from its next model call on.
+
+        The log holds only the names of tools and models. So for another process to carry on, its
+        app must have them.
+
+        Args:
+            agent: The agent's name.
+            instructions: Its new system prompt.
+            task: Replaces the prompt that it is working on: text, a template, a `Task` or its name.
+            tools: Replaces all its tools.
+            model: Its new model.
+        """
         catalog, name = RuntimeCatalog(self.runtime), _agent_name(agent)
         with self._state() as state:
             entry = catalog.configuring(state, name, instructions, task, tools, model)
         self._steer(lambda state: [entry])
 
     def cancel(self) -> None:
-        """End the unfinished turn, if there is one."""
+        """End the unfinished turn, if there is one. It works from any process."""
         self._steer(steering.cancelling)
 
     # Reading
 
     @property
     def id(self) -> str:
+        """The name under which the store keeps the session."""
         return self._handle.id
 
     @property
     def scope(self) -> dict[str, Any]:
+        """The variables of programs. They last across turns, and the next run logs your changes."""
         with self._state():
             return self.runtime.scope
 
@@ -302,11 +562,13 @@ class Session:
 
     @property
     def questions(self) -> list[Question]:
+        """The questions that wait for a person's `answer`."""
         with self._state() as state:
             return questions_of(state)
 
     @property
     def history(self) -> list[PastTurn]:
+        """The session's turns, oldest first, each with its request and its result."""
         typed = RuntimeCatalog(self.runtime).typed
         with self._state() as state:
             return [
@@ -316,6 +578,7 @@ class Session:
 
     @property
     def log(self) -> list[AnyEntry]:
+        """All entries, in order. `kvist.entries` has their classes."""
         return read_log(self._handle.store, self.id)
 
     @property
@@ -334,10 +597,26 @@ class Session:
         on_entry: Callable[[AnyEntry], object] | None = None,
         on_text: Callable[[str, str], object] | None = None,
     ) -> Iterator[None]:
-        """Follow the runs made inside this block.
+        """Stream what happens in the runs that you start inside this `with` block.
 
-        `on_entry(entry)` gets each entry once it is committed, and `on_text(agent, text)` each
-        piece of a reply as the model writes it. Both run on the driver's loop: keep them quick.
+        The callbacks are plain functions, and the run waits for them, so keep them quick. An
+        exception in one stops the run as a crash does.
+
+        Args:
+            on_entry: Called with each entry, once it is committed.
+            on_text: Called with an agent's name and each piece of text that its model writes.
+
+        Example:
+            ```python
+            from kvist import Agent, Environment
+            from kvist.testing import ScriptedOracle
+
+            session = Environment([Agent("guide", model=ScriptedOracle(["Oslo."]))]).session()
+            pieces = []
+            with session.watch(on_text=lambda agent, text: pieces.append(text)):
+                session.call("guide", "What is the capital of Norway?")
+            assert "".join(pieces) == "Oslo."
+            ```
         """
         if any(map(inspect.iscoroutinefunction, (on_entry, on_text))):
             raise KvistError("watch takes plain functions; from async code, use queue.put_nowait")

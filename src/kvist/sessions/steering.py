@@ -1,4 +1,7 @@
-"""The checks behind steering. They need the log alone, and no app."""
+"""Changes to a session from outside its run: an answer, a cancellation, a memory scope.
+
+Each checks the state and gives the entries to append. It needs no app and no lease.
+"""
 
 from kvist.core.entries import AnyEntry, HumanResponse, MemoryScope, ToolCall, ToolResult, TurnEnd
 from kvist.core.questions import read_answer

@@ -1,7 +1,12 @@
-"""State is a fold: `apply` moves it over one entry.
+"""What each entry does to the state. `apply` takes in one, so the state is a fold of the log.
 
 The fold only records. It evaluates no expression and consults no tool or agent, so a log folds to
 the same state without the app that wrote it, and under every later version of the deciders.
+
+This file has turns and calls. `agents` has conversations, and `programs` has positions and scopes.
+A call goes through the phases of `state.Phase`: usually new, running and settled.
+
+It may import the rest of `core`, except `decide`. Start with `apply`.
 """
 
 from typing import assert_never
@@ -28,6 +33,8 @@ from kvist.core.state import (
 from kvist.language.instructions import PythonStep
 from kvist.scripts.requests import Answer
 from kvist.values import from_json_text
+
+_NO_LIMIT = Budget(calls=None)
 
 
 def apply(state: State, entry: e.AnyEntry) -> None:
@@ -99,8 +106,11 @@ def apply(state: State, entry: e.AnyEntry) -> None:
         case _:
             assert_never(entry)
     if isinstance(stack := state.stacks.get(entry.stack), AgentStack):
-        agents.mark(stack, entry.seq)
+        agents.take_snapshot(stack, entry.seq)
     state.length, state.time = entry.seq, entry.time
+
+
+# Calls, which go the same way for programs, scripts and models
 
 
 def _start_tool(state: State, entry: e.ToolCall) -> None:
@@ -134,7 +144,7 @@ def _take_result(state: State, entry: e.ToolResult) -> None:
                 stack.let_off = True
             _settle(state, stack, entry.slot, Outcome(entry.value, entry.error), entry.base)
         case ToolUse():
-            _hop(call, entry.then)
+            _redirect(call, entry.then)
         case Wait(seconds):
             call.phase, call.then = "waiting", entry.then
             state.timers[entry.stack, entry.slot] = entry.time + seconds
@@ -165,7 +175,7 @@ def _wake(state: State, entry: e.Wake) -> None:
     stack, call = _call_of(state, entry)
     assert isinstance(call.then, Wait)
     if call.then.then:
-        _hop(call, call.then.then)
+        _redirect(call, call.then.then)
     else:
         _settle(state, stack, entry.slot, Outcome(f"Waited {call.then.seconds:g} seconds."))
 
@@ -184,7 +194,7 @@ def _take_answer(state: State, entry: e.HumanResponse) -> None:
     stack, call = _call_of(state, question)
     if question.form == "ask":
         if isinstance(call.then, Ask) and (use := call.then.then):
-            _hop(call, ToolUse(use.name, {**use.arguments, "answer": entry.text}))
+            _redirect(call, ToolUse(use.name, {**use.arguments, "answer": entry.text}))
         else:
             _settle(state, stack, question.slot, Outcome(entry.text))
         return
@@ -219,7 +229,7 @@ def _take_agent_result(state: State, entry: e.AgentResult) -> None:
     if delegation.queued or len(results) < len(delegation.results):
         return
     if delegation.then:
-        _hop(call, delegation.then)
+        _redirect(call, delegation.then)
         return
     if delegation.listed:
         outcome = Outcome([{"result": v} if e is None else {"error": e} for v, e in results])
@@ -269,17 +279,20 @@ def _call_of(
 
 
 def _end_attempt(state: State, call: Call) -> None:
+    """The tool is no longer running."""
     if state.in_flight.pop(call.since, None) and call.since == state.exclusive:
         state.mark_all_ready()  # any of them may wait for shared state, or for a key
 
 
-def _hop(call: Call, use: ToolUse) -> None:
+def _redirect(call: Call, use: ToolUse) -> None:
+    """A tool has passed its call on to another tool."""
     call.tool, call.arguments, call.phase = use.name, use.arguments, "new"
     call.key, call.attempts, call.then, call.delegation = "", 0, None, None
     call.hops += 1
 
 
 def _settle(state: State, stack: Stack, slot: int, outcome: Outcome, base: str = "") -> None:
+    """The call has its final outcome. Hand that to whoever made it."""
     call = stack.calls[slot]
     call.phase, call.outcome, call.since = "settled", outcome, state.length + 1
     if isinstance(stack, AgentStack):
@@ -291,7 +304,7 @@ def _settle(state: State, stack: Stack, slot: int, outcome: Outcome, base: str =
         programs.take_outcome(state, stack, outcome)
 
 
-_NO_LIMIT = Budget(calls=None)
+# Turns
 
 
 def _start_turn(state: State, entry: e.TurnStart) -> None:

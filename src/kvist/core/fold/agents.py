@@ -1,4 +1,4 @@
-"""Folding an agent's entries: its tasks, its conversation and its config."""
+"""Folds an agent's entries: its tasks, its conversation, its config and its branches."""
 
 from bisect import bisect_right
 
@@ -22,7 +22,7 @@ from kvist.core.entries import (
     TurnEnd,
 )
 from kvist.core.messages import Message, ToolUse
-from kvist.core.state import AgentStack, Call, Mark, Outcome, State
+from kvist.core.state import AgentStack, Call, Outcome, Snapshot, State
 
 _CUT_OFF = OracleFailure(error="the model's reply was cut off before its end", cause="fault")
 
@@ -45,7 +45,7 @@ def define_task(state: State, entry: TaskDefinition) -> None:
         _read_inbox(stack)
     else:  # woken by a message, which is the prompt
         del stack.inbox[0]
-        earlier = (stack.marks[-1].job if stack.marks else None) or Job(entry.agent)
+        earlier = (stack.snapshots[-1].job if stack.snapshots else None) or Job(entry.agent)
         stack.job = Job(entry.agent, parameters=earlier.lasting_parameters(), under=earlier.setting)
     stack.working_on, stack.job = stack.job, None
     stack.tasks += 1
@@ -252,19 +252,19 @@ def _well_formed(use: ToolUse) -> ToolUse:
 _BRANCHED = Outcome("No result: the conversation branched here, and this is one of the branches.")
 
 
-def mark(stack: AgentStack, seq: int) -> None:
+def take_snapshot(stack: AgentStack, seq: int) -> None:
     """A list of messages is only ever appended to, so its length is a snapshot of it."""
     messages, calls = stack.conversation.messages, tuple(stack.calls.values())
-    job = stack.working_on or (stack.marks[-1].job if stack.marks else None)
-    stack.marks.append(Mark(seq, messages, len(messages), calls, job, tuple(stack.inbox)))
+    job = stack.working_on or (stack.snapshots[-1].job if stack.snapshots else None)
+    stack.snapshots.append(Snapshot(seq, messages, len(messages), calls, job, tuple(stack.inbox)))
 
 
 def _rewind(state: State, stack: AgentStack, job: Job) -> None:
     """Start `stack` on a branch: with what `job.of` had seen by entry `job.at`, and no more."""
     source = state.agent_stack(job.of)
     conversation = Conversation(call_ids=set(source.conversation.call_ids))
-    if position := bisect_right(source.marks, job.at, key=lambda mark: mark.seq):
-        _, messages, length, calls, then_working_on, inbox = astuple(source.marks[position - 1])
+    if position := bisect_right(source.snapshots, job.at, key=lambda one: one.seq):
+        _, messages, length, calls, then_working_on, inbox = astuple(source.snapshots[position - 1])
         for message in messages[:length]:
             conversation.add(message)
         if calls:

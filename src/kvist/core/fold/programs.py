@@ -1,4 +1,4 @@
-"""Folding a program's entries: its scope and its position."""
+"""Folds the entries of programs and scripts: variables, positions and requests."""
 
 from kvist.core.budget import Meter
 from kvist.core.code import END, code_of

@@ -137,3 +137,23 @@ SCRIPTS = {
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_a_script(name):
     assert_agrees(SCRIPTS[name])
+
+
+def test_the_views_of_a_dict_compare_as_sets():
+    assert_values_agree(
+        "a, b = {'x': 1}, {'x': 1, 'y': 2}\nkeys = a.keys()",
+        [
+            *("a.keys() <= b.keys()", "a.items() < b.items()", "keys > b.keys()"),
+            *("{'x'} <= keys <= b.keys()", "keys <= ['x']", "a.values() <= b.values()"),
+        ],
+    )
+
+
+def test_a_set_has_one_order_wherever_it_is_shown_or_unpacked():
+    assert_values_agree(
+        "from collections import OrderedDict, deque\ns = {3, 1}\nlow, high = s",
+        [
+            *("low, high", "'%s' % s", "'%9r|%d' % ([s], 2)", "'%s' % OrderedDict(a=1)"),
+            *("'%(a)s' % {'a': 1}", "'%d' % [1]", "'none' % {}", "str(deque([s], 2))"),
+        ],
+    )

@@ -116,6 +116,12 @@ class _Rewriter(ast.NodeTransformer):
         self._has_durations = "datetime" in reached(script.modules)
         used = map(script.path_of, [*script.all(ast.Name), *script.all(ast.Attribute)])
         self._has_ordered_dicts = "collections.OrderedDict" in used
+        kept = [one.value for one in script.all(ast.Assign)]
+        kept += [side for one in script.all(ast.Compare) for side in (one.left, *one.comparators)]
+        self._has_views = any(
+            isinstance(one, ast.Call) and getattr(one.func, "attr", "") in ("keys", "items")
+            for one in kept
+        )
         self._has_objects = bool(
             script.members & gaps.SIMULATED_METHODS
             or "order" in options
@@ -282,6 +288,13 @@ class _Rewriter(ast.NodeTransformer):
             node.value = expression("$iterators.listed(ITEMS)", ITEMS=node.value)
         return node
 
+    def visit_Assign(self, node: ast.Assign) -> ast.Assign:
+        self.generic_visit(node)
+        unpacks = all(isinstance(target, ast.Tuple | ast.List) for target in node.targets)
+        if unpacks and not isinstance(node.value, ast.Tuple):
+            node.value = self._in_order(node.value)
+        return node
+
     def _in_order(self, items: ast.expr) -> ast.expr:
         return expression("$iterators.each(ITEMS)", ITEMS=items)
 
@@ -291,6 +304,8 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if self._has_durations and isinstance(node.op, ast.Mult | ast.Div):
             return self._operating(node.op, node.left, node.right)
+        if isinstance(node.op, ast.Mod) and isinstance(getattr(node.left, "value", None), str):
+            node.right = expression("$text.operands(FORM, ALL)", FORM=node.left, ALL=node.right)
         return node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
@@ -315,7 +330,8 @@ class _Rewriter(ast.NodeTransformer):
         if self._has_ordered_dicts and [type(op) for op in node.ops] in ([ast.Eq], [ast.NotEq]):
             equal = expression("$containers.equal(A, B)", A=node.left, B=node.comparators[0])
             return equal if isinstance(node.ops[0], ast.Eq) else ast.UnaryOp(ast.Not(), equal)
-        if not (self._has_objects and any(isinstance(op, _ORDERINGS) for op in node.ops)):
+        is_ordering = any(isinstance(op, _ORDERINGS) for op in node.ops)
+        if not (is_ordering and (self._has_objects or self._has_views)):
             return node
         if len(node.ops) == 1:
             return self._operating(node.ops[0], node.left, node.comparators[0])

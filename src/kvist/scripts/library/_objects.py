@@ -230,6 +230,7 @@ def unweighed(operand: Any) -> Any:
     return (operand or _false)[0]
 
 
+_SET_LIKE = {"dict_keys", "dict_items", "set", "frozenset"}
 _OPERATORS: dict[str, Any] = {
     "Lt": ("__lt__", "__gt__", lambda a, b: a < b),
     "Gt": ("__gt__", "__lt__", lambda a, b: a > b),
@@ -246,6 +247,8 @@ def operate(name: str, left: Any, right: Any) -> Any:
     try:
         return native(left, right)
     except TypeError:
+        if {type(left).__name__, type(right).__name__} <= _SET_LIKE and name[0] in "LG":
+            return native(set(left), set(right))
         if type(left) is type(right) and isinstance(left, (list, tuple)) and name[0] in "LG":
             for one, other in zip(left, right):  # noqa: B905
                 if one != other:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import deque
 from typing import Any
 
 from kvist.scripts.library._iterators import each, listed
@@ -12,7 +13,7 @@ special_dicts: dict[int, Any] = {}
 # The named tuples that are shown with the name of their module.
 modules_of: dict[Any, str] = {}
 
-_SIMPLE, _CONTAINERS = (str, int, float), (list, tuple, dict, set, frozenset)
+_SIMPLE, _CONTAINERS = (str, int, float), (list, tuple, dict, set, frozenset, deque)
 _FIELD = re.compile(r"\{\{|\}\}|\{([^{}!:]*)(?:!(.))?(?::((?:[^{}]|\{[^{}]*\})*))?\}|[{}]")
 _DIGITS = ["ZERO", "ONE", "TWO", "THREE", "FOUR", "FIVE", "SIX", "SEVEN", "EIGHT", "NINE"]
 
@@ -30,6 +31,9 @@ def repr_(value: Any, /) -> str:
         return f"{kind.__name__}({', '.join(fields)})"
     if kind.__name__ == "defaultdict":
         return f"defaultdict({value.default_factory!r}, {repr_(dict(value))})"
+    if kind is deque:
+        bound = "" if value.maxlen is None else f", maxlen={value.maxlen}"
+        return f"deque({repr_(list(value))}{bound})"
     if kind is dict:
         if id(value) in special_dicts:
             return str(special_dicts[id(value)][1](value))
@@ -78,6 +82,22 @@ def field(value: Any, conversion: str, spec: str) -> str:
         conversions: Any = {"r": repr_, "s": text_of, "a": ascii_}
         value = conversions[conversion](value)
     return format_(value, spec)
+
+
+class _Shown:
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __repr__(self) -> str:
+        return repr_(self.value)
+
+
+def operands(template: str, values: Any) -> Any:
+    """The right side of `template % values`, with each container shown as `repr_` has it."""
+    if isinstance(values, tuple):
+        return tuple([_Shown(one) if isinstance(one, _CONTAINERS) else one for one in values])
+    is_shown = isinstance(values, _CONTAINERS) and re.search("%[-0-9.]*[sra]", template)
+    return _Shown(values) if is_shown and "%(" not in template else values
 
 
 def _filled(template: str, args: Any, names: Any, numbers: Any) -> str:

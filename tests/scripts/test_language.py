@@ -157,3 +157,40 @@ def test_a_set_has_one_order_wherever_it_is_shown_or_unpacked():
             *("'%(a)s' % {'a': 1}", "'%d' % [1]", "'none' % {}", "str(deque([s], 2))"),
         ],
     )
+
+
+def test_a_function_has_its_name():
+    assert_values_agree(
+        """
+        import functools, statistics
+        def logged(function):
+            @functools.wraps(function)
+            def wrapper(*args):
+                print("calling", function.__name__)
+                return function(*args)
+            return wrapper
+        @logged
+        def double(x):
+            return 2 * x
+        class Till:
+            @logged
+            def add_up2(self):
+                return 1
+        """,
+        [
+            *("double(2), double.__name__", "Till().add_up2()", "logged(echo)(1)"),
+            "[f.__name__ for f in (min, len, abs, int, print, statistics.mean, lambda: 0)]",
+            "getattr(3, '__name__', None)",
+        ],
+    )
+
+
+def test_the_special_methods_that_are_passed_as_keys():
+    assert_values_agree(
+        "prices, names = {'a': 2, 'b': 1}, ['x', 'y']",
+        [
+            *("sorted(prices, key=prices.__getitem__)", "list(map(names.__getitem__, [1, 0]))"),
+            *("list(filter(prices.__contains__, 'abc'))", "names.__len__()"),
+            *("prices.__getitem__('c')", "[hasattr(x, '__len__') for x in (1, 'a', {1}, None)]"),
+        ],
+    )

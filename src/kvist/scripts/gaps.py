@@ -41,6 +41,12 @@ _SPECIAL_METHODS = SIMULATED_METHODS.union(
         __round__"""),
 )
 
+# The special names that a script may read, beside those that its own classes define.
+READABLE_METHODS = _words("__getitem__ __contains__ __len__")
+_SPECIAL_ATTRIBUTES = READABLE_METHODS | _words("""
+    __name__ __class__ __cause__ __init__ __setattr__ __mro__ __dataclass_fields__
+    __match_args__""")
+
 _PARALLEL = "parallel(tool(x) for x in items)"
 _AT_ONCE = f"to make calls at once, write {_PARALLEL}"
 _USE_TOOLS = "a script reaches the world only through its tools"
@@ -107,7 +113,8 @@ _FIXED_OFFSET = "give the time a fixed offset, with timezone(timedelta(hours=...
 # The attributes that objects lack, by the module that the objects come from.
 _ATTRIBUTES = {
     "": {
-        "__dict__ __doc__ __module__ __qualname__ __traceback__ __context__": "leave it out",
+        "__dict__": "use a dict, or a dataclass and dataclasses.asdict()",
+        "__doc__ __module__ __qualname__ __traceback__ __context__": "leave it out",
         "add_note with_traceback strerror errno filename": "use str(error)",
         "to_bytes from_bytes conjugate": "work it out with arithmetic",
         "send throw": "a generator can only be gone through",
@@ -144,8 +151,9 @@ _FILE_USES = {
 
 def gaps_in(script: Script, functions: Collection[str]) -> _Found:
     statements = {node.value for node in script.all(ast.Expr)}
-    parameters = {one.arg for one in script.all(ast.arg)} - {"cls"}
-    callables = {one.name for one in script.all(ast.FunctionDef)} | parameters
+    variables = {one.arg for one in script.all(ast.arg)}
+    variables |= {one.id for one in script.all(ast.Name) if isinstance(one.ctx, ast.Store)}
+    defined = {one.name for one in script.all(ast.FunctionDef)} - variables
     lacking = {
         name: hint
         for module, groups in _ATTRIBUTES.items()
@@ -169,11 +177,14 @@ def gaps_in(script: Script, functions: Collection[str]) -> _Found:
                 yield node, f"names that start with {PREFIX} are Kvist's own; choose another"
             case ast.Constant(str(text)) if re.search("[\ud800-\udfff]", text):
                 yield node, "text cannot hold half of a surrogate pair; write the character itself"
-            case ast.Attribute(ast.Name(name), "__name__") if name in callables:
-                yield node, "a function has no __name__ here; write the name as text"
+            case ast.Attribute(ast.Name(name), _, ast.Store()) if name in defined:
+                yield node, "a function cannot be given attributes; keep the value in a dict"
             case ast.Attribute(_, name) if name in lacking and name not in script.members:
                 if not _is_field(script, node):
                     yield node, f".{name} is not supported: {lacking[name]}"
+            case ast.Attribute(owner, name) if _is_special(name) and name not in script.members:
+                if not (name in _SPECIAL_ATTRIBUTES or is_super(owner)):
+                    yield node, f".{name} is not supported: use the operator or built-in function"
             case ast.Import(names):
                 yield from (gap for one in names for gap in _import(one, one.name))
             case ast.ImportFrom(module, _, level) if module != "__future__":
@@ -234,6 +245,10 @@ def _is_field(script: Script, node: ast.Attribute) -> bool:
     is_called = any(call.func is node for call in script.all(ast.Call))
     is_error = dotted(node.value) in {handler.name for handler in script.all(ast.ExceptHandler)}
     return not (is_called or is_error or node.attr.startswith("__") or node.attr in _NO_FIELDS)
+
+
+def _is_special(name: str) -> bool:
+    return bool(re.fullmatch(r"__\w+__", name))
 
 
 def _has_yield(block: list[ast.AST]) -> bool:
@@ -320,7 +335,7 @@ def _class(script: Script, definition: ast.ClassDef) -> _Found:
         if len(definition.bases) > 1 or not (name in own or name == "object" or is_error):
             yield base, "a class can have one base: an exception, or another class of the script"
     for method in methods:
-        if re.fullmatch(r"__\w+__", method.name) and method.name not in _SPECIAL_METHODS:
+        if _is_special(method.name) and method.name not in _SPECIAL_METHODS:
             yield method, f"{method.name} is not supported; write a method with an ordinary name"
 
 

@@ -144,7 +144,7 @@ class _Rewriter(ast.NodeTransformer):
             return expression("$objects.alive(NAME, TEXT)", NAME=node, TEXT=node.id)
         is_outside = node.id in self._functions or node.id in _TALK
         if is_outside and node.id not in self._script.bound:
-            return expression("$host.placed(LINE, NAME)", LINE=node.lineno, NAME=node)
+            return expression(f"$host.Placed({node.lineno}, {node.id!r}, NAME)", NAME=node)
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
@@ -230,6 +230,7 @@ class _Rewriter(ast.NodeTransformer):
         """Monty can call it, and does so faster than `objects.get`."""
         is_type = dotted(method.value) in vars(builtins) or self._script.path_of(method.value)
         is_changed = method.attr in self._added.methods or method.attr in self._decorated
+        is_changed = is_changed or method.attr in gaps.READABLE_METHODS
         return not (is_changed or is_type or gaps.is_super(method.value))
 
     def _may_request(self, function: ast.expr, name: str, path: str) -> bool:
@@ -445,7 +446,7 @@ class _Rewriter(ast.NodeTransformer):
             return visited if isinstance(visited, list) else [visited]
         # Monty has no decorators on methods. `@x.setter` needs the old `x`, hence another name.
         name, decorators, visited.decorator_list = visited.name, visited.decorator_list, []
-        visited.name = f"{PREFIX}{name}{next(self._numbers)}"
+        visited.name = f"{PREFIX}{next(self._numbers)}_{name}"
         value = expression(visited.name)
         for decorator in reversed(decorators):
             value = ast.Call(decorator, [value], [])

@@ -113,3 +113,5 @@ NAMES = {
     "sum": _iterators.sum_,
     "zip": _iterators.zip_,
 }
+for _name, _function in NAMES.items():
+    _objects.rename(_function, _name)

@@ -40,9 +40,14 @@ def call(line: int, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
-def placed(line: int, function: Any) -> Any:
+class Placed:
     """A function that is passed on, as in `map(lookup, names)`, keeps the line that names it."""
-    return lambda *args, **kwargs: call(line, function, *args, **kwargs)
+
+    def __init__(self, line: int, name: str, function: Any) -> None:
+        self._line, self.__name__, self._function = line, name, function
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return call(self._line, self._function, *args, **kwargs)
 
 
 def write(text: str) -> None:

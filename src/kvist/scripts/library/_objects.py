@@ -1,6 +1,7 @@
 """Attributes, operators and truth, where Monty does not look at an object's class."""
 
 import functools
+from collections import deque
 from typing import Any
 
 from kvist.scripts.library import _errors
@@ -11,6 +12,7 @@ _class_methods: dict[Any, Any] = {}
 _attributes: dict[Any, Any] = {}
 _constructors: dict[Any, Any] = {}
 _callers: dict[Any, Any] = {}
+_names: dict[int, Any] = {}
 _false: list[Any] = [None]  # the last false operand of `and` or `or`
 
 Object = type("object", (), {})  # Monty's own has no instances
@@ -88,7 +90,7 @@ class ClassMethod(Property):
 def get(owner: Any, name: str) -> Any:
     """`owner.name`. A record from a tool is a dict, whatever it was before it was stored."""
     if name == "__name__":  # which `getattr` does not find on Monty's types
-        return owner.__name__
+        return name_of(owner)
     is_class = isinstance(owner, type)
     kind = owner if is_class else type(owner)
     if kind in _class_methods and hasattr(_class_methods[kind], name):
@@ -103,6 +105,8 @@ def get(owner: Any, name: str) -> Any:
         return found.get(owner, name) if isinstance(found, Property) else found
     if name == "__class__":
         return type(owner)
+    if name in _SPECIAL and not is_class and _SPECIAL[name][0](owner):
+        return _bound(_SPECIAL[name][1], owner)
     if kind is dict and not is_class and name in owner and not _caller(owner, name):
         return owner[name]
     if caller := _caller(owner, name):
@@ -114,6 +118,39 @@ def get(owner: Any, name: str) -> Any:
 
 _BUILT_IN_TYPES = """str bytes int float list tuple dict set frozenset date datetime time timedelta
     Decimal Counter deque PosixPath"""
+
+
+def _has_items(value: Any) -> bool:
+    return isinstance(value, (str, bytes, list, tuple, range, dict, deque))
+
+
+def _has_length(value: Any) -> bool:
+    return _has_items(value) or type(value).__name__ in _SET_LIKE
+
+
+# As in `key=prices.__getitem__`: which of Monty's values have each method, and what it does.
+_SPECIAL: dict[str, Any] = {
+    "__getitem__": (_has_items, lambda whole, key: item(whole, key)),
+    "__contains__": (_has_length, lambda whole, part: part in whole),
+    "__len__": (_has_length, len),
+}
+
+
+def rename(function: Any, name: str) -> Any:
+    _names[id(function)] = function, name  # kept, so that its id is never another's
+    return function
+
+
+def name_of(owner: Any) -> Any:
+    """Only its text shows the name of one of Monty's functions."""
+    if id(owner) in _names:
+        return _names[id(owner)][1]
+    if type(owner).__name__ == "builtin_function_or_method":
+        return repr(owner)[:-1].split()[-1]
+    if type(owner).__name__ == "function":
+        name = repr(owner).split()[1]
+        return name.split("_", 3)[3] if name.startswith("_kvist_") else name
+    return owner.__name__
 
 
 def _bound(function: Any, first: Any) -> Any:

@@ -4,12 +4,19 @@ import functools as _native
 from typing import Any
 
 from kvist.scripts.library._iterators import each
-from kvist.scripts.library._objects import Property, operate, truth
+from kvist.scripts.library._objects import Property, name_of, operate, rename, truth
 
 
 def wraps(wrapped: Any) -> Any:
-    """A function has no name or other attributes here, so there is nothing to pass on."""
-    return lambda wrapper: wrapper
+    """A function has no attributes here but its name."""
+
+    def update(wrapper: Any) -> Any:
+        try:
+            return rename(wrapper, name_of(wrapped))
+        except AttributeError:
+            return wrapper
+
+    return update
 
 
 def reduce(function: Any, items: Any, /, *initial: Any) -> Any:

@@ -128,6 +128,36 @@ SCRIPTS = {
                 case str() | None:
                     print("plain")
     """,
+    "with": """
+        import io, json
+        from contextlib import closing, nullcontext, suppress
+        from decimal import Decimal, InvalidOperation
+        class StockError(LookupError):
+            pass
+        class Section:
+            def __init__(self, title):
+                self.title = title
+            def __enter__(self):
+                return echo(self.title)
+            def __exit__(self, kind, error, trace):
+                echo([self.title, kind and kind.__name__, str(error)])
+                return kind is StockError
+        def lines():
+            for n in range(3):
+                with Section(n) as title, suppress(ZeroDivisionError):
+                    yield title
+                    yield 1 / n
+                    raise StockError("tar")
+        def early():
+            with Section("early"), closing(io.StringIO()) as file, nullcontext(2) as two:
+                return file, two
+        print(list(lines()), early()[0].closed)
+        for read in Decimal, json.loads, int:
+            with suppress(InvalidOperation, ValueError):
+                print(read("x"))
+        with Section("last"), suppress(KeyError):
+            [][0]
+    """,
     "sets": """
         print({30, 1, 200, 8}, list({3, 1, 2} | {0}), {1, 2} <= {1, 2, 3})
     """,

@@ -38,7 +38,7 @@ _SPECIAL_METHODS = SIMULATED_METHODS.union(
     _words("""
         __init__ __post_init__ __repr__ __str__ __format__ __eq__ __hash__ __iter__ __next__
         __contains__ __getitem__ __setitem__ __call__ __neg__ __pos__ __abs__ __int__ __float__
-        __round__"""),
+        __round__ __enter__ __exit__"""),
 )
 
 # The special names that a script may read, beside those that its own classes define.
@@ -82,6 +82,7 @@ MEMBER_HINTS = {
     "sys.stdin": "use input()",
     "calendar": "use monthrange(), monthcalendar(), month() or Calendar",
     "collections.ChainMap": "merge the dicts with |",
+    "contextlib": "use try and finally, or a class with __enter__ and __exit__",
     "csv.Sniffer": "count each likely delimiter in the first line",
     "csv.register_dialect": "pass delimiter= and the like to the reader or writer",
     "json.JSONDecoder": "use json.loads()",

@@ -400,6 +400,26 @@ class _Rewriter(ast.NodeTransformer):
             node.handlers = [ast.ExceptHandler(expression("$errors.Carrier"), carrier, choice)]
         return node
 
+    def visit_With(self, node: ast.With) -> Any:
+        """Monty's own would hand `__exit__` the carrier, and let it swallow a gap."""
+        self.generic_visit(node)
+        if "__exit__" not in self._script.members and "contextlib" not in self._script.modules:
+            return node
+        body = node.body
+        for item in reversed(node.items):
+            block = f"$block{next(self._numbers)}"
+            body = statements(
+                f"{block} = $errors.Block(MANAGER)\n"
+                f"try:\n TARGET = {block}.value\n BODY\n"
+                f"except $errors.Carrier as {block}_error:\n"
+                f" if not {block}.swallows({block}_error): raise\n"
+                f"finally:\n {block}.leave()",
+                MANAGER=item.context_expr,
+                TARGET=item.optional_vars or expression("$unused"),
+                BODY=body,
+            )
+        return body
+
     # Functions and classes
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.FunctionDef:

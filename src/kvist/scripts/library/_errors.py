@@ -138,6 +138,23 @@ def matches(carrier: Any, wanted: Any) -> bool:
     return isinstance(caught(carrier) if issubclass(wanted, Error) else carrier, wanted)
 
 
+class Block:
+    """One run of a `with` statement."""
+
+    def __init__(self, manager: Any) -> None:
+        self.manager, self.value, self.is_open = manager, manager.__enter__(), True
+
+    def swallows(self, carrier: Any) -> bool:
+        if not matches(carrier, Error):
+            return False
+        self.is_open, error = False, caught(carrier)
+        return bool(self.manager.__exit__(type(error), error, None))
+
+    def leave(self) -> None:
+        if self.is_open:
+            self.manager.__exit__(None, None, None)
+
+
 def ending(name: str, message: str) -> str | None:
     """What an exception that nothing caught says. None if it is an exit that went well."""
     error = _in_flight.get((name, message))

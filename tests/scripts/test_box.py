@@ -45,7 +45,7 @@ def test_the_way_out_is_refused_before_the_run(code):
 @pytest.mark.parametrize(
     "code",
     [
-        "print(().__class__.__base__.__subclasses__())",
+        "print(getattr(().__class__, '__base__'))",
         "print(getattr(echo, '__glo' + 'bals__'))",
         "import os\nprint(getattr(os, 'envi' + 'ron'))",
         "import pathlib\nprint(getattr(pathlib.Path('note.txt'), 'read_' + 'text')())",
@@ -140,6 +140,63 @@ def test_files_go_through_the_file_tools(folder):
     assert result.output == "['a.csv'] one\ntwo False", result.error
     assert Path("out/a.csv").read_bytes() == b"rope,3\r\n"
     assert {entry.tool for entry in session.log if entry.kind == "ToolCall"} == {*FILE_TOOLS}
+
+
+def test_folders_and_missing_files_are_as_in_cpython(folder):
+    Path("old").mkdir()
+    session = Environment(tools=FILE_TOOLS).session(io=ScriptedIO(["yes"]))
+    result = session.turn(
+        script("""
+            import os
+            from pathlib import Path
+            seen = [os.path.exists("old"), os.path.isfile("old"), Path("old").is_dir()]
+            seen += [os.path.isdir("out")]
+            if not os.path.exists("out/2024"):
+                os.makedirs("out/2024")
+            try:
+                Path("old").mkdir()
+            except FileExistsError as error:
+                seen += [error.filename]
+            seen += [os.path.isdir("out"), os.listdir("out/2024")]
+            Path("out/2024").mkdir(parents=True, exist_ok=True)
+            Path("out/2024/a.txt").write_text("a")
+            errors = []
+            for name in "none.txt", "old":
+                try:
+                    open(name)
+                except OSError as error:
+                    errors.append([str(error), error.errno, error.strerror, error.filename])
+        """)
+    )
+    assert result.error is None
+    assert session.scope["seen"] == [True, False, True, False, "old", True, []]
+    for name, found in zip(["none.txt", "old"], session.scope["errors"], strict=True):
+        with pytest.raises(OSError) as raised:
+            Path(name).read_text()
+        error = raised.value
+        assert found == [str(error), error.errno, error.strerror, error.filename]
+    assert Path("out/2024/a.txt").read_text() == "a"
+
+
+@pytest.mark.parametrize(
+    ("code", "advice"),
+    [
+        ("import os\nos.makedirs('a', exist_ok=True)", "empty folder"),
+        ("open('a', 'w', encoding='cp1252')", "'utf-8'"),
+        ("print('é'.encode('latin-1'))", "'utf-8'"),
+    ],
+)
+def test_what_the_file_tools_cannot_do_is_refused(folder, code, advice):
+    with pytest.raises(KvistError, match=advice):
+        Environment(tools=FILE_TOOLS).session().turn(script(code))
+
+
+def test_a_listing_that_was_cut_is_not_taken_for_the_whole():
+    def list_files(path: str):
+        return ["a.txt", "[cut: only the first 1 files are shown]"]
+
+    result = session_with(list_files).turn(script("import os\nprint(len(os.listdir()))"))
+    assert "too many files" in result.error
 
 
 def test_the_file_tools_keep_to_their_folder(folder, monkeypatch):

@@ -75,6 +75,8 @@ MODULE_HINTS = {
 MEMBER_HINTS = {
     "os": _NO_FOLDERS,
     "os.path": _NO_FOLDERS,
+    "os.mkdir": "use os.makedirs(path, exist_ok=True)",
+    "os.path.getsize": "read the file, and take len(text.encode())",
     "os.environ": _USE_TOOLS,
     "os.getenv": _USE_TOOLS,
     "os.system": _USE_TOOLS,
@@ -116,7 +118,7 @@ _ATTRIBUTES = {
     "": {
         "__dict__": "use a dict, or a dataclass and dataclasses.asdict()",
         "__doc__ __module__ __qualname__ __traceback__ __context__": "leave it out",
-        "add_note with_traceback strerror errno filename": "use str(error)",
+        "add_note with_traceback": "use str(error)",
         "to_bytes from_bytes conjugate": "work it out with arithmetic",
         "send throw": "a generator can only be gone through",
         "__next__ __iter__": "use next() or iter()",
@@ -133,7 +135,7 @@ _ATTRIBUTES = {
     "datetime": {"fold": _FIXED_OFFSET, "fromutc": "use astimezone()"},
     "re": {"scanner": "use finditer()"},
     "pathlib": {
-        "mkdir rmdir unlink rename touch chmod stat lstat is_dir is_symlink": _NO_FOLDERS,
+        "rmdir unlink rename touch chmod stat lstat is_symlink": _NO_FOLDERS,
         "absolute resolve cwd home expanduser samefile as_uri": "use the path as it is given",
         "read_bytes write_bytes": "use read_text() and write_text()",
         "rglob walk": "list one folder at a time, with glob()",
@@ -144,7 +146,7 @@ _ATTRIBUTES = {
 }
 _NO_FIELDS = _words("fold newlines line_buffering")  # too unlikely as the fields of a record
 _FILE_USES = {
-    "read": "read_text exists is_file isfile",
+    "read": "read_text exists is_file isfile is_dir isdir",
     "write": "write_text",
     "list": "iterdir glob listdir",
 }
@@ -198,6 +200,7 @@ def gaps_in(script: Script, functions: Collection[str]) -> _Found:
                 yield from _parallel(node, functions)
     yield from _special_names(script, functions)
     yield from _withheld(script)
+    yield from _folders(script, functions)
     yield from (gap for call in script.all(ast.Call) for gap in _arguments(script, call))
 
 
@@ -207,12 +210,13 @@ def file_uses(script: Script, functions: Collection[str]) -> Iterator[tuple[ast.
     for call in script.all(ast.Call):
         name = getattr(call.func, "attr", "") or script.path_of(call.func).rpartition(".")[2]
         if _is_builtin(script, call.func, "open", functions) or (has_paths and name == "open"):
-            given = [k.value for k in call.keywords if k.arg == "mode"] or call.args[not name :][:1]
-            mode = getattr(given[0], "value", "") if given else "r"
-            if isinstance(mode, str):
-                yield from [(call, "binary")] if "b" in mode else []
-                yield from [(call, "read")] if set(mode) & set("rax") else []
-                yield from [(call, "write")] if set(mode) & set("wax+") else []
+            mode = _mode(call)
+            yield from [(call, "binary")] if "b" in mode else []
+            yield from [(call, "read")] if set(mode) & set("rax") else []
+            yield from [(call, "write")] if set(mode) & set("wax+") else []
+        elif _makes_folder(script, call):
+            may_exist = "exist_ok=True" in map(ast.unparse, call.keywords)
+            yield from [] if may_exist else [(call, "read")]
         elif has_paths and name not in script.members:
             yield from ((call, verb) for verb, names in _FILE_USES.items() if name in names.split())
 
@@ -242,10 +246,9 @@ def _is_builtin(script: Script, node: ast.expr, name: str, functions: Collection
 
 
 def _is_field(script: Script, node: ast.Attribute) -> bool:
-    """`mail.filename` may be a field of a record, which `error.filename` is not."""
+    """`file.owner` may be a field of a record, which `path.owner()` is not."""
     is_called = any(call.func is node for call in script.all(ast.Call))
-    is_error = dotted(node.value) in {handler.name for handler in script.all(ast.ExceptHandler)}
-    return not (is_called or is_error or node.attr.startswith("__") or node.attr in _NO_FIELDS)
+    return not (is_called or node.attr.startswith("__") or node.attr in _NO_FIELDS)
 
 
 def _is_special(name: str) -> bool:
@@ -272,6 +275,19 @@ def _withheld(script: Script) -> _Found:
             yield node, f"{path} is not supported: {_WITHHELD[path]}"
 
 
+def _folders(script: Script, functions: Collection[str]) -> _Found:
+    """A folder only comes to be with a file in it."""
+    calls = [call for call in script.all(ast.Call) if _makes_folder(script, call)]
+    if calls and all(verb != "write" for _, verb in file_uses(script, functions)):
+        yield calls[0], f"an empty folder cannot be made: {_NO_FOLDERS}"
+
+
+def _makes_folder(script: Script, call: ast.Call) -> bool:
+    has_mkdir = "pathlib" in script.modules and "mkdir" not in script.members
+    is_mkdir = has_mkdir and getattr(call.func, "attr", "") == "mkdir"
+    return is_mkdir or script.path_of(call.func) == "os.makedirs"
+
+
 def _arguments(script: Script, call: ast.Call) -> _Found:
     path = script.path_of(call.func)
     module, first = path.partition(".")[0], call.args[0] if call.args else None
@@ -285,12 +301,42 @@ def _arguments(script: Script, call: ast.Call) -> _Found:
     for keyword in call.keywords:
         if keyword.arg in lacking:
             yield keyword, f"{keyword.arg}= is not supported: {lacking[keyword.arg]}"
+    yield from _encoding(script, call)
     if module == "re" and isinstance(literal, bytes):
         yield call, "a pattern must be text; decode the bytes first"
     if module == "re" and path != "re.escape" and isinstance(literal, str):
         yield from ((call, fault) for fault in _pattern_faults(literal, ast.unparse(call))[:1])
     if path == "time.strptime" and re.search("%[zZ]", ast.unparse(call)):
         yield call, "time.strptime() cannot read a zone; use datetime.strptime()"
+
+
+def _encoding(script: Script, call: ast.Call) -> _Found:
+    """The tool that reads a file finds out its encoding, and the one that writes uses UTF-8."""
+    method = getattr(call.func, "attr", "")
+    given = [one.value for one in call.keywords if one.arg == "encoding"]
+    if method in ("encode", "decode") and method not in script.members:
+        given, known = given or call.args[:1], "utf8|u8|(us)?ascii|utf(16|32)([lb]e)?"
+    elif _writes(call):
+        known = "utf8(sig)?|u8|(us)?ascii"
+    else:
+        return
+    for node in given:
+        name = node.value if isinstance(node, ast.Constant) else None
+        if isinstance(name, str) and not re.fullmatch(known, re.sub("[-_ ]", "", name.lower())):
+            yield node, f"the encoding {name!r} is not supported here; use 'utf-8'"
+
+
+def _writes(call: ast.Call) -> bool:
+    name = getattr(call.func, "attr", "") or dotted(call.func)
+    return name == "write_text" or (name == "open" and bool(set(_mode(call)) & set("wax+")))
+
+
+def _mode(call: ast.Call) -> str:
+    """That of a call of `open` or `Path.open`. Empty if it is only known when the script runs."""
+    positional = call.args[not isinstance(call.func, ast.Attribute) :][:1]
+    given = [one.value for one in call.keywords if one.arg == "mode"] or positional
+    mode = getattr(given[0], "value", "") if given else "r"
+    return mode if isinstance(mode, str) else ""
 
 
 def _pattern_faults(pattern: str, call: str) -> list[str]:

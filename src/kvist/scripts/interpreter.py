@@ -27,6 +27,11 @@ MAX_VARIABLE = 1_000_000  # characters of JSON; a longer value stays out of the 
 _LONGEST_SLEEP = 1e9
 _FINISH = "{cause} and _kvist_errors.ending(*{cause}), _kvist_host.finish(locals(), {names})"
 _EXCEPTION = re.compile(r"([A-Z]\w*)(?:: (.*))?", re.DOTALL)
+# What the built-in file tools say, and what CPython raises then.
+_FILE_FAULTS = (
+    ("there is no f[a-z ]+ (['\"].*)", "FileNotFoundError", "[Errno 2] No such file or directory"),
+    ("(.*) is a folder, not a file", "IsADirectoryError", "[Errno 21] Is a directory"),
+)
 
 _Kind = Literal["say", "ask", "confirm", "call", "clock", "random", "sleep"]
 _decode = msgspec.json.Decoder(tuple[int, list[tuple[_Kind, int, str, Json]]]).decode
@@ -205,8 +210,9 @@ def _for_script(answer: Answer) -> Json:
     """A value and None, or else None and the name, base and message of an exception."""
     if answer.error is None:
         return answer.value, None
-    if answer.error.startswith("BadValueError: there is no f"):  # from the built-in file tools
-        return None, ("FileNotFoundError", "", answer.error.partition(": ")[2])
+    for pattern, name, start in _FILE_FAULTS:
+        if found := re.fullmatch(f"BadValueError: {pattern}", answer.error):
+            return None, (name, "", f"{start}: {found[1]}")
     if found := _EXCEPTION.fullmatch(answer.error):
         return None, (found[1], answer.base or "Exception", found[2] or "")
     is_refusal = answer.error.startswith("the person refused")

@@ -22,7 +22,7 @@ _TALK = {"print", "input", "confirm", "parallel", "open"}
 # The methods that may make a request: those of files, paths and the clock.
 _OUTSIDE = {
     *("open", "close", "flush", "write", "read_text", "write_text", "exists", "is_file"),
-    *("iterdir", "glob", "now", "today", "utcnow"),
+    *("is_dir", "mkdir", "iterdir", "glob", "now", "today", "utcnow"),
 }
 # Monty's own functions that go through their arguments, and so must get a set in its order.
 _GOES_THROUGH = r"itertools\.(?!repeat).*|collections\.(Counter|deque)"

@@ -30,6 +30,7 @@ _BASES = {
     "GeneratorExit": "BaseException",
 }
 _KEPT = 100
+_SYSTEM_FAULT = r"""\[Errno (\d+)\] ([^:]*)(?:: (['"])(.*?)\3)?"""
 
 Carrier = BaseException
 _older_wording: list[tuple[str, str, str]] = []
@@ -43,6 +44,8 @@ class Error:
     message: Any = None  # where the text is known, and the arguments are not
     carrier: Any = BaseException
     errno: Any = None
+    strerror: Any = None
+    filename: Any = None
     __cause__: Any = None
 
     def __init__(self, *args: Any) -> None:
@@ -87,6 +90,8 @@ def received(name: str, base: str, message: str) -> Any:
     quoted = name == "KeyError" and message[:1] + message[-1:] == "''"
     error = named(name, base)(*([message[1:-1] if quoted else message] if message else []))
     error.message = message
+    if message.startswith("[Errno") and (found := re.match(_SYSTEM_FAULT, message)):
+        error.errno, error.strerror, error.filename = int(found[1]), found[2], found[4]
     return error
 
 

@@ -8,6 +8,8 @@ from kvist.scripts.library import _errors, _host
 
 _CUT = "\n[cut: only the first "  # how the built-in tools say that there was more
 
+_folders: set[str] = set()  # those that the script has asked for
+
 
 class StringIO:
     closed = False
@@ -155,8 +157,8 @@ def open_(
         raise NotImplementedError("the file tools read and write text; open the file without 'b'")
     name, has_mark = str(file), (encoding or "").lower().replace("_", "-") == "utf-8-sig"
     _write_pending(name)
-    if "x" in mode and exists(name):
-        raise FileExistsError(f"[Errno 17] File exists: {name!r}")
+    if "x" in mode:
+        _require_new(name)
     old = _text_or_none(name) if "a" in mode else _read(name) if "r" in mode else None
     if has_mark:
         old = (old or "\ufeff") if "r" not in mode else (old or "").removeprefix("\ufeff")
@@ -168,13 +170,54 @@ def open_(
 
 
 def exists(path: Any) -> bool:
-    return _text_or_none(str(path)) is not None
+    return _kind_of(path) is not None
+
+
+def is_file(path: Any) -> bool:
+    return _kind_of(path) == "file"
+
+
+def is_folder(path: Any) -> bool:
+    return _kind_of(path) == "folder"
+
+
+def make_folder(name: Any, mode: int = 0o777, exist_ok: bool = False) -> None:
+    """The tool that writes a file makes its folder. Until then, only the script knows of it."""
+    if not exist_ok:
+        _require_new(str(name))
+    name = posixpath.normpath(str(name))
+    while name.strip("/"):
+        _folders.add(name)
+        name = posixpath.dirname(name)
+
+
+def _require_new(name: str) -> None:
+    if exists(name):
+        message = f"[Errno 17] File exists: {name!r}"
+        raise _errors.thrown(_errors.received("FileExistsError", "", message))
+
+
+def _kind_of(path: Any) -> str | None:
+    if posixpath.normpath(str(path)) in _folders:
+        return "folder"
+    try:
+        return None if _text_or_none(str(path)) is None else "file"
+    except IsADirectoryError:
+        return "folder"
 
 
 def names_in(folder: Any) -> list[str]:
     for file in list(_host.link.unwritten.values()):
         file.flush()
-    return [posixpath.basename(name) for name in _tool("list", str(folder) or ".")]
+    try:
+        names = _tool("list", str(folder) or ".")
+    except FileNotFoundError:
+        if posixpath.normpath(str(folder)) not in _folders:
+            raise
+        return []
+    if names and names[-1].startswith("[cut: "):
+        raise NotImplementedError(f"{folder} has too many files for the tool that lists them")
+    return [posixpath.basename(name) for name in names]
 
 
 def _write_pending(name: str) -> None:

@@ -6,6 +6,7 @@ from kvist.scripts.library import _files
 from kvist.scripts.library import os_path as path  # noqa: F401
 
 sep, linesep, curdir, pardir = "/", "\n", ".", ".."
+makedirs = _files.make_folder
 
 
 def listdir(path: Any = ".") -> list[str]:  # noqa: F811

@@ -28,7 +28,13 @@ class _Path:
         return _files.exists(self)
 
     def is_file(self: Any) -> bool:
-        return _files.exists(self)
+        return _files.is_file(self)
+
+    def is_dir(self: Any) -> bool:
+        return _files.is_folder(self)
+
+    def mkdir(self: Any, mode: int = 0o777, parents: bool = False, exist_ok: bool = False) -> None:
+        _files.make_folder(self, mode, exist_ok)
 
     def iterdir(self: Any) -> Any:
         return iter([self / name for name in _files.names_in(self)])

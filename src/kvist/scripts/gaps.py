@@ -70,6 +70,12 @@ MODULE_HINTS = {
     "enum": "use plain constants",
     "logging": "use print()",
     "pprint": "use print(json.dumps(value, indent=2, default=str))",
+    "abc": "use a plain base class",
+    "configparser": "split the lines yourself, or use tomllib or json",
+    "email": "use re and plain text",
+    "secrets": "use random, though its seed is in the log and so is no secret",
+    "traceback": "print the exception itself",
+    "types": "use a dict or a dataclass",
     "shutil": _NO_FOLDERS,
 }
 MEMBER_HINTS = {
@@ -87,6 +93,9 @@ MEMBER_HINTS = {
     "contextlib": "use try and finally, or a class with __enter__ and __exit__",
     "csv.Sniffer": "count each likely delimiter in the first line",
     "csv.register_dialect": "pass delimiter= and the like to the reader or writer",
+    "difflib": "use get_close_matches(), or SequenceMatcher with ratio() or get_opcodes()",
+    "html.unescape": "use str.replace() for the entities that you expect",
+    "urllib": _USE_TOOLS,
     "json.JSONDecoder": "use json.loads()",
     "json.JSONEncoder": "pass default= to json.dumps()",
     "statistics.NormalDist": "use math.erf()",
@@ -110,6 +119,10 @@ _KEYWORDS = {
     "json": {"cls": "pass default= or object_hook="},
     "dataclasses": dict.fromkeys(["match_args", "tuple_factory", "weakref_slot"], "leave it out"),
     "statistics.correlation": {"method": "pass the ranks"},
+    "urllib": dict.fromkeys(
+        ["allow_fragments", "encoding", "errors", "max_num_fields", "strict_parsing"],
+        "leave it out",
+    ),
     "textwrap": {"fix_sentence_endings": "leave it out"},
 }
 _FIXED_OFFSET = "give the time a fixed offset, with timezone(timedelta(hours=...))"
@@ -133,6 +146,11 @@ _ATTRIBUTES = {
         ),
     },
     "datetime": {"fold": _FIXED_OFFSET, "fromutc": "use astimezone()"},
+    "difflib": {
+        "quick_ratio real_quick_ratio": "use ratio()",
+        "set_seqs set_seq1 set_seq2": "make a new SequenceMatcher",
+        "get_grouped_opcodes": "use get_opcodes()",
+    },
     "re": {"scanner": "use finditer()"},
     "pathlib": {
         "rmdir unlink rename touch chmod stat lstat is_symlink": _NO_FOLDERS,
@@ -306,6 +324,9 @@ def _arguments(script: Script, call: ast.Call) -> _Found:
         yield call, "a pattern must be text; decode the bytes first"
     if module == "re" and path != "re.escape" and isinstance(literal, str):
         yield from ((call, fault) for fault in _pattern_faults(literal, ast.unparse(call))[:1])
+    junk = [*call.args[:1], *(one.value for one in call.keywords if one.arg == "isjunk")]
+    if path == "difflib.SequenceMatcher" and any(ast.unparse(one) != "None" for one in junk):
+        yield call, "isjunk is not supported; pass None, and take the junk out first"
     if path == "time.strptime" and re.search("%[zZ]", ast.unparse(call)):
         yield call, "time.strptime() cannot read a zone; use datetime.strptime()"
 

@@ -313,3 +313,12 @@ def test_one_budget_covers_agents_that_delegate_to_each_other():
         Agent("b", model=model, tools=["a"]),
     ]
     assert (Environment(agents).session().call("a", "go").status, len(asked)) == ("limit", 5)
+
+
+@pytest.mark.parametrize(
+    "code", ["```python\nx = 1\nprint(x)\n```\n", "```\nprint(1)```", "  x = 1\n  print(x)\n"]
+)
+def test_run_python_takes_code_that_is_fenced_or_indented(code):
+    model = ScriptedOracle([ToolUse("run_python", {"code": code}), "Done."])
+    Environment([Agent("a", model=model, tools=["run_python"])]).session().call("a", "Go")
+    assert model.requests[1].messages[-1].text == "1"

@@ -258,7 +258,7 @@ class Driver:
     def _append(
         self, epoch: int, after: int, entries: list[AnyEntry], going_on: bool
     ) -> Append | None:
-        """What to commit, if anything. It also renews or ends the lease, and updates the summary."""
+        """What to commit, if anything: the entries, a change to the lease, and the summary."""
         now, hold, summary = time.monotonic(), None, None
         if not going_on:
             hold = 0.0

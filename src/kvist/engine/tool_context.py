@@ -1,5 +1,7 @@
 """What a running tool can see and do in its session, through its `Context`."""
 
+import re
+import textwrap
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from kvist.tools.memory import Memory
 
 DEFAULT_SCOPE = "default"
+_FENCED = re.compile(r"\s*```\w*\r?\n(.*)```\s*", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,9 @@ class RunningSession:
         from kvist.language.parser import script_program
         from kvist.scripts.checker import check_program
 
-        program, stack = script_program(code), self.state.stacks[context.stack]
+        if fenced := _FENCED.fullmatch(code):  # models often send code as they would show it
+            code = fenced[1]
+        program, stack = script_program(textwrap.dedent(code)), self.state.stacks[context.stack]
         if problems := check_program(program, self.catalog.script_context(self.state, stack)):
             raise ProgramError(problems)
         return script_in(program) or ""

@@ -3,27 +3,27 @@ import itertools
 import pytest
 from generated_runs import World, assert_calls_are_answered, essence, seeds
 
-from kvist.stores.memory import MemoryStore
+from kvist import Environment
 
 
 class Crash(BaseException):
     pass
 
 
-class Doomed(MemoryStore):
-    """Stops its driver at commit number `at`: just before it, or with it made."""
+def doomed(at, made):
+    """A store that stops its driver at commit number `at`: just before it, or with it made."""
+    store, numbers = Environment().store, itertools.count(1)
+    commit = store.commit
 
-    def __init__(self, at, made):
-        super().__init__()
-        self.countdown, self.made = at, made
-
-    def commit(self, appends):
-        self.countdown -= bool(appends[0].entries)
-        if self.countdown or not appends[0].entries:
-            return super().commit(appends)
-        if self.made:
-            super().commit(appends)
+    def crash_or_commit(appends):
+        if not appends[0].entries or next(numbers) != at:
+            return commit(appends)
+        if made:
+            commit(appends)
         raise Crash
+
+    store.commit = crash_or_commit
+    return store
 
 
 @pytest.mark.parametrize("made", [False, True], ids=["before", "after"])
@@ -34,7 +34,7 @@ def test_a_run_stopped_at_any_commit_resumes_to_the_same_end(seed, made):
     assert expected[0] == "done"
 
     for at in itertools.count(1):
-        world = World(seed, Doomed(at, made))
+        world = World(seed, doomed(at, made))
         try:
             world.run()
             break

@@ -4,22 +4,18 @@ import pytest
 from msgspec.structs import replace
 
 from kvist import Agent, Environment, KvistError, Reply, Session, ToolUse, Usage
-from kvist.core.entries import Assign, ToolResult
+from kvist.entries import Assign, ToolResult
 from kvist.history.diff import compare
 from kvist.testing import FunctionOracle, ScriptedOracle
 
 
-def compared(a, b):
-    return compare("a", a.log, "b", b.log)
-
-
-def looked_up(value, keys=("x",), call_id=""):
+def looked_up(value, keys=("x",), call_id="", id=None):
     def look(key: str):
         return value if key == "x" else key
 
     calls = [ToolUse("look", {"key": key}, call_id and call_id + key) for key in keys]
     model = ScriptedOracle([*calls, Reply("fine", usage=Usage(calls=1, input_tokens=7))])
-    session = Environment(agents=[Agent("clerk", model=model, tools=[look])]).session()
+    session = Environment(agents=[Agent("clerk", model=model, tools=[look])]).session(id)
     assert session.call("clerk", "Go").status == "done"
     return session
 
@@ -55,7 +51,7 @@ def raced(order):
 
 
 def test_times_keys_and_call_ids_are_no_difference():
-    comparison = compared(looked_up(1, call_id="a"), looked_up(1, call_id="b"))
+    comparison = looked_up(1, call_id="a").diff(looked_up(1, call_id="b"))
     assert (comparison.parts_at, comparison.changes) == (None, ())
     assert "do not differ" in str(comparison)
 
@@ -64,42 +60,42 @@ def test_the_order_of_parallel_results_is_no_difference():
     a, b = raced("xy"), raced("yx")
     assert [e.value for e in a.log if isinstance(e, ToolResult)] == list("xyxy")
     assert [e.value for e in b.log if isinstance(e, ToolResult)] == list("yxyx")
-    assert compared(a, b).changes == ()
+    assert a.diff(b).changes == ()
 
 
 @pytest.mark.parametrize(("old", "new"), [(1, 2), (1, True), (None, ""), ([], {})])
 def test_a_result_that_differs_is_where_they_part(old, new):
     a = looked_up(old)
-    comparison = compared(a, looked_up(new))
+    comparison = a.diff(looked_up(new))
     assert comparison.parts_at == next(e.seq for e in a.log if isinstance(e, ToolResult))
     assert [(change.kind, change.name) for change in comparison.changes] == [("ToolResult", "look")]
 
 
 def test_the_text_ends_with_status_output_and_usage():
-    text = str(compared(looked_up("old"), looked_up("new\x1b[2J")))
+    text = str(looked_up("old").diff(looked_up("new\x1b[2J", id="b")))
     assert '-    7  value="old"\n+    7  value="new\\u001b[2J"' in text
     assert text.endswith('+ b: done\n    output  "fine"\n    usage   2 model calls, 7 tokens')
 
 
 def test_the_order_of_keys_is_no_difference():
-    assert compared(looked_up({"a": 1, "b": 2}), looked_up({"b": 2, "a": 1})).parts_at is None
+    assert looked_up({"a": 1, "b": 2}).diff(looked_up({"b": 2, "a": 1})).parts_at is None
 
 
 def test_an_extra_round_is_shown_alone():
-    changes = compared(looked_up(1, "xz"), looked_up(1, "xyz")).changes
+    changes = looked_up(1, "xz").diff(looked_up(1, "xyz")).changes
     assert [change.kind for change in changes] == ["OracleResponse", "ToolCall", "ToolResult"]
     assert not any(change.a for change in changes)
 
 
 @pytest.mark.parametrize("length", range(10))
 def test_a_log_parts_from_its_own_start_where_that_ends(length):
-    log = looked_up(1).log
-    assert compare("a", log, "b", log[:length]).parts_at == length + 1
+    whole = looked_up(1)
+    assert whole.diff(whole.fork(length) if length else Session()).parts_at == length + 1
 
 
 def test_a_huge_value_is_cut_around_the_change():
     padding = "å" * 1_000_000
-    text = str(compared(looked_up(f"{padding}old{padding}"), looked_up(f"{padding}new{padding}")))
+    text = str(looked_up(f"{padding}old{padding}").diff(looked_up(f"{padding}new{padding}")))
     assert "åoldå" in text
     assert "ånewå" in text
     assert len(text) < 1000

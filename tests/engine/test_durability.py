@@ -8,9 +8,7 @@ import threading
 
 import pytest
 
-from kvist import Agent, Environment, KvistError, SessionBusyError, tool
-from kvist.errors import StoreError
-from kvist.stores.memory import MemoryStore
+from kvist import Agent, Environment, KvistError, SessionBusyError, StoreError, tool
 
 
 @pytest.fixture
@@ -161,24 +159,18 @@ def test_a_second_driver_is_told_and_steering_reaches_the_first(reopen):
     assert (results[0].status, stopped.is_set()) == ("cancelled", True)
 
 
-class Meddling(MemoryStore):
-    """Calls `meddle` with each write, just before it is committed."""
-
-    def commit(self, appends):
-        self.meddle(b"".join(appends[0].entries))
-        return super().commit(appends)
-
-
 def test_an_answer_that_lands_as_the_driver_lets_go_is_seen():
     async def slow():
         await asyncio.sleep(0.01)
 
-    def meddle(written):
+    def meddle_and_commit(appends):
+        written = b"".join(appends[0].entries)
         if b"ToolResult" in written and (questions := env.session("s").questions):
             env.session("s").answer(questions[0].id, "just in time")
+        return commit(appends)
 
-    env = Environment(tools=[slow], store=Meddling())
-    env.store.meddle = meddle
+    env = Environment(tools=[slow])
+    commit, env.store.commit = env.store.commit, meddle_and_commit
     source = "each n in [1, 2] in parallel\nif {n} is 1\n? go -> a\nelse\n! slow\nend\nend -> all"
     s = env.session("s")
     assert (s.turn(source).status, s.scope["all"]) == ("done", ["just in time"])
@@ -194,12 +186,13 @@ def test_a_store_that_fails_for_a_while_loses_nothing():
         if len(runs) == 1:
             full.append(True)
 
-    def meddle(written):
-        if full and written:
+    def meddle_and_commit(appends):
+        if full and appends[0].entries:
             raise StoreError("the disk is full")
+        return commit(appends)
 
-    env = Environment(tools=[fill], store=Meddling())
-    env.store.meddle = meddle
+    env = Environment(tools=[fill])
+    commit, env.store.commit = env.store.commit, meddle_and_commit
     s = env.session()
     with pytest.raises(StoreError, match="disk is full"):
         s.turn("! fill\n: finished")

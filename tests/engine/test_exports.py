@@ -9,11 +9,8 @@ from pathlib import Path
 import pytest
 from generated_runs import World, essence, seeds
 
-from kvist import Agent, Environment, KvistError, ToolUse, tool
+from kvist import Agent, Environment, KvistError, SessionRecord, ToolUse, tool
 from kvist.history import exports
-from kvist.history.exports import export_session, import_bytes, import_session, write_export
-from kvist.stores.memory import MemoryStore
-from kvist.stores.protocol import SessionRecord
 from kvist.testing import ScriptedOracle, assert_replays
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -30,6 +27,16 @@ def shop(replies=(), instructions="Handle refunds.", store=None):
     return Environment([clerk], store=store)
 
 
+def export(store, id, path="exported.jsonl"):
+    Environment(store=store).session(id).export(path)
+    return Path(path).read_bytes()
+
+
+def import_bytes(store, data, id=None):
+    Path("run.jsonl").write_bytes(data)
+    return Environment(store=store).import_session("run.jsonl", id).id
+
+
 @pytest.fixture
 def store():
     env = shop([ToolUse("refund", {"order": "A-1"}), "Refunded."])
@@ -42,12 +49,12 @@ def store():
 
 @pytest.fixture
 def data(store):
-    return export_session(store, "s")
+    return export(store, "s")
 
 
 def refusal(data, id=None):
     with pytest.raises(KvistError) as caught:
-        import_bytes(store := MemoryStore(), data, "run.jsonl", id)
+        import_bytes(store := Environment().store, data, id)
     assert store.sessions() == []
     return str(caught.value)
 
@@ -67,19 +74,19 @@ def edited(data, number, **changes):
 def test_a_run_comes_back_the_same(seed):
     here, there = World(seed), World(seed)
     session = here.run()
-    write_export(here.env.store, "s", "run.jsonl")
-    assert import_session(there.env.store, "run.jsonl") == "s"
+    export(here.env.store, "s", "run.jsonl")
+    assert there.env.import_session("run.jsonl").id == "s"
     assert there.env.store.read("s") == here.env.store.read("s")
     assert essence(there.env.session("s")) == essence(session)
     assert there.env.store.find("s").summary == here.env.store.find("s").summary
-    assert export_session(there.env.store, "s") == Path("run.jsonl").read_bytes()
+    assert export(there.env.store, "s") == Path("run.jsonl").read_bytes()
 
 
 def test_the_file_is_readable_and_has_no_origin(store, data):
     assert "Åsa 日本 🌿 a\\u2028b\\u0085c \\u001b[2J \\u202e" in data.decode()
     assert len(data.decode().splitlines()) == store.find("s").length + 1
     assert b"private.py" not in data
-    import_bytes(store, edited(data, 1, origin={"app": "other.py"}), "run.jsonl", "t")
+    import_bytes(store, edited(data, 1, origin={"app": "other.py"}), "t")
     assert store.find("t").origin == {"imported": "yes"}
 
 
@@ -87,7 +94,7 @@ def test_a_fork_exports_whole_and_its_inherited_approval_still_lapses(store):
     at = next(n for n, line in enumerate(store.read("s"), 1) if b"HumanResponse" in line)
     store.create(SessionRecord("fork", parent="s", inherited=at))
     env = shop()
-    import_bytes(env.store, export_session(store, "fork"), "run.jsonl")
+    import_bytes(env.store, export(store, "fork"))
     assert env.store.read("fork") == store.read("s", 0, at)
     assert [question.kind for question in env.session("fork").resume().questions] == ["approve"]
 
@@ -113,7 +120,7 @@ def respaced(text):
 )
 def test_a_file_saved_another_way_reads_the_same(store, data, save):
     assert save(data.decode()) != data
-    import_bytes(store, save(data.decode()), "run.jsonl", "t")
+    import_bytes(store, save(data.decode()), "t")
     assert Environment(store=store).session("t").log == Environment(store=store).session("s").log
 
 
@@ -167,7 +174,7 @@ def test_limits(data, monkeypatch):
 
 def test_a_taken_or_bad_id_is_refused(store, data):
     with pytest.raises(KvistError, match="'s' exists already"):
-        import_bytes(store, data, "run.jsonl")
+        import_bytes(store, data)
     for id in "", "a\nb", "x" * 201, 7:
         assert "a session's id" in refusal(data, id)
 
@@ -181,11 +188,11 @@ def test_any_mutation_gives_a_located_error_or_an_equal_log(store, data):
             pieces = b"", b" ", b"\n", b"\0", b'"', dice.randbytes(1), data[source : source + 40]
             mutant[at : at + dice.choice([0, 1, 1, 30])] = dice.choice(pieces)
         try:
-            id = import_bytes(other := MemoryStore(), bytes(mutant), "run.jsonl")
+            id = import_bytes(other := Environment().store, bytes(mutant))
         except KvistError as error:
             assert re.match(r"run.jsonl, line \d+: ", str(error)) and not other.sessions()
         else:
-            assert export_session(other, id) == data
+            assert export(other, id) == data
             accepted += 1
     assert 0 < accepted < 300
 
@@ -198,20 +205,20 @@ def test_a_failed_write_leaves_the_old_file(store, monkeypatch):
     before = os.listdir()
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(KvistError, match=r"cannot write run\.jsonl: No space"):
-        write_export(store, "s", "run.jsonl")
+        export(store, "s", "run.jsonl")
     assert (Path("run.jsonl").read_text(), os.listdir()) == ("old", before)
 
 
 @pytest.mark.parametrize("path", ["no/such.jsonl", ".", "a\0b", None])
 def test_a_bad_path_is_an_error(store, path):
     with pytest.raises(KvistError, match=r"cannot write|not a file name"):
-        write_export(store, "s", path)
+        export(store, "s", path)
     with pytest.raises(KvistError, match=r"cannot read|not a file name"):
-        import_session(store, path)
+        Environment(store=store).import_session(path)
 
 
 def test_assert_replays_shows_a_changed_prompt_and_opens_no_store(store):
-    write_export(store, "s", "run.jsonl")
+    export(store, "s", "run.jsonl")
     assert_replays("run.jsonl", shop(store="own.db"))
     with pytest.raises(AssertionError, match=r"(?s)run\.jsonl does not replay.*Refuse refunds"):
         assert_replays("run.jsonl", shop(instructions="Refuse refunds.", store="own.db"))

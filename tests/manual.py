@@ -17,12 +17,13 @@ from programs import free_port
 from kvist.language.parser import is_marked
 
 ROOT = Path(__file__).parent.parent
-DOCS = sorted((ROOT / "docs").glob("*.md"))
+DOCS = sorted((ROOT / "docs").rglob("*.md"))
 PAGES = [ROOT / "README.md", *DOCS, *sorted((ROOT / "examples").glob("*/README.md"))]
 
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # Any other line installs, builds, measures or starts a service, and so does naming a model.
-_TYPED = re.compile(r"\s*(kvist|export|cd|cp|printf|curl|until|done|python examples/\w+\.py)\s")
+_TYPED = re.compile(r"\s*(kvist|export|cd|cp|printf|curl|until|done|python (examples/)?\w+\.py)\s")
+_FILE_NAME = re.compile(r"# (\w+\.py)\n")
 _ADDRESS = re.compile(r"""(?:\w+://|--temporal |TEMPORAL_ADDRESS=)[^\s'"]+""")
 _SMALL_PROGRAMS = re.compile(r"\b(?:curl|jq|openssl)\b")
 
@@ -64,6 +65,11 @@ def blocks_of(page):
     return [Block(m[1], m[2], text.count("\n", 0, m.start(2))) for m in FENCED.finditer(text)]
 
 
+def file_named_in(block):
+    """A Python block that starts with a comment such as `# shop.py` is a file to save."""
+    return named[1] if (named := _FILE_NAME.match(block.text)) else None
+
+
 def commands_in(block):
     """The lines that a person types, each whole."""
     lines = block.text.replace("\\\n", "").splitlines()
@@ -89,6 +95,9 @@ class Reader:
 
     def run_python(self, block, page):
         """A test that the block defines is called. A script is saved as job.py, and checked."""
+        if name := file_named_in(block):
+            Path(name).write_text(block.text, encoding="utf-8")
+            return
         if is_marked(block.text):
             Path("job.py").write_text(block.text, encoding="utf-8")
             self.run_shell(["kvist check job.py"])

@@ -3,6 +3,7 @@
 All Python blocks run, and so do the `kvist` commands of shell blocks, in bash. The default model is
 the strict provider. `STAGES` supplies what a page takes for granted, such as a database. A Python
 block with the marker of a script is checked, and saved as job.py for the page's commands to run.
+One that starts with a file's name, as in `# shop.py`, is saved for them under that name.
 
 Not run:
 - shell lines that install, build, measure or start a service: `pip`, `make`, `initdb`, `temporal`,
@@ -31,6 +32,7 @@ from manual import (
     ROOT,
     Reader,
     blocks_of,
+    file_named_in,
     name_of,
     runnable_commands,
     text_of,
@@ -135,6 +137,15 @@ def test_a_reader_can_follow_the_page(page, reader, request):
             ] == []
 
 
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_a_file_to_save_is_run_or_imported(page):
+    blocks = blocks_of(page)
+    commands = [command for block in blocks for command in runnable_commands(block)]
+    for name in filter(None, map(file_named_in, blocks)):
+        imported = any(f"from {Path(name).stem} import" in block.text for block in blocks)
+        assert imported or f"python {name}" in commands, name
+
+
 def test_other_blocks_parse_as_what_they_claim():
     from ruamel.yaml import YAML
 
@@ -165,4 +176,13 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in DOCS if name_of(page) not in text_of(PAGES[0])] == []
+    """The generated pages of the API are listed in api.md instead."""
+    listed = text_of(PAGES[0]) + text_of(ROOT / "docs" / "api.md").replace("](", "](docs/")
+    assert [name_of(page) for page in DOCS if f"]({name_of(page)}" not in listed] == []
+
+
+def test_no_page_points_into_the_source():
+    """Private modules move, so only the architecture page may name one."""
+    private = re.compile(r"src/kvist|\bkvist\.(?!entries|testing|hugin|db\b)[a-z_]+\.\w")
+    pages = [page for page in PAGES if page.name != "architecture.md"]
+    assert [name_of(page) for page in pages if private.search(text_of(page))] == []

@@ -4,59 +4,48 @@ import ast
 import inspect
 import re
 import shlex
-from functools import cached_property, reduce
+import subprocess
+import sys
+from functools import cached_property
 from importlib import import_module
 from typing import get_args
 
 import pytest
-from manual import FENCED, PAGES, ROOT, blocks_of, commands_in, name_of, text_of
+from manual import DOCS, FENCED, PAGES, ROOT, blocks_of, commands_in, name_of, text_of
+from released.api import HANDED_OUT
 
 import kvist
 from kvist.cli import kvist as command_line
-from kvist.core.entries import AnyEntry
+from kvist.entries import AnyEntry
 from kvist.scripts.modules import MODULES
 
 API, EXTENDING, COMMANDS = (
     ROOT / "docs" / f"{name}.md" for name in ("api", "extending", "commands")
 )
-PROTOCOLS = kvist.Compiler, kvist.IO, kvist.Oracle, kvist.Store
-MADE_BY_KVIST = kvist.Context, kvist.Entry, kvist.Instruction, kvist.SharedState
+SUBMODULES = "kvist.entries", "kvist.testing", "kvist.hugin"
 FLAG = re.compile(r"(?<![\w-])--?[a-z][a-z-]*")
+OWNERS = {"session": kvist.Session, "env": kvist.Environment, "context": kvist.Context}
 
 
-def entries_in(text):
-    """The code in the first cell of each row: each name, with its parameters or None."""
-    cells = re.findall(r"^\| (`.*?) \|", text, re.MULTILINE)
-    found = re.finditer(r"`([\w.]+)(?:\((.*?)\))?`", " ".join(cells))
-    return {entry[1]: entry[2] for entry in found}
+def public_objects():
+    """By the name that the reference gives each. Those that users never import have a bare one."""
+    modules = map(import_module, ("kvist", *SUBMODULES))
+    found = {f"{m.__name__}.{name}": getattr(m, name) for m in modules for name in m.__all__}
+    found.pop("kvist.__version__", None)
+    return found | {cls.__name__: cls for cls in HANDED_OUT if cls not in found.values()}
 
 
-def documented(module):
-    _, *sections = re.split(r"^## (kvist\.\w+)$", text := text_of(API), flags=re.MULTILINE)
-    if module != "kvist":
-        return entries_in(sections[sections.index(module) + 1])
-    of_stores = {k: v for k, v in entries_in(text_of(EXTENDING)).items() if k.startswith("Store.")}
-    return entries_in(text.partition("\n## kvist.")[0]) | of_stores
-
-
-def members_of(name, owner):
-    """A protocol's methods are listed once, and a dataclass's fields in its signature."""
-    listed = {member for other in PROTOCOLS if other is not owner for member in vars(other)}
-    implements = inspect.isclass(owner) and any(issubclass(owner, other) for other in PROTOCOLS)
+def members_of(owner):
+    kinds = property | cached_property | classmethod
     return {
-        f"{name}.{member}"
-        for member, value in vars(owner).items()
-        if not member.startswith("_")
-        and member not in getattr(owner, "__dataclass_fields__", ())
-        and (
-            inspect.isfunction(value) or isinstance(value, property | cached_property | classmethod)
-        )
-        and not (implements and owner is not kvist.Session and member in listed)
+        name
+        for name, value in (vars(owner) if inspect.isclass(owner) else {}).items()
+        if not name.startswith("_") and (inspect.isfunction(value) or isinstance(value, kinds))
     }
 
 
 def parameters_of(function):
-    """As the page writes them: without types, and with `...` for a default that is no literal."""
+    """As a page writes them: without types, and with `...` for a default that is no literal."""
 
     def plain(parameter):
         default = parameter.default
@@ -75,38 +64,63 @@ def is_literal(value):
         return False
 
 
-def twins():
-    rows = re.findall(r"^\| `Session\.(\w+)\(.*?` \| `(a\w+)` \|", text_of(API), re.MULTILINE)
-    return dict(rows)
+def test_the_reference_has_every_public_name_and_no_other():
+    listed = [name for page in DOCS for name in re.findall(r"^::: (.*)", text_of(page), re.M)]
+    outside_submodules = [name for name in public_objects() if name.count(".") < 2]
+    assert sorted(listed) == sorted([*outside_submodules, *SUBMODULES])
+
+    overview = " ".join(re.findall(r"^\| \[.*", text_of(API), re.M))
+    names = {name if name in SUBMODULES else name.removeprefix("kvist.") for name in listed}
+    assert set(re.findall(r"`([\w.]+)`", overview)) == names
 
 
-@pytest.mark.parametrize("module", ["kvist", "kvist.testing", "kvist.hugin"])
-def test_the_reference_has_every_public_name_and_no_other(module):
-    names = {name for name in documented(module) if "." not in name}
-    assert names == set(import_module(module).__all__)
+def test_the_site_builds_with_every_member_and_nothing_from_other_hosts(tmp_path):
+    """One test, so that the site is built once however the tests are spread over processes."""
+    build = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    built = subprocess.run(build, cwd=ROOT, capture_output=True, text=True)
+    assert built.returncode == 0, built.stdout + built.stderr
+
+    html = "".join(map(text_of, tmp_path.rglob("*.html")))
+    headings = set(re.findall(r'<h\d id="([\w.]+)"', html))
+    for name, thing in public_objects().items():
+        path = name if "." in name else f"{thing.__module__}.{name}"
+        assert {path, *(f"{path}.{member}" for member in members_of(thing))} - headings == set()
+
+    assert re.findall(r'<(?:script|link|img)[^>]* (?:src|href)="(?:https?:)?//[^"]*', html) == []
+    assert "human-in-the-loop" in text_of(tmp_path / "search" / "search_index.json")
 
 
-@pytest.mark.parametrize("module", ["kvist", "kvist.testing"])
-def test_the_reference_has_every_method_and_property(module):
-    public = import_module(module)
-    members = set().union(*(members_of(name, getattr(public, name)) for name in public.__all__))
-    assert members - {*documented(module), *(f"Session.{t}" for t in twins().values())} == set()
+def test_the_page_on_stores_has_every_method_with_its_true_signature():
+    rows = dict(re.findall(r"^\| `Store\.(\w+)\((.*?)\)` \|", text_of(EXTENDING), re.M))
+    assert set(rows) == members_of(kvist.Store)
+    for name, written in rows.items():
+        real = getattr(kvist.Store, name)
+        assert parameters_of(eval(f"lambda {written}: None")) == parameters_of(real), name
 
 
-@pytest.mark.parametrize("module", ["kvist", "kvist.testing"])
-def test_the_signatures_are_true(module):
-    for name, written in documented(module).items():
-        real = reduce(getattr, name.split("."), import_module(module))
-        if written is not None:
-            assert parameters_of(eval(f"lambda {written}: None")) == parameters_of(real), name
-        elif callable(real) and real not in (*PROTOCOLS, *MADE_BY_KVIST):
-            assert real.__init__ is Exception.__init__, f"{name} needs its signature"
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_members_and_keywords_in_prose_exist(page):
+    """Hugin's `session` is another class, and so is whatever Pydantic AI calls `Agent`."""
+    text = FENCED.sub("", text_of(page))
+    if page.name in ("hugin.md", "pydantic-ai.md"):
+        text = re.sub(r"^\|.*?\|", "", text, flags=re.M)
+    for owner, name, arguments in re.findall(r"`(?:(\w+)\.)?(\w+)(\([^`]*\))?`", text):
+        if owner in OWNERS:
+            assert hasattr(OWNERS[owner], name), f"{owner}.{name}"
+        elif owner or name not in kvist.__all__:
+            continue
+        if keywords := set(re.findall(r"(\w+)=", re.sub(r"(?<=.)\(.*?\)", "", arguments))):
+            real = inspect.signature(getattr(OWNERS.get(owner, kvist), name)).parameters
+            assert keywords <= set(real) or name == "tool", f"{name}{arguments}"
 
 
 def test_async_twins_take_the_same_parameters():
-    for blocking, twin in twins().items():
-        blocking, twin = getattr(kvist.Session, blocking), getattr(kvist.Session, twin)
-        assert inspect.iscoroutinefunction(twin)
+    section = text_of(ROOT / "docs" / "sessions.md").partition("## Sync and async")[2]
+    twins = set(re.findall(r"`(a\w+)`", section.partition("\n## ")[0]))
+    is_async = inspect.iscoroutinefunction
+    assert twins == {m for m in members_of(kvist.Session) if is_async(getattr(kvist.Session, m))}
+    for twin in twins:
+        blocking, twin = getattr(kvist.Session, twin[1:]), getattr(kvist.Session, twin)
         assert parameters_of(twin) == parameters_of(blocking)
 
 

@@ -48,6 +48,7 @@ plugins:
           options:
             docstring_style: google
             docstring_section_style: list
+            extensions: ["docs/hooks.py:StructSignatures"]
             filters: ["!^_"]
             inherited_members: false
             members_order: source

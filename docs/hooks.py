@@ -1,8 +1,10 @@
-"""MkDocs hooks that let one text serve both in the repository and on the site."""
+"""What MkDocs needs to build the site from the repository's pages and docstrings."""
 
 import re
 import sys
 from pathlib import Path
+
+import griffe
 
 DOCS = Path(__file__).parent.resolve()
 ROOT = DOCS.parent
@@ -37,3 +39,20 @@ def path_of(name):
     from released.api import HANDED_OUT
 
     return {cls.__name__: f"{cls.__module__}.{cls.__name__}" for cls in HANDED_OUT}[name]
+
+
+class StructSignatures(griffe.Extension):
+    """A msgspec Struct has no `__init__` in its source, so its `Args:` would match nothing."""
+
+    def on_class_members(self, *, cls, **_):
+        has_args = cls.docstring and "Args:" in cls.docstring.value
+        if not has_args or cls.decorators or "__init__" in cls.members:
+            return
+        kind = griffe.ParameterKind.positional_or_keyword
+        fields = [
+            griffe.Parameter(name, annotation=member.annotation, kind=kind, default=member.value)
+            for name, member in cls.members.items()
+            if not member.is_alias and "instance-attribute" in member.labels
+        ]
+        parameters = griffe.Parameters(griffe.Parameter("self", kind=kind), *fields)
+        cls.set_member("__init__", griffe.Function("__init__", parameters=parameters))

@@ -87,7 +87,7 @@ def test_the_site_builds_with_every_member_and_nothing_from_other_hosts(tmp_path
         assert {path, *(f"{path}.{member}" for member in members_of(thing))} - headings == set()
 
     assert re.findall(r'<(?:script|link|img)[^>]* (?:src|href)="(?:https?:)?//[^"]*', html) == []
-    assert "human-in-the-loop" in text_of(tmp_path / "search" / "search_index.json")
+    assert "Human-in-the-loop" in text_of(tmp_path / "search" / "search_index.json")
 
 
 def test_the_page_on_stores_has_every_method_with_its_true_signature():

@@ -1,6 +1,6 @@
 """How fast the monitor opens a session, and shows a new entry: `python benchmarks/monitor.py`.
 
-Needs Chromium on PATH. docs/monitor.md gives the method and the figures.
+Needs Chromium on PATH. The method and the figures are in docs/figures/monitor.md.
 """
 
 import os

@@ -1,6 +1,6 @@
 """What memory search finds, and how its time grows: `python benchmarks/search.py [FOLDER]`.
 
-Needs the extra `embeddings`. docs/search.md gives the method and the figures.
+Needs the extra `embeddings`. The method and the figures are in docs/figures/search.md.
 With an empty database in POSTGRES_URL, it measures recall there too.
 """
 

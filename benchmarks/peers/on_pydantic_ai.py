@@ -1,4 +1,4 @@
-"""Pydantic AI. It has no store of its own, so it saves nothing."""
+"""Pydantic AI, with no store: it saves nothing."""
 
 import script
 from pydantic_ai import Agent

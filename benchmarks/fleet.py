@@ -1,6 +1,6 @@
 """A fleet under load, on loopback: `python benchmarks/fleet.py [rates kills takeover memory cost]`.
 
-Needs Postgres and Temporal's dev server, and Linux. The method and the figures are in docs/figures/fleet.md.
+Needs Postgres, the Temporal dev server and Linux. docs/figures/fleet.md has method and figures.
 """
 
 import asyncio

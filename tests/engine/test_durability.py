@@ -223,3 +223,78 @@ def test_an_interrupted_driver_records_a_tool_that_is_about_to_finish():
         return [entry.kind for entry in s.log], (await s.aresume()).output
 
     assert asyncio.run(main()) == (["TurnStart", "ToolCall", "ToolResult"], "after")
+
+
+def test_a_driver_renews_its_lease_while_a_tool_runs():
+    async def slow():
+        await asyncio.sleep(1.3)
+        with pytest.raises(SessionBusyError):
+            env.store.acquire("s", 30)
+
+    env = Environment(tools=[slow])
+    s = env.session("s")
+    s._handle.options = s._handle.options._replace(lease=1)
+    assert s.turn("! slow").status == "done"
+
+
+def test_a_driver_that_was_replaced_starts_nothing_more():
+    ran = []
+    env = Environment(tools={"stall": lambda: acquire("s", 30), "pay": lambda: ran.append(1)})
+    acquire = env.store.acquire
+    env.store.acquire = lambda session, seconds: acquire(session, 1e-6)
+    with pytest.raises(SessionBusyError, match="taken over"):
+        env.session("s").turn("! stall\n! pay")
+    assert (ran, env.session("s").log[-1].kind) == ([], "ToolCall")
+
+
+def test_sessions_that_share_a_commit_do_not_share_its_failure():
+    sizes = []
+
+    def commit_unless_bad(appends):
+        sizes.append(len(appends))
+        if any(append.session == "bad" and append.entries for append in appends):
+            raise StoreError("no room for this one")
+        return commit(appends)
+
+    async def together():
+        turns = [env.session(id).aturn("! now\n! now") for id in ("first", "bad", "last")]
+        return await asyncio.gather(*turns, return_exceptions=True)
+
+    env = Environment(tools=["now"])
+    commit, env.store.commit = env.store.commit, commit_unless_bad
+    first, bad, last = asyncio.run(together())
+    assert (first.status, type(bad), last.status) == ("done", StoreError, "done")
+    assert max(sizes) > 1
+
+
+def test_an_answer_that_could_not_be_written_can_be_given_again(monkeypatch):
+    def decide_and_fail(session, after, decide):
+        decide([])
+        raise StoreError("the disk is full")
+
+    env = Environment()
+    s = env.session()
+    [question] = s.turn("? one -> a\n: {a}").questions
+    with monkeypatch.context() as full, pytest.raises(StoreError):
+        full.setattr(env.store, "steer", decide_and_fail)
+        s.answer(question.id, "lost")
+    s.answer(question.id, "kept")
+    assert s.resume().output == "kept"
+
+
+def test_an_idempotent_tool_that_keeps_ending_the_process_is_asked_about():
+    s = Environment(tools={"crash": tool(idempotent=True)(lambda: sys.exit())}).session()
+    s.turn("! crash", paused=True)
+    for _ in range(10):
+        with pytest.raises(SystemExit):
+            s.resume()
+    assert [question.kind for question in s.resume().questions] == ["doubt"]
+
+
+def test_a_variable_that_another_process_removed_is_gone_here_too(reopen):
+    here = reopen()
+    here.turn("set a = 1\nset b = 2")
+    there = reopen()
+    del there.scope["a"]
+    there.turn(": done")
+    assert here.scope == {"b": 2}

@@ -52,11 +52,11 @@ def opening_times(browser, store, lengths, id):
                 page.goto(f"{monitor.url}/sessions/{id}", wait_until="commit")
             else:
                 page.goto(f"{monitor.url}/sessions/live")
-                page.locator("[data-moment]").wait_for()
+                page.locator("[data-shown-seq]").wait_for()
                 page.keyboard.press("1")
                 began = page.locator(f'a[href="/sessions/{id}"]').evaluate(CLICKED)
             rows = f'body:has(.question) .row[data-seq="{lengths[id]}"]'
-            for selector in rows, f'[data-moment="{lengths[id]}"]':
+            for selector in rows, f'[data-shown-seq="{lengths[id]}"]':
                 yield page.evaluate(PAINTED, selector)[0] - began
 
 

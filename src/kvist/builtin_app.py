@@ -1,4 +1,4 @@
-"""The app that serves when none is given: an assistant, and tools for the working folder."""
+"""The default app of the command line: one assistant, and tools for the working folder."""
 
 from kvist.app.agent import Agent
 from kvist.environment import Environment

@@ -1,4 +1,8 @@
-"""The app that condenses insights into learnings, which `kvist memory consolidate` runs."""
+"""The app behind `kvist memory consolidate`, in which a model turns insights into learnings.
+
+An insight counts as done once a learning cites it. No other progress is stored, so a run that fails
+can simply be repeated.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -16,7 +20,7 @@ from kvist.tools.context import Context
 from kvist.tools.definition import tool
 from kvist.tools.memory import Memory, preview_of
 
-# So that one request fits a small model's context.
+# These limits keep each request inside a small model's context window.
 BATCH_INSIGHTS = 10
 BATCH_CHARACTERS = 6000
 SHOWN_LEARNINGS = 15
@@ -77,13 +81,13 @@ env = Environment(
 
 
 def uncited(memory: Memory) -> list[Artifact]:
-    """The insights that no learning cites, the oldest first."""
+    """Return the insights that no learning cites, the oldest first."""
     cited = {id for learning in memory.list(kind="learning") for id in learning.sources}
     return [insight for insight in reversed(memory.list(kind="insight")) if insight.id not in cited]
 
 
 def consolidate(session: Session, memory: Memory) -> Result:
-    """Confine a new session to `memory`, and run a turn for each batch until one is not done."""
+    """Limit a new session to `memory`, and run one turn for each batch. Stop if a turn fails."""
     # A stored scope may be an agent's, such as "customer/clerk", which `memory=` does not take.
     session._steer(lambda state: steering.confining(state, memory.scope))
     result = Result("done")

@@ -1,13 +1,20 @@
-"""What the Python of a Hugin folder imports. See docs/hugin.md."""
+"""Stand-ins for Hugin's classes, for the Python in an agent folder that was written for Hugin.
 
-from kvist.folders.hugin.declarations import Condition, Tool, ToolResponse
+Change each `from gimle.hugin... import X` to `from kvist.hugin import X`. The classes take Hugin's
+arguments. `kvist check --app FOLDER` lists what is left to change, and the manual's page "Coming
+from Hugin" says what differs.
+"""
+
 from kvist.folders.hugin.interactions import (
     AgentCall,
     AgentResult,
     AskHuman,
+    Condition,
     TaskDefinition,
     TaskResult,
     Text,
+    Tool,
+    ToolResponse,
     Waiting,
 )
 from kvist.folders.hugin.stack import Stack

@@ -9,7 +9,7 @@ import kvist
 from kvist import Agent, Environment, ToolUse, hugin
 from kvist.folders.contents import ConfigFile, Folder, HuginTool, Parameter, TaskFile
 from kvist.folders.hugin.adapter import adapted, helper_tools
-from kvist.folders.reading.porting import UNSUPPORTED_NAMES
+from kvist.folders.reading.import_checks import UNSUPPORTED_NAMES
 from kvist.folders.templating import FolderTemplate
 from kvist.hugin import (
     AgentCall,

@@ -9,8 +9,8 @@ import pytest
 
 from kvist import Budget, KvistError
 from kvist.folders.contents import ToolName, Transition
-from kvist.folders.reading import read_folder
-from kvist.folders.reading.shapes import FILES
+from kvist.folders.reading.folder import read_folder
+from kvist.folders.reading.schema import FILES
 
 ROOT = Path(__file__).parents[2]
 SEARCH = 'def search(query: str) -> str:\n    """Look it up."""\n    return query\n'
@@ -101,7 +101,9 @@ def test_chinese_in_an_ascii_locale_with_misspellings_and_a_null(read, tmp_path)
     assert re.search(r"a\.yaml:3: unknown key 'modle'.*'model'.*instructions, ", str(key))
     a = folder.configs["a"]
     assert (a.tools, a.budget, a.options) == ((), None, {})
-    code = "from kvist.folders.reading import *; print(ascii(read_folder('.')[0].configs['a']))"
+    code = (
+        "from kvist.folders.reading.folder import *; print(ascii(read_folder('.')[0].configs['a']))"
+    )
     env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     shown = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=env, text=True)
     assert ascii("你好") in shown

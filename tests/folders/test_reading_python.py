@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from kvist.folders.reading import read_folder
-from kvist.folders.reading.porting import UNSUPPORTED_NAMES
+from kvist.folders.reading.folder import read_folder
+from kvist.folders.reading.import_checks import UNSUPPORTED_NAMES
 
 
 def read(root, files):

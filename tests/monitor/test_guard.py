@@ -7,9 +7,9 @@ from command_line import kvist_here
 from monitoring import monitor_started
 from starlette.datastructures import Headers
 
-from kvist.monitor.calls import RefusedError
-from kvist.monitor.guard import Access
+from kvist.monitor.api import HTTPError
 from kvist.monitor.markdown import markdown_tree
+from kvist.monitor.security import AccessPolicy
 
 NO_TOKEN = {"Authorization": None}
 GREETING = {"program": "say hello"}
@@ -86,13 +86,13 @@ def test_behind_a_proxy_reading_needs_the_token(folder, monkeypatch):
 
 @pytest.mark.parametrize("address", ["0.0.0.0", "::", "192.0.2.7"])
 def test_on_any_other_address_reading_needs_the_token(address):
-    access = Access.at(address, SimpleNamespace(getsockname=lambda: (address, 1)), [], [])
+    access = AccessPolicy.at(address, SimpleNamespace(getsockname=lambda: (address, 1)), [], [])
     headers = {"host": "192.0.2.7:8765"}
-    with pytest.raises(RefusedError, match="needs the monitor's token"):
+    with pytest.raises(HTTPError, match="needs the monitor's token"):
         access.check("GET", "/api/sessions", Headers(headers))
     headers["authorization"] = f"Bearer {access.token}"
     access.check("GET", "/api/sessions", Headers(headers))
-    with pytest.raises(RefusedError, match="host"):
+    with pytest.raises(HTTPError, match="host"):
         access.check("GET", "/api/sessions", Headers(headers | {"host": "evil.example"}))
 
 
@@ -104,7 +104,7 @@ def test_every_reply_carries_the_policy(monitor, path):
     assert headers["x-content-type-options"] == "nosniff"
 
 
-@pytest.mark.parametrize("path", ["/page/../guard.py", "/page/%2e%2e/guard.py", "/page/%00"])
+@pytest.mark.parametrize("path", ["/page/../security.py", "/page/%2e%2e/security.py", "/page/%00"])
 def test_only_the_page_is_served(monitor, path):
     assert monitor.send("GET", path).status == 404
 

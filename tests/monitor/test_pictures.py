@@ -7,8 +7,8 @@ import msgspec
 import pytest
 
 from kvist import Agent, Context, Environment, ToolUse, Wait
-from kvist.monitor.pictures import flow as flows
-from kvist.monitor.pictures import tree as trees
+from kvist.monitor.diagrams import flow as flows
+from kvist.monitor.diagrams import tree as trees
 from kvist.testing import FunctionOracle, ScriptedOracle
 
 

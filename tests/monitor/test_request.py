@@ -36,8 +36,8 @@ def test_a_program_runs_only_as_it_was_checked_and_read(desk, page):
     field(page, "Request").fill("@ clerk Refund order 1042 -> reply")
     page.keyboard.press("Control+Enter")
     expect(page.locator(".listing")).to_have_text("call clerk Refund order 1042 -> reply")
-    expect(page.locator(".reach .reached", has_text="asks first")).to_contain_text("refund")
-    expect(page.locator(".reach")).to_contain_text("tracker")
+    expect(page.locator(".dependency", has_text="asks first")).to_contain_text("refund")
+    expect(page.locator(".dependencies")).to_contain_text("tracker")
 
     button(page, "Edit").click()
     field(page, "Program").fill("say {nothing}")
@@ -79,7 +79,7 @@ def test_plain_language_compiles_while_one_looks_elsewhere(monitor, page):
     assert held[0].request.post_data_json == {"request": "Greet me", "syntax": False}
     reach = {"tools": [], "approvals": [], "agents": {}, "files": ["notes.txt"]}
     held[0].fulfill(json={"program": "say Hello", "source": "Greet me"} | reach)
-    expect(page.locator(".reach")).to_contain_text("notes.txt")
+    expect(page.locator(".dependencies")).to_contain_text("notes.txt")
     field(page, "Request").press("!")
     expect(button(page, "Run")).to_be_disabled()
     button(page, "Check again").click()

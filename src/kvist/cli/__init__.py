@@ -1,42 +1,28 @@
-"""The `kvist` command."""
+"""The `kvist` command line.
+
+This is the top layer: it may import any other package, and no other package imports it.
+
+Start in `commands/`, where each file is named after the commands that it holds. To follow `kvist
+run` from there:
+
+- `options` parses the shared options, and `exits` turns errors into exit statuses.
+- `workspace` opens the session, with its app (`apps`) and its store (`stores`).
+- `programs` turns the request into a checked program.
+- `turns` runs the program, while `reporting` shows what happens. All output goes through
+  `terminal`.
+"""
 
 from collections.abc import Sequence
 
 import click
 
-from kvist.cli.commands import (
-    checking,
-    compiling,
-    monitoring,
-    moving,
-    reading,
-    remembering,
-    running,
-    serving_mcp,
-    starting,
-    steering,
-    travelling,
-    working,
-)
+from kvist.cli.commands import COMMANDS
 from kvist.cli.exits import Exit
 from kvist.text import printable, without_passwords
 
 
 @click.group(
-    commands=[
-        *starting.COMMANDS,
-        *running.COMMANDS,
-        *compiling.COMMANDS,
-        *checking.COMMANDS,
-        *reading.COMMANDS,
-        *steering.COMMANDS,
-        *travelling.COMMANDS,
-        *moving.COMMANDS,
-        *remembering.COMMANDS,
-        *monitoring.COMMANDS,
-        *working.COMMANDS,
-        *serving_mcp.COMMANDS,
-    ],
+    commands=COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Exit status: 0 done, 1 failed, 2 bad input, 3 waiting, paused or at a limit.",
 )
@@ -51,6 +37,7 @@ def kvist() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line and return its exit status. The arguments default to `sys.argv`."""
     try:
         return int(kvist.main(arguments, "kvist", standalone_mode=False))
     except click.Abort:

@@ -1,4 +1,9 @@
-"""From what follows `--app` to an `Environment`."""
+"""Load the `Environment` that `--app` names: a folder, a Python file, a module or `builtin`.
+
+A `.py` file may also be a script, which is often written by a model and must run only in its
+sandbox. Importing one as an app would run it with no sandbox, so each way of loading checks for the
+script mark first.
+"""
 
 import ast
 import importlib
@@ -25,7 +30,7 @@ _IMPORTERS = {"importlib", "runpy"}
 
 
 def absolute(app: str) -> str:
-    """`app` in a form that names the same thing from any folder."""
+    """Return `app` in a form that names the same app from any working folder."""
     if is_folder(app):
         return os.path.abspath(os.path.expanduser(app))
     place, name = _split(app)
@@ -49,7 +54,10 @@ def is_script(place: str) -> bool:
 
 
 def may_be_app(place: str) -> bool:
-    """Found without running it: the standard library alone cannot make an `Environment`."""
+    """Guess, without running it, whether `place` is an app and not a script.
+
+    A file that imports only the standard library cannot make an `Environment`.
+    """
     if is_folder(place):
         return True
     if not is_file(place) or is_script(place):
@@ -66,13 +74,13 @@ def may_be_app(place: str) -> bool:
 
 
 def own_agents(names: Iterable[str]) -> list[str]:
-    """Without the states of a folder's state machines, which are agents named `config:state`."""
+    """Leave out the agents named `config:state`, which stand for a state machine's states."""
     known = dict.fromkeys(names)
     return [name for name in known if ":" not in name or name.partition(":")[0] not in known]
 
 
 def load(app: str, folder: str, terminal: Terminal) -> Environment:
-    """A module is looked for in `folder` first, and a file's imports in its own folder."""
+    """Load an app. A module is looked for in `folder` first, and a file's imports beside it."""
     if app == BUILTIN:
         return builtin_app()
     if is_folder(app):
@@ -85,10 +93,10 @@ def load(app: str, folder: str, terminal: Terminal) -> Environment:
         sys.path.insert(0, folder)
         if app.isidentifier() and app not in sys.modules and not importlib.util.find_spec(app):
             raise KvistError(f"{app}: no such folder or module")
-        with _located(place):
+        with _with_location(place):
             spec = sys.modules.get(place) or importlib.util.find_spec(place)
         _refuse_script(getattr(spec, "origin", None) or "")
-        with _located(place):
+        with _with_location(place):
             module = importlib.import_module(place)
     else:
         cause = "not an app" if os.path.exists(place) else "no such folder"
@@ -130,13 +138,14 @@ def _run_file(place: str) -> ModuleType:
         name = "__kvist_app__"
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
-    with _located(place):
+    with _with_location(place):
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     return module
 
 
 @contextmanager
-def _located(place: str) -> Iterator[None]:
+def _with_location(place: str) -> Iterator[None]:
+    """Turn an error in the app's code into one line that names the app's own file and line."""
     try:
         yield
     except SyntaxError as error:

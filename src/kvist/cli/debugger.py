@@ -1,10 +1,10 @@
-"""Going through a turn one effect at a time."""
+"""The `(step)` prompt of `kvist run --step`, and the output that `kvist step` shares with it."""
 
 from collections.abc import Callable
 
 import msgspec
 
-from kvist.cli import history
+from kvist.cli import log_format
 from kvist.cli.terminal import Part, one_line
 from kvist.cli.workspace import Workspace
 from kvist.core.entries import AnyEntry, AskHuman, AskOracle, Say, ToolCall
@@ -29,7 +29,10 @@ _HELP = """\
 
 
 class Debugger:
-    """`waited(result)` sleeps until a timer runs out, and says whether it did."""
+    """Reads commands, and runs a turn one effect at a time.
+
+    `waited(result)` sleeps until the result's timer runs out, and returns whether it slept.
+    """
 
     def __init__(
         self, workspace: Workspace, result: Result, waited: Callable[[Result], bool]
@@ -39,7 +42,10 @@ class Debugger:
         self._next = upcoming(self._session)
 
     def run(self, past_timers: Callable[[Result], Result]) -> Result:
-        """Take commands until the turn can go no further, or the person leaves."""
+        """Take commands until the turn stops or the user quits.
+
+        After `continue`, `past_timers` runs the rest of the turn, sleeping through its timers.
+        """
         self._terminal.note(("Enter does one step, and `help` lists the commands.", "dim"))
         self._show_next()
         while self._next:
@@ -74,7 +80,7 @@ class Debugger:
         return self._result
 
     def _advance(self, tool: str | None) -> None:
-        """One step, and with `tool` as many more as come before its call or its approval."""
+        """Take one step. Given a `tool`, go on until its call or its approval comes next."""
         while self._next:
             self._result, done = step(self._workspace)
             if not done and self._waited(self._result):
@@ -99,16 +105,16 @@ class Debugger:
             return
         show_next(self._workspace, self._next)
         if self._next.request:
-            self._show(history.request_fields(self._next.request))
+            self._show(log_format.request_fields(self._next.request))
         elif isinstance(self._next.entry, ToolCall) and _is_cut(self._next):
             self._show(self._next.entry.arguments)
 
     def _show(self, value: object) -> None:
-        self._terminal.note(history.outlined(msgspec.to_builtins(value)))
+        self._terminal.note(log_format.outlined(msgspec.to_builtins(value)))
 
 
 def step(workspace: Workspace) -> tuple[Result, list[AnyEntry]]:
-    """Do one effect. Also gives the entries that it added."""
+    """Perform one effect. Return the result and the entries that the effect added."""
     before = workspace.state.length
     result = workspace.session.step()
     return result, read_log(workspace.stored.store, workspace.session.id, before)
@@ -116,8 +122,8 @@ def step(workspace: Workspace) -> tuple[Result, list[AnyEntry]]:
 
 def show_done(workspace: Workspace, entries: list[AnyEntry]) -> None:
     for entry in entries:
-        digest = one_line(history.digest(entry), _WIDTH)
-        workspace.terminal.note((f"{entry.seq:>4}  {entry.kind:<16}{digest}".rstrip(), "dim"))
+        summary = one_line(log_format.summary(entry), _WIDTH)
+        workspace.terminal.note((f"{entry.seq:>4}  {entry.kind:<16}{summary}".rstrip(), "dim"))
 
 
 def show_next(workspace: Workspace, ahead: Upcoming) -> None:
@@ -126,10 +132,10 @@ def show_next(workspace: Workspace, ahead: Upcoming) -> None:
 
 
 def next_fields(ahead: Upcoming) -> Json:
-    """The next effect for --json. It has no number or time yet."""
+    """Describe the next effect for --json. It is not committed, so it has no number or time."""
     fields = {k: v for k, v in msgspec.to_builtins(ahead.entry).items() if k not in ("seq", "time")}
     if ahead.request:
-        fields["request"] = msgspec.to_builtins(history.request_fields(ahead.request))
+        fields["request"] = msgspec.to_builtins(log_format.request_fields(ahead.request))
     return fields
 
 

@@ -1,8 +1,16 @@
-"""The ways in which a command ends."""
+"""Exit statuses, and how errors and signals become one."""
 
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from enum import IntEnum
 
-from kvist.errors import KvistError
+from kvist.cli.terminal import Terminal
+from kvist.errors import KvistError, describe
+from kvist.text import without_passwords
 
 
 class Exit(IntEnum):
@@ -17,8 +25,68 @@ class Exit(IntEnum):
 
 
 class BrokenRunError(KvistError):
-    """A fault after the run began, so it is a failure and not bad input."""
+    """An error after the run began. It exits with 1, where any other `KvistError` exits with 2."""
 
 
 class Terminated(KeyboardInterrupt):
-    """SIGTERM, which unwinds just as Ctrl-C does."""
+    """Raised on SIGTERM, so that the command cleans up just as it does on Ctrl-C."""
+
+
+def run_to_exit(terminal: Terminal, run: Callable[[], Exit]) -> Exit:
+    """Run a command, and turn any error or signal that stops it into a message and a status."""
+    try:
+        return _run_and_report(terminal, run)
+    except OSError as error:  # reporting an error writes output too, so it can raise this as well
+        if not (is_pipe := isinstance(error, BrokenPipeError)):
+            terminal.error(describe(error))
+        _discard_output()
+        return Exit.CLOSED_PIPE if is_pipe else Exit.FAILED
+
+
+def show_error(terminal: Terminal, error: KvistError) -> None:
+    """Print an error and its notes, with any password removed."""
+    message = without_passwords(str(error))
+    terminal.error(message)
+    _show_notes(terminal, error)
+    problems = [vars(problem) for problem in getattr(error, "problems", ())]
+    terminal.data({"error": message} | ({"problems": problems} if problems else {}))
+
+
+def _run_and_report(terminal: Terminal, run: Callable[[], Exit]) -> Exit:
+    try:
+        with _sigterm_unwinding():
+            return run()
+    except KvistError as error:
+        show_error(terminal, error)
+        return Exit.FAILED if isinstance(error, BrokenRunError) else Exit.BAD_INPUT
+    except KeyboardInterrupt as stop:
+        terminal.note(("\nInterrupted.", "warning"))
+        _show_notes(terminal, stop)
+        terminal.data({"error": "interrupted"})
+        return Exit.TERMINATED if isinstance(stop, Terminated) else Exit.INTERRUPTED
+
+
+def _show_notes(terminal: Terminal, error: BaseException) -> None:
+    for note in getattr(error, "__notes__", ()):
+        terminal.note(note)
+
+
+@contextmanager
+def _sigterm_unwinding() -> Iterator[None]:
+    def unwind(*_: object) -> None:
+        raise Terminated
+
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, unwind))
+        yield
+
+
+def _discard_output() -> None:
+    """Python flushes the streams again at exit, and would complain of one that is broken."""
+    for stream in sys.stdout, sys.stderr:
+        with suppress(AttributeError, ValueError):
+            try:
+                stream.flush()
+            except OSError:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,13 +1,77 @@
-"""Options that several commands take."""
+"""The options that commands share. `shared_options` goes on every command."""
 
 import functools
 import math
+import os
+import sys
 from collections.abc import Callable
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import click
 
-Limits: TypeAlias = dict[str, float | None]  # those of a Budget's fields that were given
+from kvist.cli.exits import Exit, run_to_exit
+from kvist.cli.terminal import Terminal
+from kvist.errors import BadValueError
+
+DEFAULT_STORE = os.path.join(".kvist", "kvist.db")
+
+
+@dataclass
+class Invocation:
+    """The shared options of one run of a command, and where its output goes.
+
+    Attributes:
+        folder: The working folder in which the user typed the command.
+        cleanup: Closes what the command has opened, when the command ends.
+    """
+
+    store: str | None
+    app: str | None
+    model: str | None
+    terminal: Terminal
+    folder: str
+    cleanup: ExitStack
+
+
+def shared_options(command: Callable[..., Exit]) -> Callable[..., Exit]:
+    """Add `--store`, `--app`, `--model` and `--json`, and report the command's errors.
+
+    The command gets these options as its first argument, an `Invocation`.
+    """
+
+    @click.option(
+        "--store",
+        metavar="STORE",
+        help="A SQLite file's path, or a postgresql:// URL.  "
+        f"[default: the app's own, else KVIST_STORE, else {DEFAULT_STORE}]",
+    )
+    @click.option(
+        "--app",
+        metavar="APP",
+        help="An agent folder, FILE.py[:NAME] or MODULE:NAME with an Environment, or 'builtin'.",
+    )
+    @click.option("--model", metavar="MODEL", help="The model for the compiler and every agent.")
+    @click.option("--json", is_flag=True, help="Write only JSON to standard output.")
+    @functools.wraps(command)
+    def invoke(
+        store: str | None, app: str | None, model: str | None, json: bool, **own: Any
+    ) -> Exit:
+        terminal = Terminal(json)
+
+        def run() -> Exit:
+            with ExitStack() as cleanup:
+                if json:  # an app or a tool may print
+                    cleanup.enter_context(redirect_stdout(sys.stderr))
+                return command(Invocation(store, app, model, terminal, os.getcwd(), cleanup), **own)
+
+        return run_to_exit(terminal, run)
+
+    return invoke
+
+
+Limits: TypeAlias = dict[str, float | None]  # the `Budget` fields that the user set
 
 _LIMITS = {
     "calls": (int, "Model calls that the turn may make, or 'none'.  [default: 100]"),
@@ -18,7 +82,6 @@ _LIMITS = {
 
 
 def _variables(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
-    from kvist.errors import BadValueError
     from kvist.values import from_json_text
 
     variables = {}
@@ -57,7 +120,7 @@ no_input = click.option(
 
 
 def detaching(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add `--detach` and what goes with it."""
+    """Add `--detach`, `--queue` and `--temporal`."""
     detach = click.option("--detach", is_flag=True, help="Hand the session to a fleet's workers.")
     queue = click.option("--queue", metavar="NAME", help="With --detach: which fleet.")
     temporal = click.option(
@@ -67,7 +130,7 @@ def detaching(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def limits(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add `--max-calls` and the rest, which reach the command as `limits`."""
+    """Add the four `--max-...` options, which the command gets as one argument, `limits`."""
 
     @functools.wraps(command)
     def with_limits(*arguments: Any, **options: Any) -> Any:

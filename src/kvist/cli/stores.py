@@ -1,4 +1,4 @@
-"""Which store a command uses, and the commands that lead back to it."""
+"""Choose a command's store, and write follow-up commands that use the same one."""
 
 import os
 import re
@@ -9,16 +9,19 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
-from kvist.cli.invocation import DEFAULT_STORE, Invocation
+from kvist.cli.options import DEFAULT_STORE, Invocation
 from kvist.errors import KvistError, nearest
 from kvist.stores.opening import is_path, open_store
 from kvist.stores.protocol import SessionRecord, Store
 
-_BLIND_TO_THE_APP = "ls", "log"  # of the commands that are ever suggested
+_LOAD_NO_APP = "ls", "log"  # of the commands that are ever suggested
 
 
 class ChosenStore:
-    """`own` is the app's setting. Without `create`, a store that is not there reads as empty."""
+    """The open store: from `--store`, the app (`own`), `KVIST_STORE` or the default, in that order.
+
+    Without `create`, a store that does not exist reads as empty, and no file is made.
+    """
 
     def __init__(
         self,
@@ -40,6 +43,7 @@ class ChosenStore:
             _call_on_interrupt(hurry, invocation.cleanup)
 
     def record(self, id: str) -> SessionRecord:
+        """Find a session, or raise an error that suggests the nearest id."""
         if record := self.store.find(id):
             return record
         close = nearest(id, [record.id for record in self.store.sessions()])
@@ -49,16 +53,16 @@ class ChosenStore:
         raise KvistError(f"unknown session {id!r} in {self.name}; {hint}")
 
     def command(self, name: str, *words: str, **options: object) -> str:
-        """A command to paste into the shell that this one was typed in."""
-        way = self._way_back(name)
+        """Write a command that uses this store, for the user to paste into the same shell."""
+        way = self._store_option(name)
         quoted = {option: shlex.quote(str(value)) for option, value in options.items()} | way
         flags = [f"--{option.replace('_', '-')} {value}" for option, value in quoted.items()]
         rest = list(map(shlex.quote, words))
         dashed = any(word.startswith("-") for word in words)
         return " ".join(["kvist", name, *([*flags, "--", *rest] if dashed else [*rest, *flags])])
 
-    def _way_back(self, command: str) -> dict[str, str]:
-        """The option that names this store, quoted for the shell. It never holds a password."""
+    def _store_option(self, command: str) -> dict[str, str]:
+        """Return the shell-quoted option that selects this store. It never holds a password."""
         app = {"app": shlex.quote(self._invocation.app)} if self._invocation.app else {}
         if path := getattr(self.store, "path", None):
             usual = os.path.join(self._invocation.folder, DEFAULT_STORE)
@@ -70,20 +74,24 @@ class ChosenStore:
             for variable in "KVIST_STORE", *sorted(os.environ):
                 if os.environ.get(variable) == self._where and re.fullmatch(r"\w+", variable):
                     return {"store": f'"${variable}"'}
-            if self._is_own and command not in _BLIND_TO_THE_APP:
+            if self._is_own and command not in _LOAD_NO_APP:
                 return app
         return {"store": shlex.quote(url)}
 
 
 def store_without_app(invocation: Invocation, *, create: bool = False) -> ChosenStore:
-    """For the commands that never load an app."""
+    """Open the store for a command that never loads an app."""
     if invocation.app is not None and invocation.store is None:
         invocation.terminal.note("The app is not loaded: if it has its own store, give --store.")
     return ChosenStore(invocation, create=create)
 
 
 def _call_on_interrupt(hurry: Callable[[], None], cleanup: ExitStack) -> None:
-    """A driver that waits for its database holds up its loop, and so cannot be cancelled."""
+    """Call `hurry` on Ctrl-C and SIGTERM, before the usual handler.
+
+    A driver that waits for its database blocks its event loop, so cancelling it has no effect.
+    `hurry` makes the store stop waiting.
+    """
 
     def interrupt(usual: Callable[..., object], *arguments: object) -> None:
         hurry()

@@ -1,18 +1,25 @@
-"""All that a command shows and reads. Text is made printable here, and styled only afterwards."""
+"""All of a command's input and output, and the spinner.
+
+Text from models and tools may hold escape codes that would take over the terminal. So callers pass
+text and styles separately, as `Part`s. This module first makes the text printable, and only then
+adds its own colours.
+"""
 
 import codecs
 import io
 import json
 import os
+import re
 import sys
+import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from functools import cached_property
-from typing import Any, Literal, TextIO, TypeAlias
+from typing import Any, Literal, TextIO, TypeAlias, cast
 
 import click
 
-from kvist.cli.spinner import Spinner
 from kvist.text import printable
 
 Style: TypeAlias = Literal["dim", "bold", "good", "warning", "bad", "keyword", "name", "variable"]
@@ -32,7 +39,11 @@ STATUS_STYLES: dict[str, Style] = {"done": "good", "failed": "bad", "cancelled":
 
 
 class Terminal:
-    """With `json`, only `data` reaches the real standard output."""
+    """Writes results to standard output, and everything else (`note`) to standard error.
+
+    Under --json, `shared_options` redirects `sys.stdout`, so only `data` reaches the real standard
+    output.
+    """
 
     def __init__(self, json: bool) -> None:
         self.json = json
@@ -41,14 +52,21 @@ class Terminal:
 
     @property
     def has_person(self) -> bool:
+        """Whether standard input is a terminal, where someone can answer."""
         return _is_terminal(sys.stdin)
 
     @property
     def has_screen(self) -> bool:
+        """Whether output for people goes to a terminal."""
         return _is_terminal(self.stdout) and not self.json
 
     def out(self, *parts: Part, end: str = "\n") -> None:
         _write(sys.stdout, parts, end)
+
+    def plain(self, *parts: Part) -> None:
+        """Write a result for people. Under --json, `data` writes the result in its place."""
+        if not self.json:
+            self.out(*parts)
 
     def note(self, *parts: Part, end: str = "\n") -> None:
         _write(sys.stderr, parts, end)
@@ -60,11 +78,12 @@ class Terminal:
         self.note(("error: ", "bad"), text)
 
     def data(self, value: object) -> None:
+        """Write `value` as one line of JSON, if --json was given."""
         if self.json:
             print(json.dumps(value), file=self.stdout, flush=True)
 
     def read_line(self, prompt: str) -> str:
-        """What the person types, or the next line of a pipe. Raises `EOFError` at the end."""
+        """Read a line from the user or from a pipe. Raises `EOFError` at the end of the input."""
         with self.spinner.paused():
             try:
                 return self._typed(prompt) if self.has_person else self._piped(prompt)
@@ -115,7 +134,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def moment(seconds: float) -> str:
+def local_time(seconds: float) -> str:
     try:
         return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
     except (OverflowError, OSError, ValueError):
@@ -148,3 +167,115 @@ def _is_terminal(stream: TextIO | None) -> bool:
 
 def _is_screen(stream: TextIO | None) -> bool:
     return _is_terminal(stream) and os.environ.get("TERM") != "dumb"
+
+
+_FRAMES, _ASCII_FRAMES = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏", "|/-\\"
+_FRAME_SECONDS = 0.1
+_QUIET_SECONDS = 0.3  # quick work shows nothing
+_ERASE = "\r\x1b[2K"
+_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]")
+
+
+class Spinner:
+    """A status line with `label`, the time taken, and as much of the end of `detail` as fits.
+
+    While it runs, it intercepts all writes to the standard streams. It erases itself before each
+    write, and redraws only on an empty line. So streamed replies, tools that print and download
+    bars need not know about it.
+    """
+
+    def __init__(self, enabled: bool) -> None:
+        self._enabled, self._screen = enabled, sys.stderr
+        self._lock = threading.RLock()
+        self._drawn = self._paused = self._mid_line = False
+        self._last_write = 0.0
+        self.show("")
+
+    def show(self, label: str) -> None:
+        self.label, self.detail, self._began = label, "", time.monotonic()
+
+    @contextmanager
+    def running(self, label: str) -> Iterator[None]:
+        self.show(label)
+        if not self._enabled:
+            yield
+            return
+        stop = threading.Event()
+        thread = threading.Thread(target=self._turn, args=[stop], daemon=True)
+        self._last_write, self._mid_line = time.monotonic(), False
+        with redirect_stdout(self._watched(sys.stdout)), redirect_stderr(self._watched(sys.stderr)):
+            thread.start()
+            try:
+                yield
+            finally:
+                stop.set()
+                thread.join()
+                self._erase()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Hide the spinner during a prompt, since it cannot intercept what the user types."""
+        self._paused = True
+        self._erase()
+        try:
+            yield
+        finally:
+            self._last_write, self._mid_line, self._paused = time.monotonic(), False, False
+
+    def write(self, stream: TextIO, text: str) -> int:
+        with self._lock:
+            self._erase()
+            self._last_write = time.monotonic()
+            if stream.isatty() and (visible := _ESCAPE.sub("", text)):
+                self._mid_line = not visible.endswith("\n")
+            stream.write(text)
+            stream.flush()
+            return len(text)
+
+    def _watched(self, stream: TextIO | None) -> TextIO | None:
+        return stream and cast(TextIO, _WatchedStream(stream, self))
+
+    def _turn(self, stop: threading.Event) -> None:
+        with suppress(OSError):  # the terminal has gone
+            while not stop.wait(_FRAME_SECONDS):
+                with self._lock:
+                    quiet = time.monotonic() - self._last_write > _QUIET_SECONDS
+                    if quiet and not self._paused and not self._mid_line:
+                        self._screen.write(_ERASE + self._line())
+                        self._screen.flush()
+                        self._drawn = True
+
+    def _line(self) -> str:
+        from rich.cells import cell_len, set_cell_size
+
+        width = (os.get_terminal_size(self._screen.fileno()).columns or 80) - 1
+        seconds = time.monotonic() - self._began
+        frames = _FRAMES if self._screen.encoding.lower() == "utf-8" else _ASCII_FRAMES
+        frame = frames[int(seconds / _FRAME_SECONDS) % len(frames)]
+        head = f"{frame} {_flat(self.label)} ({seconds:.0f}s) "
+        tail = _flat(self.detail[-width:])
+        while tail and cell_len(head + tail) > width:
+            tail = tail[1:]
+        return set_cell_size(head + tail, width).rstrip()
+
+    def _erase(self) -> None:
+        with self._lock:
+            if self._drawn:
+                self._drawn = False
+                self._screen.write(_ERASE)
+                self._screen.flush()
+
+
+class _WatchedStream:
+    def __init__(self, stream: TextIO, spinner: Spinner) -> None:
+        self._stream, self._spinner = stream, spinner
+
+    def write(self, text: str) -> int:
+        return self._spinner.write(self._stream, text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def _flat(text: str) -> str:
+    return printable(" ".join(text.split()))

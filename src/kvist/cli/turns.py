@@ -1,5 +1,9 @@
-"""Starting a turn, or carrying on with one, until it ends or must wait."""
+"""Run a turn from the command line, here or on a fleet, until it ends or must wait.
 
+Each way to start a turn ends in `TurnRunner._drive`.
+"""
+
+import importlib.util
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -7,33 +11,38 @@ from contextlib import contextmanager, suppress
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from kvist.cli import debugger, fleet, outcome, preview
+from kvist.cli import debugger, reporting
 from kvist.cli.exits import BrokenRunError, Exit
-from kvist.cli.narrator import Narrator
 from kvist.cli.options import Limits
-from kvist.cli.sources import Source, compiled
-from kvist.cli.terminal import moment
+from kvist.cli.programs import Source, compiled, show_program
+from kvist.cli.reporting import LiveOutput
+from kvist.cli.terminal import local_time
 from kvist.cli.workspace import Workspace
 from kvist.core.budget import Budget
-from kvist.errors import KvistError, describe
+from kvist.errors import KvistError, describe, missing_extra
 from kvist.history.results import Result
 from kvist.sessions import recovery
+from kvist.sessions.detaching import DEFAULT_QUEUE, checked_queue
 from kvist.sessions.stepping import upcoming
+from kvist.stores.schedule import schedule_of
 from kvist.threads import run_blocking
 from kvist.values import Json, as_text, to_json
 
-_NAP_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 
 
 class NeedsAppError(KvistError):
-    """A session with no remembered app has work left for a tool or an agent."""
+    """A session that remembers no app still needs a tool or an agent."""
 
 
-class Turns:
-    """Each method runs one turn, reports it, and gives the exit status.
+class TurnRunner:
+    """Each public method runs one turn, reports it, and returns the exit status.
 
-    `brief` leaves out the report of a turn that went well. `debug` starts one in the debugger.
-    With a `queue`, a turn is only begun here, and then handed to that fleet.
+    Args:
+        no_input: Stop at a question or a timer, and do not wait.
+        brief: Print no status for a turn that is done.
+        debug: Start the turn in the debugger.
+        queue: Only record the start of the turn, and hand the session to this queue's workers.
     """
 
     def __init__(
@@ -54,11 +63,11 @@ class Turns:
         self._session, self._terminal = workspace.session, workspace.terminal
 
     def run(self, source: Source, *, confirm: bool, show: bool = True) -> Exit:
-        self._require_way()
+        self._require_no_open_turn()
         budget = self._budget(Budget())
         program = compiled(source, self._workspace, budget)
         if show:
-            preview.show(program, self._workspace)
+            show_program(program, self._workspace)
         if confirm and self._terminal.has_person and not self._terminal.confirm("Run it?"):
             self._terminal.note("Not run.")
             self._terminal.data({"error": "not run"})
@@ -68,7 +77,7 @@ class Turns:
         )
 
     def call(self, agent: str, prompt: str) -> Exit:
-        self._require_way()
+        self._require_no_open_turn()
         if not prompt.strip():
             raise KvistError("the prompt is empty")
         budget = self._budget(recovery.budget_of(self._workspace.catalog, [agent]))
@@ -77,8 +86,8 @@ class Turns:
         )
 
     def tasks(self, words: Sequence[str], agent: str | None, values: dict[str, Json]) -> Exit:
-        """Each word is TASK or TASK:AGENT. Each task gets those of `values` that it declares."""
-        self._require_way()
+        """Start tasks, each named as TASK or TASK:AGENT, with the `values` that it declares."""
+        self._require_no_open_turn()
         catalog, jobs = self._workspace.catalog, []
         pairs = [word.partition(":")[::2] for word in words]
         declared = {
@@ -99,30 +108,31 @@ class Turns:
         turn = self._workspace.state.open_turn
         budget = self._budget(turn.meter.budget if turn else Budget())
         if self._queue:
-            return fleet.hand_over(self._workspace, self._queue, budget)
+            return hand_over(self._workspace, self._queue, budget)
         self._require_code()
         return self._drive(lambda: self._session.resume(budget), self._speaker())
 
     def step(self) -> Exit:
         self._require_code()
-        with self._narrated(self._speaker()) as narrator:
+        with self._live_output(self._speaker()) as live:
             result, done = debugger.step(self._workspace)
             ahead = upcoming(self._session)
         debugger.show_done(self._workspace, done)
         if ahead:
             debugger.show_next(self._workspace, ahead)
         following = debugger.next_fields(ahead) if ahead else None
-        return self._report(result, narrator, did=to_builtins(done), next=following)
+        return self._report(result, live, did=to_builtins(done), next=following)
 
     def _speaker(self) -> str | None:
+        """Return the agent that the open turn addresses, if there is exactly one."""
         turn = self._workspace.state.open_turn
         return turn.start.jobs[0].agent if turn and len(turn.start.jobs) == 1 else None
 
     def _budget(self, current: Budget) -> Budget | None:
         return replace(current, **self._limits) if self._limits else None
 
-    def _require_way(self) -> None:
-        """Before a compile, which may take long."""
+    def _require_no_open_turn(self) -> None:
+        """Refuse now if an unfinished turn is in the way, since a compile may take long."""
         workspace = self._workspace
         try:
             recovery.make_way(workspace.state, self._session.id)
@@ -133,7 +143,11 @@ class Turns:
             self._terminal.note("This session remembers no app: give --app for tools and agents.")
 
     def _require_code(self) -> None:
-        """Before the app is remembered, so that a wrong `--app` does not replace the right one."""
+        """Check that the app has the tools and agents that the unfinished turn needs.
+
+        This comes before `Workspace.remember`, so that a wrong `--app` cannot replace the right
+        one.
+        """
         workspace = self._workspace
         if "imported" in workspace.env._origin and not workspace.has_app:
             raise NeedsAppError(
@@ -154,16 +168,15 @@ class Turns:
         if self._queue:
             self._workspace.remember()
             start()
-            return fleet.hand_over(self._workspace, self._queue)
-        with self._narrated(speaker) as narrator:
+            return hand_over(self._workspace, self._queue)
+        with self._live_output(speaker) as live:
             result = start()
             if self._debug:
-                result = debugger.Debugger(self._workspace, result, self._slept).run(
-                    self._past_timers
-                )
+                prompt = debugger.Debugger(self._workspace, result, self._slept)
+                result = prompt.run(self._past_timers)
             else:
                 result = self._past_timers(result)
-        return self._report(result, narrator)
+        return self._report(result, live)
 
     def _past_timers(self, result: Result) -> Result:
         while self._slept(result):
@@ -171,47 +184,51 @@ class Turns:
         return result
 
     @contextmanager
-    def _narrated(self, speaker: str | None) -> Iterator[Narrator]:
+    def _live_output(self, speaker: str | None) -> Iterator[LiveOutput]:
+        """Show the run as it happens. If it is cut short, add the command that resumes it."""
         workspace, terminal = self._workspace, self._terminal
         agent = workspace.catalog.agents.get(speaker or "")
         speaker = speaker if agent and agent.output in (None, str) else None
-        narrator = Narrator(terminal, workspace.state, speaker, may_ask=not self._no_input)
-        self._session.runtime.io = narrator
-        on_text = narrator.on_text if terminal.has_screen else None
+        live = LiveOutput(terminal, workspace.state, speaker, may_ask=not self._no_input)
+        self._session.runtime.io = live
+        on_text = live.on_text if terminal.has_screen else None
         try:
             with (
-                terminal.spinner.turning("Running"),
-                self._session.watch(on_entry=narrator.on_entry, on_text=on_text),
+                terminal.spinner.running("Running"),
+                self._session.watch(on_entry=live.on_entry, on_text=on_text),
             ):
                 workspace.remember()
-                yield narrator
+                yield live
         except KeyboardInterrupt as stop:
-            raise self._with_way_back(stop) from None
+            raise self._with_resume_hint(stop) from None
         except SystemExit as error:
-            raise self._with_way_back(BrokenRunError(f"a tool raised {describe(error)}")) from None
+            raise self._with_resume_hint(
+                BrokenRunError(f"a tool raised {describe(error)}")
+            ) from None
         except KvistError as error:
-            if narrator.has_begun:
-                raise self._with_way_back(BrokenRunError(str(error))) from None
+            if live.has_begun:
+                raise self._with_resume_hint(BrokenRunError(str(error))) from None
             raise
-        narrator.end_reply()
+        live.end_reply()
 
-    def _report(self, result: Result, narrator: Narrator, **more: Json) -> Exit:
-        self._show_reply(result, narrator.streamed)
-        return outcome.report(self._workspace, result, narrator.said, brief=self._brief, **more)
+    def _report(self, result: Result, live: LiveOutput, **more: Json) -> Exit:
+        self._show_reply(result, live.streamed)
+        return reporting.report(self._workspace, result, live.said, brief=self._brief, **more)
 
     def _slept(self, result: Result) -> bool:
-        """Wait for a timer, or until another process steers the session."""
+        """Sleep until the timer runs out or the log changes. Return whether it slept."""
         due = result.wake_at
         if due is None or result.status != "waiting" or result.questions or self._no_input:
             return False
-        self._terminal.note((f"Sleeping until {moment(due)}", "dim"))
+        self._terminal.note((f"Sleeping until {local_time(due)}", "dim"))
         self._terminal.spinner.show("Sleeping")
         length = self._workspace.state.length
         while (left := due - time.time()) > 0 and self._workspace.state.length == length:
-            time.sleep(min(left, _NAP_SECONDS))
+            time.sleep(min(left, _POLL_SECONDS))
         return True
 
     def _show_reply(self, result: Result, streamed: str) -> None:
+        """Print an agent's reply, unless it has already been streamed."""
         by_agent = self._workspace.state.turns[-1].start.program is None
         if by_agent and result.output is not None and not self._terminal.json:
             several = len(self._workspace.state.turns[-1].roots) > 1
@@ -220,10 +237,48 @@ class Turns:
             if reply.strip() != streamed.strip():
                 self._terminal.out(reply)
 
-    def _with_way_back(self, error: BaseException) -> BaseException:
+    def _with_resume_hint(self, error: BaseException) -> BaseException:
         is_open = True
         with suppress(KvistError):  # the store may be what broke
             is_open = self._workspace.state.open_turn is not None
         if is_open:
             error.add_note(f"To carry on:\n  {self._workspace.command('resume')}")
         return error
+
+
+def chosen_queue(
+    workspace: Workspace, detach: bool, queue: str | None, temporal: str | None
+) -> str | None:
+    """Return the fleet queue that should run the session, or None to run it here.
+
+    A session that was detached before stays on its queue, also without `--detach`.
+    """
+    if not detach and queue is None and temporal is None:
+        return workspace.queue
+    schedule = schedule_of(workspace.stored.store)
+    if not detach and not workspace.queue:
+        raise KvistError("--queue and --temporal go with --detach")
+    queue = checked_queue(queue) if queue is not None else workspace.queue or DEFAULT_QUEUE
+    if temporal is not None:
+        require_temporal("--temporal")
+        from kvist.fleet.connection import has_workers
+
+        if not run_blocking(has_workers(temporal, schedule, queue)):
+            warning = f"the queue {queue} has no worker; the session waits until one starts"
+            workspace.terminal.warn(warning)
+    return queue
+
+
+def hand_over(workspace: Workspace, queue: str, budget: Budget | None = None) -> Exit:
+    """Detach the session to `queue`, and tell the user how to follow it."""
+    terminal, session = workspace.terminal, workspace.session
+    session.detach(queue, budget=budget)
+    terminal.note(f"Handed to the queue {queue}. To see it:\n  {workspace.command('log')}")
+    terminal.plain(session.id)
+    terminal.data({"session": session.id, "status": "queued", "queue": queue})
+    return Exit.DONE
+
+
+def require_temporal(purpose: str) -> None:
+    if not importlib.util.find_spec("temporalio"):
+        raise missing_extra("temporal", purpose)

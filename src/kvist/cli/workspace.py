@@ -1,6 +1,8 @@
-"""A session together with the app, model and folder that it runs in.
+"""Open a session with the app, the model and the working folder that it needs.
 
-A session remembers these as its origin, so that any later process can carry on with it.
+`kvist resume ID` must work from any folder, with no other options. So the store keeps these three
+as the session's origin, and `WorkspaceFactory.open` restores them. Options on the command line
+override the origin.
 """
 
 import os
@@ -10,7 +12,7 @@ from dataclasses import dataclass
 from kvist.app.catalog import RuntimeCatalog
 from kvist.app.dependencies import Dependencies, dependencies_of
 from kvist.cli import apps
-from kvist.cli.invocation import Invocation
+from kvist.cli.options import Invocation
 from kvist.cli.stores import ChosenStore
 from kvist.cli.terminal import Terminal
 from kvist.core.state import State
@@ -27,7 +29,10 @@ from kvist.values import Json, storable_text
 
 @dataclass
 class Workspace:
-    """`env` is empty for a session that was made from Python and is given no `--app`."""
+    """An open session, with its app, its store and the terminal.
+
+    `env` is empty if the session was made from Python and the user gave no `--app`.
+    """
 
     terminal: Terminal
     stored: ChosenStore
@@ -59,17 +64,18 @@ class Workspace:
         return dependencies_of(program, self.catalog, self.state)
 
     def command(self, name: str, *words: str, **options: object) -> str:
+        """Write a command about this session, for the user to paste."""
         return self.stored.command(name, self.session.id, *words, **options)
 
     def remember(self) -> None:
-        """Make today's `--app` and `--model` the session's own."""
+        """Save this run's `--app` and `--model` in the session's origin."""
         record = self.stored.store.find(self.session.id)
         if record and self.has_app and record.origin != self.env._origin:
             self.stored.store.remember(record.id, self.env._origin)
 
 
-class Opener:
-    """Checks `--app`, `--model` and `--store`, and then opens sessions under them."""
+class WorkspaceFactory:
+    """Checks `--app`, `--model` and `--store` once, and then opens sessions with them."""
 
     def __init__(self, invocation: Invocation, *, create: bool) -> None:
         self._invocation = invocation
@@ -85,7 +91,7 @@ class Opener:
         self.stored = ChosenStore(invocation, own, create=create)
 
     def open(self, id: str | None) -> Workspace:
-        """The session `id`, which need not exist yet, in its app and its working folder."""
+        """Open or create a session: load its app, and change to its working folder."""
         record = self.stored.store.find(checked_id(id)) if id is not None else None
         origin = {"folder": self._invocation.folder, "default_model": default_model()}
         origin |= (record.origin if record else {"app": BUILTIN}) | self._given
@@ -101,12 +107,12 @@ class Opener:
         return self._workspace(env, id)
 
     def hosted(self) -> HostedApp:
-        """The app as given, or else the built-in one, for a process that serves many sessions."""
+        """Return the given app, or the built-in one, for a process that serves many sessions."""
         env = self.open(None).env
         return HostedApp(env.store, env.session, env._origin, env.programs, bool(self._env))
 
-    def open_bare(self, id: str) -> Workspace:
-        """A session that exists, to steer and not to run. Its app is not loaded."""
+    def open_without_app(self, id: str) -> Workspace:
+        """Open an existing session to answer or cancel it. No app code runs."""
         return self._workspace(Environment(), self.stored.record(id).id)
 
     def _workspace(self, env: Environment, id: str | None) -> Workspace:
@@ -131,9 +137,9 @@ class Opener:
 
 
 def scratch_workspace(invocation: Invocation) -> Workspace:
-    """A new session that is kept nowhere, for commands that run nothing."""
+    """Open a new session in memory, for a command that runs nothing."""
     invocation.store = ":memory:"
-    return Opener(invocation, create=True).open(None)
+    return WorkspaceFactory(invocation, create=True).open(None)
 
 
 def _absolute_model(model: str) -> str:

@@ -1,5 +1,10 @@
-"""What a folder holds, once it has been read and checked: one spelling of each thing."""
+"""A folder's contents as plain records, after they have been read and checked.
 
+The files allow several spellings of many keys. These records have one, so only `reading/` knows the
+others.
+"""
+
+import copy
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,6 +13,7 @@ from typing import Any, Literal
 
 from kvist.core.budget import Budget
 from kvist.language.program import Program
+from kvist.tools.shared_state import COMMON
 from kvist.tools.toolset import Toolset
 from kvist.values import Json
 
@@ -22,7 +28,7 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 
 @dataclass(frozen=True)
 class Parameter:
-    """`type` is as written. `schema` is its JSON Schema, with its description and choices."""
+    """A parameter of a task or a tool. `type` is as written, and `schema` is its JSON Schema."""
 
     type: str
     schema: dict[str, Json]
@@ -32,7 +38,7 @@ class Parameter:
 
 @dataclass(frozen=True)
 class ToolName:
-    """An item of a `tools` list: `registered` or `registered:shown`."""
+    """An item of a `tools` list: `registered`, or `registered:shown` to rename it for the model."""
 
     registered: str
     shown: str
@@ -51,8 +57,11 @@ class Transition:
 
 @dataclass(frozen=True)
 class StateMachine:
-    """A state is a config's name, unless `own_tools` has it: then it is the machine's own config
-    with those tools."""
+    """A config's `state_machine`.
+
+    A state that is a key of `own_tools` uses the machine's own config with those tools. Any other
+    state is the name of a config.
+    """
 
     initial: str
     transitions: tuple[Transition, ...] = ()
@@ -80,7 +89,7 @@ class ConfigFile:
 
     @property
     def listed_tools(self) -> set[ToolName]:
-        """Its own, and those that its state machine lists."""
+        """The config's own tools, and those that its state machine lists."""
         return set(self.tools).union(*(self.machine.own_tools.values() if self.machine else ()))
 
 
@@ -128,6 +137,38 @@ class Folder:
     env_vars: dict[str, Any] = field(default_factory=dict)
 
     def config_in_force(self, agent: str) -> ConfigFile | None:
-        """The state of a machine is an agent named `config:state`."""
+        """Return an agent's config. An agent named `config:state` has its state's config."""
         owner, _, state = agent.partition(":")
         return self.configs.get(agent) or self.configs.get(state) or self.configs.get(owner)
+
+
+@dataclass(frozen=True)
+class Config:
+    """A config as Hugin's tools and templates see it, under Hugin's field names."""
+
+    name: str
+    description: str
+    system_template: str
+    llm_model: str | None
+    tools: list[str]
+    interactive: bool
+    options: dict[str, Any]
+    state_namespaces: list[str]
+
+
+def config_of(file: ConfigFile) -> Config:
+    return Config(
+        file.name,
+        file.description,
+        file.instructions,
+        file.model,
+        tool_strings(file.tools),
+        file.interactive,
+        copy.deepcopy(file.options),
+        list(dict.fromkeys([COMMON, *file.namespaces])),
+    )
+
+
+def tool_strings(tools: tuple[ToolName, ...]) -> list[str]:
+    """Write tool names as they appear in a `tools` list."""
+    return [t.shown if t.shown == t.registered else f"{t.registered}:{t.shown}" for t in tools]

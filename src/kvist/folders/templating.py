@@ -1,4 +1,4 @@
-"""A folder's templates: Kvist's sandbox, with the names that Hugin's templates expect too."""
+"""Render a folder's templates in Kvist's sandbox, with the extra names that Hugin provides."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -9,8 +9,7 @@ from typing import Any
 from kvist.app.templates import RenderContext, Template, render
 from kvist.core.messages import Message
 from kvist.errors import BadValueError, KvistError
-from kvist.folders.contents import Folder, Parameter
-from kvist.folders.hugin_configs import config_of
+from kvist.folders.contents import Folder, Parameter, config_of
 from kvist.tools.shared_state import COMMON
 from kvist.values import Json, as_text, from_json_text
 
@@ -20,6 +19,8 @@ _AS_SPEC = re.compile(r"""(\w+)\s*(?:\.|\[\s*["'])(value|description|default|req
 
 @dataclass(frozen=True, kw_only=True)
 class FolderTemplate(Template):
+    """A template that can also use `agent`, the folder's other templates and `x.value`."""
+
     folder: Folder = field(compare=False, repr=False)
 
     def _mentions(self, word: str, others: Mapping[str, Template]) -> bool:
@@ -42,7 +43,7 @@ class FolderTemplate(Template):
 
 
 def rendered(source: str, variables: Mapping[str, Any], folder: Folder, depth: int = 0) -> str:
-    """An undefined name is empty text, as in Hugin; loading the folder has warned of it."""
+    """Render `source`. As in Hugin, an undefined name is empty text; the load has warned of it."""
     if depth > _MAX_EMBEDDING:
         raise KvistError(f"templates embed each other more than {_MAX_EMBEDDING} deep")
 
@@ -55,7 +56,7 @@ def rendered(source: str, variables: Mapping[str, Any], folder: Folder, depth: i
 
 
 def _sources(source: str, folder: Folder) -> list[str]:
-    """`source`, and those of the templates that it may embed."""
+    """Return `source`, and the sources of the templates that it may embed."""
     sources, unseen = [source], dict(folder.templates)
     for text in sources:
         sources += [unseen.pop(name) for name in list(unseen) if name in text]
@@ -63,11 +64,13 @@ def _sources(source: str, folder: Folder) -> list[str]:
 
 
 def _is_own_key(key: str, value: Json) -> bool:
-    """`order.description` is the order's, if it has one. `.value` is always the spec's."""
+    """Whether `x.key` means a key of the value itself. `x.value` never does."""
     return key != "value" and isinstance(value, dict) and key in value
 
 
 class _Embedded:
+    """Another template as a variable. It is rendered only if it is used."""
+
     def __init__(self, text: Callable[[], str]) -> None:
         self._text = text
 
@@ -78,7 +81,7 @@ class _Embedded:
 
 
 class _Answer(str):
-    """A plain reply that was passed on, where a template expects the result of `finish`."""
+    """A plain reply from the previous task, made to look like the result of `finish`."""
 
     finish_type = "success"
     result = property(str)
@@ -91,6 +94,8 @@ class _Answer(str):
 
 
 class _Spec:
+    """A parameter with its declaration, for a template that reads `x.value` or `x.description`."""
+
     def __init__(self, value: Json, declared: Parameter | None) -> None:
         self.value = _Answer(value) if isinstance(value, str) else value
         if declared:

@@ -1,34 +1,156 @@
-"""What all requests share."""
+"""The state that all requests share: `Backend`, and the caches and the notifier that it holds."""
 
+import asyncio
 import threading
+import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 
 from kvist.core.budget import Meter
+from kvist.core.entries import AskHuman
+from kvist.core.state import question_in
+from kvist.engine.journal import Journal, read_log
+from kvist.errors import KvistError, StoreError
+from kvist.history.overview import overview_of
 from kvist.language.program import Program
-from kvist.monitor.changes import Changes
-from kvist.monitor.folds import Folds
-from kvist.monitor.listing import Listing, without_asked
 from kvist.monitor.runner import Runner
 from kvist.sessions.hosting import HostedApp
-from kvist.stores.protocol import SessionRecord
+from kvist.stores.protocol import SessionRecord, Store
 from kvist.values import Json
+
+Row = dict[str, Json]
+# A session list that takes over _SLOW_SECONDS to build is reused for _REUSE times that long.
+_SLOW_SECONDS, _REUSE = 0.1, 4
+
+
+class SessionIndex:
+    """A cached list of all sessions and their open questions.
+
+    It is built from the summary that the store keeps with each session, so it folds no logs.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lock = threading.Lock()
+        self._known: dict[str, tuple[SessionRecord, Row]] = {}
+        self._rows: list[Row] = []
+        self.fresh_until = 0.0
+        self._question_entry = lru_cache(50_000)(self._read_question_entry)
+
+    def sessions(self) -> list[Row]:
+        with self._lock:
+            if (started := time.monotonic()) >= self.fresh_until:
+                known = {record.id: (record, self.row(record)) for record in self._store.sessions()}
+                self._known, self._rows = known, [row for _, row in known.values()]
+                if (took := time.monotonic() - started) > _SLOW_SECONDS:
+                    self.fresh_until = started + took * _REUSE
+            return self._rows
+
+    def row(self, record: SessionRecord) -> Row:
+        known = self._known.get(record.id)
+        if not known or known[0] != record:
+            known = self._known[record.id] = record, overview_of(self._store, record)
+        return known[1]
+
+    def question(self, row: Row, seq: int, agent: str | None) -> Row:
+        """Describe the question that entry `seq` of the row's session asked."""
+        entry = self._question_entry(row["id"], row["created"], seq)
+        return vars(question_in(entry, agent)) | {"seq": seq, "time": entry.time}
+
+    def questions(self, row: Row) -> list[Row]:
+        """Return a session's open questions. A damaged session has none, so the rest still show."""
+        try:
+            return [self.question(row, *asked) for asked in row["asked"]]
+        except KvistError:
+            return []
+
+    def _read_question_entry(self, session: str, _created: float, seq: int) -> AskHuman:
+        match read_log(self._store, session, seq - 1, seq):
+            case [AskHuman() as entry]:
+                return entry
+        raise StoreError(f"session {session!r} has no question at entry {seq}")
+
+
+def without_asked(row: Row) -> Row:
+    """Drop `asked`, the log positions of the open questions, which clients do not need."""
+    return {name: value for name, value in row.items() if name != "asked"}
+
+
+_CACHED_JOURNALS = 8
+
+
+class JournalCache:
+    """Keeps a few folded logs, so that stepping through a long one folds only the new entries."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lock = threading.Lock()
+        self._kept: list[tuple[tuple[str, float], Journal]] = []
+
+    @contextmanager
+    def at(self, record: SessionRecord, seq: int) -> Iterator[Journal]:
+        """Lend out a journal that is folded up to entry `seq`.
+
+        A journal is mutable and only moves forward. So it leaves the cache while a thread uses it,
+        and one that is already past `seq` is of no use.
+        """
+        key = record.id, record.created  # an id can be used again after a removal
+        with self._lock:
+            fitting = [
+                kept for kept in self._kept if kept[0] == key and kept[1].state.length <= seq
+            ]
+            kept = max(fitting, key=lambda kept: kept[1].state.length, default=None)
+            if kept:
+                self._kept.remove(kept)
+        journal = kept[1] if kept else Journal(self._store, record.id)
+        journal.catch_up(until=seq)
+        yield journal
+        with self._lock:
+            self._kept = [*self._kept, (key, journal)][-_CACHED_JOURNALS:]
+
+
+class ChangeNotifier:
+    """Wakes the event streams when the store changes. `announce` is safe from any thread."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[asyncio.Event, asyncio.AbstractEventLoop] = {}
+
+    def announce(self, _session: str | None = None) -> None:
+        for event, loop in list(self._waiting.items()):
+            if not event.is_set():
+                with suppress(RuntimeError):  # the loop has closed
+                    loop.call_soon_threadsafe(event.set)
+
+    @contextmanager
+    def subscription(self) -> Iterator[asyncio.Event]:
+        event = asyncio.Event()
+        self._waiting[event] = asyncio.get_running_loop()
+        try:
+            yield event
+        finally:
+            del self._waiting[event]
 
 
 class Backend:
+    """The app, the store, the caches and the runner of one monitor."""
+
     def __init__(self, app: HostedApp, store_name: str) -> None:
         self.app, self.store, self.store_name = app, app.store, store_name
-        self.listing = Listing(app.store)
-        self.folds = Folds(app.store)
-        self.changes = Changes()
+        self.index = SessionIndex(app.store)
+        self.journals = JournalCache(app.store)
+        self.changes = ChangeNotifier()
         self.runner = Runner(app, self.changes.announce)
-        # What the latest compiles took, until a turn is charged that.
+        # The cost of recent compiles, kept until the turn that runs the program is charged it.
         self.compiled: deque[tuple[Program, Meter]] = deque(maxlen=100)
         self.closing = threading.Event()
 
     def describe(self, record: SessionRecord) -> dict[str, Json]:
-        row = self.listing.row(record)
+        """Return a session as the API shows it."""
+        row = self.index.row(record)
         return without_asked(row) | {
-            "questions": [self.listing.question(row, *asked) for asked in row["asked"]],
+            "questions": [self.index.question(row, *asked) for asked in row["asked"]],
             "cannot_run": self.app.refusal(record),
             "problem": self.runner.problem(record),
         }

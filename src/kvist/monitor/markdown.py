@@ -1,4 +1,8 @@
-"""Markdown as a tree of plain data. The page builds elements from it, and never parses HTML."""
+"""Parse Markdown into a tree of plain data.
+
+The text comes from models, so it cannot be trusted. The page builds elements from this tree and
+never parses HTML, which leaves no way to inject markup.
+"""
 
 import re
 from typing import TypeAlias
@@ -14,7 +18,7 @@ _parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethro
 
 
 def markdown_tree(text: str) -> list[Node] | None:
-    """None for a text that is too long to be worth it."""
+    """Return the tree, or None if the text is too long to parse."""
     return _nodes(_parser.parse(text)) if len(text) <= _MAX_LENGTH else None
 
 

@@ -1,4 +1,4 @@
-"""Runs sessions for the page, on a loop of their own, so that no tool can hold the server up."""
+"""Run sessions for the page, on a separate event loop so that no tool can block the server."""
 
 import asyncio
 import time
@@ -20,7 +20,10 @@ Work: TypeAlias = Callable[[Session], Awaitable[Result]]
 
 
 class Runner:
-    """`changed` is called when a session's `problem` may have."""
+    """Starts runs in the background, resumes them after timers, and keeps their last errors.
+
+    It calls `changed` with a session's id when that session has a new `problem`.
+    """
 
     def __init__(self, app: HostedApp, changed: Callable[[str], None]) -> None:
         self._app, self._changed = app, changed
@@ -30,9 +33,9 @@ class Runner:
         self._loop = background_loop("kvist-runner")
 
     def start(self, id: str, work: Work, *, timers: bool = True) -> "Future[None]":
-        """The future settles with the run's first entry, or else with its end or its error.
+        """Start `work` on a session. The future resolves at the run's first entry, end or error.
 
-        With `timers`, a session that stops at a timer is resumed when that runs out.
+        With `timers`, a session that stops at a timer is resumed when the timer runs out.
         """
         begun: Future[None] = Future()
         self._loop.call_soon_threadsafe(self._launch, id, work, timers, begun)
@@ -42,12 +45,12 @@ class Runner:
         return id in list(self._tasks.values())
 
     def problem(self, record: SessionRecord) -> str | None:
-        """It holds until the log moves on."""
+        """Return the error that stopped the session's last run, unless the log has grown since."""
         length, problem = self._problems.get(record.id, (-1, None))
         return problem if length == record.length and not record.driven else None
 
     def close(self) -> None:
-        """As Ctrl-C does in a terminal: running tools get a moment, and leases end."""
+        """Cancel all runs, as Ctrl-C does: tools get a moment to end, and leases are released."""
         asyncio.run_coroutine_threadsafe(self._stop_all(), self._loop).result()
 
     def _launch(self, id: str, work: Work, timers: bool, begun: "Future[None]") -> None:

@@ -1,4 +1,4 @@
-"""The routes and the page as one web app, and serving that until Ctrl-C."""
+"""Put the routes and the page together as one web app, and serve it until Ctrl-C."""
 
 import errno
 import logging
@@ -17,13 +17,13 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from kvist.errors import KvistError
+from kvist.monitor.api import error_reply, reply
 from kvist.monitor.backend import Backend
-from kvist.monitor.calls import error_reply, reply
-from kvist.monitor.guard import Access, Guard
-from kvist.monitor.routes import acting, comparing, events, memory, pictures, reading, starting
+from kvist.monitor.routes import actions, compare, diagrams, events, memory, new_turn, sessions
+from kvist.monitor.security import AccessPolicy, SecurityMiddleware
 
 _PAGE = Path(__file__).parent / "page"
-_PARTS = reading, events, acting, starting, pictures, comparing, memory
+_PARTS = sessions, events, actions, new_turn, diagrams, compare, memory
 
 
 def bound_socket(host: str, port: int) -> socket.socket:
@@ -49,7 +49,7 @@ def address_of(listener: socket.socket) -> str:
 
 
 def serve(
-    backend: Backend, access: Access, listener: socket.socket, on_ready: Callable[[], None]
+    backend: Backend, access: AccessPolicy, listener: socket.socket, on_ready: Callable[[], None]
 ) -> None:
     class Server(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -62,7 +62,7 @@ def serve(
             await super().shutdown(sockets)
 
     config = uvicorn.Config(
-        Guard(_web_app(backend), access),
+        SecurityMiddleware(_web_app(backend), access),
         lifespan="off",
         ws="none",
         log_config=None,

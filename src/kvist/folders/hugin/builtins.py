@@ -1,4 +1,7 @@
-"""Hugin's built-in tools by their registered names, and those that steer a session."""
+"""The registry of Hugin's built-in tools, and the ones that control a session.
+
+Models read the docstrings of the tools in the `builtins` files, so editing one changes a prompt.
+"""
 
 from collections import Counter
 from collections.abc import Callable
@@ -92,7 +95,7 @@ def list_agents(*, folder: Folder) -> dict[str, Any]:
     return {"total_agents": len(agents), "agents": agents}
 
 
-# It is async so that it runs on the driver's loop, where the session's state holds still.
+# Async so that it runs on the driver's loop, where the state cannot change while it is read.
 async def list_running_agents(*, folder: Folder, context: Context) -> dict[str, Any]:
     """The agents of this session, each with its id."""
     log = context._running.log()
@@ -155,7 +158,7 @@ HELPERS = [replace(as_tool(user_answered), idempotent=True, hidden=True)]
 
 
 def builtin(registered: str, shown: str, folder: Folder, config: ConfigFile) -> Tool:
-    """The built-in that is `registered` under one of `NAMES`, as `config` shows it to a model."""
+    """Build the built-in tool `registered`, one of `NAMES`, under the name `shown`."""
     if registered == "builtins.bash":
         return as_tool(partial(builtins_shell.bash, longest=config.bash_seconds), shown)
     function = _FUNCTIONS[registered]

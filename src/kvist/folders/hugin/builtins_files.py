@@ -1,4 +1,4 @@
-"""Hugin's file tools, kept inside the working folder as Kvist's own are."""
+"""Hugin's file tools. Like Kvist's own, they stay inside the working folder."""
 
 import contextlib
 import os
@@ -118,7 +118,7 @@ def _positive(number: int, name: str) -> int:
 
 
 def _first(items: Iterator[_Item], limit: int) -> tuple[list[_Item], bool]:
-    """Up to `limit` items, and whether there may be more."""
+    """Return up to `limit` items, and whether there may be more."""
     kept: list[_Item] = []
     try:
         kept.extend(islice(items, limit + 1))
@@ -133,7 +133,7 @@ def _lines(path: str, context: Context) -> list[str]:
 
 
 def _folders(folder: WorkingFolder, top: Path, pattern: str, recursive: bool) -> Iterator[str]:
-    """Neither hidden folders, of which the store is one, nor links, which may lead outside."""
+    """List folders. Skip hidden ones, such as the store's, and links, which may lead outside."""
     for seen, (parent, names, _) in enumerate(os.walk(top)):
         if seen > MAX_ENTRIES:
             raise TooManyEntriesError
@@ -146,7 +146,7 @@ def _folders(folder: WorkingFolder, top: Path, pattern: str, recursive: bool) ->
 
 
 def _texts(path: str, pattern: str, context: Context) -> Iterator[tuple[str, list[str]]]:
-    """The name and lines of one file, or of each text file under a folder."""
+    """Yield the name and the lines of one file, or of each text file under a folder."""
     folder = WorkingFolder(context._store_path)
     top = folder.find(path, "file or folder")
     if not top.is_dir():
@@ -158,7 +158,7 @@ def _texts(path: str, pattern: str, context: Context) -> Iterator[tuple[str, lis
 
 
 def _matcher(pattern: str, ignore_case: bool) -> Callable[[str], bool]:
-    """Pydantic's engine takes linear time, where `re` could hold the process for ever."""
+    """Compile a pattern with Pydantic's linear-time engine, since `re` can backtrack for ever."""
     if not pattern.strip():
         raise BadValueError("the text to search for is empty")
     schema = core_schema.str_schema(pattern=f"(?i){pattern}" if ignore_case else pattern)

@@ -1,4 +1,4 @@
-"""A session's log as Hugin's tools expect it: agents, each with a main line and named branches."""
+"""Translate a session's log into Hugin's view: agents, each with a main line and branches."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -13,18 +13,23 @@ from kvist.folders.hugin import interactions as hugin
 from kvist.folders.hugin.tasks import Task, task_of
 from kvist.values import Json
 
-# A job's parameter that holds its `Line`, so that the log has it. No template can name it.
+# The job parameter that records a `Line` in the log. The space hides it from templates.
 LINE = "hugin line"
 
 
 class Line(NamedTuple):
-    """What a Kvist stack is to Hugin. An agent's id is that of the first stack that it had."""
+    """The Hugin agent and branch that a Kvist stack stands for.
+
+    An agent's id is the id of the first stack that it had.
+    """
 
     agent_id: str
     branch: str | None = None
 
 
 class History:
+    """An index of a log by Hugin agent."""
+
     def __init__(self, log: Iterable[entries.AnyEntry], folder: Folder) -> None:
         self._log, self._folder = list(log), folder
         self._lines: dict[str, Line] = {}
@@ -37,7 +42,7 @@ class History:
         return self._lines.get(stack, Line(stack))
 
     def interactions(self, agent_id: str, stack: object) -> list[hugin.Interaction]:
-        """Those of all the agent's branches, in order. Each belongs to `stack`."""
+        """Return the interactions of all the agent's branches, in order, each tied to `stack`."""
         found = []
         ended: dict[str, int] = {}
         for entry in self._log:

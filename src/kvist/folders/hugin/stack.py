@@ -1,4 +1,4 @@
-"""The `stack` that a Hugin tool is given, with its agent, session and environment."""
+"""The `stack` argument of a Hugin tool, and the agent, session and environment behind it."""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -6,11 +6,10 @@ from typing import Any, Generic, NoReturn, TypeVar
 
 from kvist.core.entries import OutsideInput
 from kvist.errors import BadValueError, unknown
-from kvist.folders.contents import ConfigFile, Folder
+from kvist.folders.contents import Config, ConfigFile, Folder, config_of
 from kvist.folders.hugin.history import LINE, History, Line
 from kvist.folders.hugin.interactions import Interaction, TaskDefinition, ToolResult, Waiting
 from kvist.folders.hugin.tasks import task_of
-from kvist.folders.hugin_configs import Config, config_of
 from kvist.tools.context import Context
 from kvist.tools.shared_state import COMMON, SharedState
 from kvist.values import storable_text
@@ -18,8 +17,8 @@ from kvist.values import storable_text
 _Item = TypeVar("_Item")
 
 
-class _Partial:
-    """It has a part of what Hugin's object has, and says so of the rest."""
+class _Subset:
+    """A stand-in for a Hugin object. Using an attribute that it lacks lists those that it has."""
 
     _path: str
 
@@ -44,7 +43,7 @@ class Template(str):
         return str(self)
 
 
-class Environment(_Partial):
+class Environment(_Subset):
     _path = "stack.agent.environment"
 
     def __init__(self, folder: Folder) -> None:
@@ -54,8 +53,8 @@ class Environment(_Partial):
         self.template_registry = Registry("template", folder.templates, Template)
 
 
-class Session(_Partial):
-    """The session as one call of a tool sees it. The log is read only if the tool looks at it."""
+class Session(_Subset):
+    """The session as one tool call sees it. The log is read only if the tool needs it."""
 
     _path = "stack.agent.session"
 
@@ -89,7 +88,7 @@ class Session(_Partial):
         return History(self._context._running.log(), self._folder)
 
 
-class Agent(_Partial):
+class Agent(_Subset):
     _path = "stack.agent"
 
     def __init__(self, session: Session, id: str, config: Config) -> None:
@@ -97,7 +96,7 @@ class Agent(_Partial):
         self.environment, self.stack = session.environment, Stack(self)
 
     def message_agent(self, text: str) -> None:
-        """The message commits with the tool's result."""
+        """Send this agent a message, which is committed with the tool's result."""
         context, stack = self.session._context, self.session._history.main_stacks.get(self.id)
         message = storable_text(str(text))
         context._changes.append(
@@ -105,30 +104,94 @@ class Agent(_Partial):
         )
 
 
-class Stack(_Partial):
+class Stack(_Subset):
+    """A Hugin tool's view of its agent, the shared state and the agent's history.
+
+    Kvist passes one to each Hugin tool that has a parameter named `stack`. Such tools run one at a
+    time. Their changes to the shared state are committed with their result, and dropped if they
+    raise an exception.
+
+    Args:
+        agent: The agent whose stack this is. Kvist makes stacks itself, so you never pass one.
+
+    Attributes:
+        agent: The agent, with its `id`, `config`, `environment`, `session` and `message_agent`.
+
+    Example:
+        ```python
+        from kvist.hugin import Stack, ToolResponse
+
+
+        def count(step: int, stack: Stack) -> ToolResponse:
+            total = stack.get_shared_state("total", default=0) + step
+            stack.set_shared_state("total", total)
+            return ToolResponse(content={"total": total})
+        ```
+    """
+
     _path = "stack"
 
     def __init__(self, agent: Agent) -> None:
         self.agent, self._session, self._context = agent, agent.session, agent.session._context
 
     def get_shared_state(self, key: str, namespace: str = COMMON, default: Any = None) -> Any:
+        """Read one value of the shared state.
+
+        Args:
+            key: The value's name.
+            namespace: The namespace to read, which the agent's config must allow.
+            default: What to return if the key is not set.
+        """
         return self._state[namespace].get(key, default)
 
     def set_shared_state(self, key: str, value: Any, namespace: str = COMMON) -> None:
+        """Write one value of the shared state.
+
+        Args:
+            key: The value's name.
+            value: The value. It is stored as JSON, so a set comes back as a list.
+            namespace: The namespace to write, which the agent's config must allow.
+        """
         self._state[namespace][key] = value
 
     def get_all_shared_state(self, namespace: str = COMMON) -> dict[str, Any]:
+        """Return all of a namespace's values, as a new dict.
+
+        Args:
+            namespace: The namespace to read, which the agent's config must allow.
+        """
         return dict(self._state[namespace])
 
     def delete_shared_state(self, key: str, namespace: str = COMMON) -> None:
+        """Remove one value of the shared state, if it is set.
+
+        Args:
+            key: The value's name.
+            namespace: The namespace to change, which the agent's config must allow.
+        """
         self._state[namespace].pop(key, None)
 
     @cached_property
     def interactions(self) -> list[Interaction]:
+        """The agent's tasks, tool calls and results, on all its branches, the oldest first.
+
+        This is a view of the log. Changing the list does not change the session.
+        """
         return self._session._history.interactions(self.agent.id, self)
 
     def add_interaction(self, interaction: Interaction, branch: str | None = None) -> None:
-        """Start a branch, as soon as the tool has returned."""
+        """Start a branch of the calling agent, as soon as the tool has returned.
+
+        The tool's call ends when its branches have ended, with their results as its content.
+
+        Args:
+            interaction: A `TaskDefinition` with the branch's task.
+            branch: The branch's name. It defaults to `interaction.branch`.
+
+        Raises:
+            KvistError: If it is not a `TaskDefinition`, if the branch has no name, or if this is
+                another agent's stack.
+        """
         name = branch or getattr(interaction, "branch", None)
         is_own = self.agent is self._session._caller
         if not (isinstance(interaction, TaskDefinition) and name and is_own):
@@ -141,25 +204,49 @@ class Stack(_Partial):
         self.interactions.append(interaction)
 
     def get_active_branches(self) -> list[str | None]:
+        """Return the names of the agent's branches, ended ones too. None is the main line."""
         return list(dict.fromkeys(each.branch for each in self.interactions))
 
     def get_branch_interactions(self, branch: str | None = None) -> list[Interaction]:
-        """The main line up to the start of the branch, and then the branch."""
+        """Return the main line up to the start of a branch, and then the branch itself.
+
+        Args:
+            branch: The branch's name, or None for the whole main line.
+        """
         branches = [each.branch for each in self.interactions]
         start = branches.index(branch) if branch in branches else 0
         before = [each for each in self.interactions[:start] if each.branch is None]
         return before + [each for each in self.interactions[start:] if each.branch == branch]
 
     def get_last_interaction_for_branch(self, branch: str | None = None) -> Interaction | None:
+        """Return a branch's latest interaction, or None if it has none.
+
+        Args:
+            branch: The branch's name, or None for the main line.
+        """
         return next(reversed(self.get_branch_interactions(branch)), None)
 
     def is_branch_complete(self, branch: str | None = None) -> bool:
+        """Return whether a branch has finished its task.
+
+        Args:
+            branch: The branch's name, or None for the main line.
+        """
         return isinstance(self.get_last_interaction_for_branch(branch), Waiting)
 
     def get_task_definition_interaction(self) -> TaskDefinition | None:
+        """Return the start of the latest task on the current branch, or None."""
         return next(iter(self._newest(TaskDefinition)), None)
 
     def get_last_tool_result_interaction(self, tool_name: str | None = None) -> ToolResult | None:
+        """Return the latest tool result on the current branch.
+
+        Args:
+            tool_name: Look only at the results of this tool.
+
+        Returns:
+            An interaction with `tool_name`, `result` and `is_error`, or None if there is none.
+        """
         results = self._newest(ToolResult)
         return next((each for each in results if tool_name in (None, each.tool_name)), None)
 

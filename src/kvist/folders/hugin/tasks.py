@@ -1,4 +1,4 @@
-"""Tasks as Hugin's tools handle them, and the job that one means for a config."""
+"""Hugin's `Task`, its translation to and from Kvist, and the conversion of its values."""
 
 import copy
 from collections.abc import Mapping
@@ -8,16 +8,43 @@ from typing import Any
 
 from kvist.core.directives import Job
 from kvist.errors import BadValueError
-from kvist.folders.contents import Folder, TaskFile
-from kvist.folders.hugin.content import converted, storable
-from kvist.folders.hugin_configs import Config, spelled
+from kvist.folders.contents import Config, Folder, TaskFile, tool_strings
 from kvist.folders.templating import rendered
-from kvist.values import as_text
+from kvist.language.schema import try_arguments
+from kvist.values import Json, as_text, to_json
 
 
 @dataclass
 class Task:
-    """Each of `parameters` is a dict with its `type`, `description` and `value`."""
+    """A task for an `AgentCall` or a branch.
+
+    Get one of the folder's tasks with `stack.agent.environment.task_registry.get(name)`, or make
+    one in Python. A task that is made in Python has its config's tools and cannot start a chain.
+    For other tools or a chain, put the task in `tasks/`.
+
+    Args:
+        name: The task's name.
+        description: What the task is for.
+        parameters: Each parameter by name: a dict with any of `type`, `description`, `required`,
+            `default` and `value`, or just the value.
+        prompt: The prompt, as Jinja2 source or the name of one of the folder's templates.
+        tools: The tools that the task needs. The agent's config must have them all.
+        system_template: Extra instructions, which go before the prompt.
+        llm_model: Accepted and ignored. The agent's config chooses the model.
+        next_task: The task that follows. Only for a task in `tasks/`.
+        task_sequence: The tasks that follow, in order. Only for a task in `tasks/`.
+        pass_result_as: The parameter in which the next task gets this one's result.
+        chain_config: The config that runs this task when it follows another.
+
+    Example:
+        ```python
+        from kvist.hugin import Task
+
+        task = Task("study", parameters={"topic": {"type": "string"}}, prompt="Study {{ topic }}.")
+        filled = task.set_input_parameters({"topic": "tides"})
+        assert filled.parameters["topic"]["value"] == "tides"
+        ```
+    """
 
     name: str
     description: str = ""
@@ -40,7 +67,15 @@ class Task:
             self.parameters[name] = whole
 
     def set_input_parameters(self, inputs: Mapping[str, Any]) -> "Task":
-        """A copy with these values. Those that it does not declare are dropped."""
+        """Return a copy of the task with values for its parameters.
+
+        Args:
+            inputs: The values by name. Text is converted to the declared type, and names that the
+                task does not declare are dropped.
+
+        Raises:
+            ValueError: If a required parameter is left without a value.
+        """
         filled = replace(self)
         for name, spec in filled.parameters.items():
             if (value := inputs.get(name)) is not None:
@@ -71,7 +106,7 @@ def task_of(file: TaskFile) -> Task:
         file.description,
         parameters,
         file.prompt,
-        tools=spelled(file.tools) or None,
+        tools=tool_strings(file.tools) or None,
         system_template=file.instructions,
         next_task=file.next_task,
         task_sequence=list(file.sequence) or None,
@@ -81,7 +116,10 @@ def task_of(file: TaskFile) -> Task:
 
 
 def job_of(task: Task, agent: str, config: Config, folder: Folder) -> Job:
-    """A task of the folder goes by its name. One that was made in Python is rendered now."""
+    """Make the engine's job for a task.
+
+    One of the folder's tasks is passed by name. One that was made in Python is rendered now.
+    """
     if not isinstance(task, Task):
         raise BadValueError(f"task= takes a Task, such as task_registry.get(name), not {task!r}")
     values = storable({name: spec.get("value") for name, spec in task.parameters.items()})
@@ -101,3 +139,26 @@ def job_of(task: Task, agent: str, config: Config, folder: Folder) -> Job:
     variables = {name: _Spec(**spec) for name, spec in storable(task.parameters).items()}
     parts = [rendered(s, variables, folder) for s in sources if s != config.system_template]
     return Job(agent, "\n\n".join(parts), parameters=values)
+
+
+_SEARCHED_DEPTH = 6  # the limit also stops the walk of a value that contains itself
+
+
+def storable(value: Any, depth: int = 0) -> Json:
+    """Convert `value` to JSON. Each part that has no JSON form becomes its `str`."""
+    try:
+        return to_json(value)
+    except BadValueError:
+        if depth < _SEARCHED_DEPTH and isinstance(value, Mapping):
+            return {str(key): storable(item, depth + 1) for key, item in value.items()}
+        if depth < _SEARCHED_DEPTH and isinstance(value, list | tuple):
+            return [storable(item, depth + 1) for item in value]
+        return to_json(str(value))
+
+
+def converted(value: Any, schema: dict[str, Json]) -> Any:
+    """Convert text to the declared type if it can be read as one. Else return it unchanged."""
+    if not isinstance(value, str) or schema.get("type", "string") == "string":
+        return value
+    fitted, faults = try_arguments({"it": value}, {"properties": {"it": {"type": schema["type"]}}})
+    return value if faults else fitted["it"]

@@ -1,19 +1,19 @@
-"""A file in `configs/`."""
+"""Read a file in `configs/`, with its state machine and its MCP servers."""
 
 import re
 import shlex
 import sys
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from kvist.core.budget import Budget
 from kvist.errors import KvistError, nearest, unknown
-from kvist.folders.contents import ConfigFile, ToolName
-from kvist.folders.reading.conforming import conformed
-from kvist.folders.reading.machines import machine_of
+from kvist.folders.contents import COMPARISONS, ConfigFile, StateMachine, ToolName, Transition
 from kvist.folders.reading.nodes import Node
-from kvist.folders.reading.prompts import Prompts
-from kvist.folders.reading.references import References
-from kvist.folders.reading.shapes import NUMBER
+from kvist.folders.reading.prompts import PromptChecker
+from kvist.folders.reading.schema import NUMBER, validated
+from kvist.folders.reading.tools import NameResolver, named
 from kvist.oracles.names import oracle_named
 from kvist.stores.ids import checked_scope
 from kvist.tools.mcp.toolset import MCPServer
@@ -24,9 +24,14 @@ _ALIASES = {
 
 
 def config_of(
-    name: str, node: Node, root: Path, names: References, prompts: Prompts, of_tasks: set[ToolName]
+    name: str,
+    node: Node,
+    root: Path,
+    names: NameResolver,
+    prompts: PromptChecker,
+    of_tasks: set[ToolName],
 ) -> ConfigFile:
-    """`of_tasks` are the tools that a task may bring, which `approve` can name too."""
+    """Read a config. `of_tasks` are the tools that tasks add, which `approve` may name too."""
     if "#" in name:
         node["name"].place.fault(f"a config's name cannot hold '#', as {name!r} does")
     tools = names.tools(node["tools"])
@@ -59,7 +64,7 @@ def _bash_seconds(bash: Node) -> float | None:
             f"the bash backend {backend.written!r} is not supported: use 'local' and run Kvist "
             "itself in the container or on the host, or give the agent an MCP server that is there"
         )
-    timeout = conformed(bash["policy"]["timeout_s"], NUMBER, "'timeout_s'")
+    timeout = validated(bash["policy"]["timeout_s"], NUMBER, "'timeout_s'")
     seconds: float | None = timeout.value
     if seconds is not None and seconds <= 0:
         timeout.place.fault(f"'timeout_s' must be above 0, not {timeout.written}")
@@ -92,7 +97,7 @@ def _model(node: Node) -> str | None:
     except KvistError as error:
         # The folder still runs on a model that is given in this one's place.
         message = unknown("model", name, _ALIASES) if nearest(name, _ALIASES) else str(error)
-        node.place.fault(message, tolerated=True)
+        node.place.warn(message)
     return name
 
 
@@ -105,9 +110,12 @@ def _budget(node: Node) -> Budget | None:
 
 
 def _approved(
-    listed: Node, tools: set[ToolName], names: References, has_servers: bool
+    listed: Node, tools: set[ToolName], names: NameResolver, has_servers: bool
 ) -> frozenset[str]:
-    """A name that guards nothing is never tolerated, since the tool would run unasked."""
+    """Return the tools that need approval, by the names that the model sees.
+
+    A name that matches no tool stops the load. Otherwise a typo would let the tool run unasked.
+    """
     approved: set[str] = set()
     for item in listed:
         meant = {tool for tool in tools if item.value in (tool.shown, tool.registered)}
@@ -147,3 +155,73 @@ def _server(name: str | None, node: Node, root: Path) -> MCPServer:
     return MCPServer(
         sys.executable if program == "python" else program, *rest, *arguments, **options
     )
+
+
+_TRIGGER_KEYS = {"tool_call": "tool_name", "step_count": "min_steps", "state_pattern": "pattern"}
+
+
+def machine_of(node: Node, tools: tuple[ToolName, ...], names: NameResolver) -> StateMachine | None:
+    """Read a `state_machine`, whose states are other configs or lists of tools."""
+    if not node.value:
+        return None
+    inline = node["states"].entries
+    states = {*names.configs, *inline}
+    own_tools = {
+        name: names.tools(state["tools"]) if state["tools"].is_set else tools
+        for name, state in inline.items()
+        if state["tools"].is_set or name not in names.configs
+    }
+    transitions = [one for item in node["transitions"] if (one := _transition(item, states))]
+    transitions += [
+        Transition(name, target, "tool_call", move["on_tool"].value)
+        for name, state in inline.items()
+        for move in state["transitions"]
+        if (target := named(move["to"], "state", states))
+    ]
+    if initial := named(node.either("initial_state", "initial"), "state", states):
+        return StateMachine(initial, tuple(transitions), own_tools)
+    node.place.fault("'state_machine' needs the key 'initial_state'")
+    return None
+
+
+def with_known_triggers(
+    config: ConfigFile, node: Node, tools: set[ToolName], names: NameResolver
+) -> ConfigFile:
+    """Check the triggers against all `tools` in use, and rename each as the model sees it."""
+    if config.machine is None:
+        return config
+    shown = {tool.registered: tool.shown for tool in tools} | {t.shown: t.shown for t in tools}
+    triggers = [item["trigger"]["tool_name"] for item in node["transitions"]]
+    for state in node["states"].entries.values():
+        triggers += [move["on_tool"] for move in state["transitions"]]
+    agents = {tool.shown for tool in tools if tool.registered not in names.functions}
+    for trigger in triggers:
+        if trigger.value in agents:
+            message = f"{trigger.value!r} is an agent, and only a tool sets off a transition"
+            trigger.place.warn(message)
+        elif not config.servers:  # whose tools are not known yet
+            named(trigger, "tool", shown, tolerated=True)
+    transitions = tuple(
+        replace(one, trigger=shown.get(one.trigger, one.trigger))
+        if isinstance(one.trigger, str)
+        else one
+        for one in config.machine.transitions
+    )
+    return replace(config, machine=replace(config.machine, transitions=transitions))
+
+
+def _transition(node: Node, states: Collection[str]) -> Transition | None:
+    source = named(node["from_state"], "state", {*states, "*"}, tolerated=True)
+    target = named(node["to_state"], "state", states)
+    if (kind := node["trigger"]["type"].value) is None:
+        return None
+    trigger = node["trigger"][_TRIGGER_KEYS[kind]]
+    if not trigger.is_set:
+        trigger.place.fault(f"a {kind} trigger needs the key {_TRIGGER_KEYS[kind]!r}")
+    for wanted in trigger.entries.values():
+        for key, bound in wanted.entries.items():
+            if key.startswith("$") and key not in COMPARISONS:
+                bound.place.warn(unknown("comparison", key, COMPARISONS))
+    if source not in {*states, "*"} or not source or not target:
+        return None
+    return Transition(source, target, kind, trigger.plain, node["priority"].value or 0)

@@ -1,4 +1,4 @@
-"""What is wrong in a folder, and where."""
+"""Faults in a folder, and the places where they are found."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,7 +8,7 @@ from kvist.text import printable
 
 @dataclass(frozen=True)
 class Fault:
-    """A folder whose faults are all `tolerated` still loads. Lines count from 1."""
+    """One thing that is wrong. A folder still loads if all its faults are `tolerated`."""
 
     file: Path
     line: int
@@ -21,7 +21,7 @@ class Fault:
 
 @dataclass(frozen=True)
 class Place:
-    """A line of a file, with the list that the folder's faults are gathered in."""
+    """A line of a file, counted from 1. `faults` is the list that the whole folder shares."""
 
     faults: list[Fault] = field(repr=False, compare=False)
     file: Path
@@ -32,3 +32,7 @@ class Place:
 
     def fault(self, message: str, *, tolerated: bool = False) -> None:
         self.faults.append(Fault(self.file, self.line, message, tolerated))
+
+    def warn(self, message: str) -> None:
+        """Record a fault that does not stop the folder from loading."""
+        self.fault(message, tolerated=True)

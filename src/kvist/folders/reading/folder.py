@@ -1,19 +1,16 @@
-"""Finds a folder's files, and reads each kind in turn."""
+"""Find a folder's files, and read each kind in turn."""
 
 from pathlib import Path
 
 from kvist.errors import KvistError, ProgramError
 from kvist.folders.contents import Folder, TaskFile
-from kvist.folders.reading.configs import config_of
-from kvist.folders.reading.conforming import conformed
+from kvist.folders.reading.configs import config_of, with_known_triggers
 from kvist.folders.reading.faults import Fault, Place
-from kvist.folders.reading.machines import with_known_triggers
 from kvist.folders.reading.nodes import Node, read_yaml
-from kvist.folders.reading.own_tools import OwnTools
-from kvist.folders.reading.prompts import Prompts
-from kvist.folders.reading.references import References
-from kvist.folders.reading.shapes import FILES
+from kvist.folders.reading.prompts import PromptChecker
+from kvist.folders.reading.schema import FILES, validated
 from kvist.folders.reading.tasks import task_of, variables_by_task
+from kvist.folders.reading.tools import FolderTools, NameResolver
 from kvist.language.parser import SCRIPT_MARK, is_marked, parse
 from kvist.language.program import Program
 from kvist.text import read_text
@@ -26,7 +23,7 @@ _UNSUPPORTED = {
 
 
 def read_folder(path: str | Path) -> tuple[Folder, list[Fault]]:
-    """What the folder holds, and all its faults. This imports its tools, and so runs their code.
+    """Return a folder's contents and all its faults. This imports its tools, so their code runs.
 
     The `Folder` is fit to run only if every fault is `tolerated`.
     """
@@ -36,10 +33,10 @@ def read_folder(path: str | Path) -> tuple[Folder, list[Fault]]:
         for file in _files(root / part, ".py")[:1]:
             Place(faults, file).fault(f"{part}/ is not supported: {way}")
     nodes = {kind: _documents(root, kind, faults) for kind in FILES}
-    own = OwnTools(root, _readable(nodes["tool"]), _tool_files(root, faults), faults)
+    own = FolderTools(root, _readable(nodes["tool"]), _tool_files(root, faults), faults)
     own.broken |= nodes["tool"].keys() - own.hugin.keys()
-    names = References(own, nodes["config"], nodes["task"])
-    prompts = Prompts(nodes["template"])
+    names = NameResolver(own, nodes["config"], nodes["task"])
+    prompts = PromptChecker(nodes["template"])
 
     tasks = {
         name: task_of(name, node, names, prompts) for name, node in _readable(nodes["task"]).items()
@@ -73,7 +70,7 @@ def _root(path: str | Path) -> Path:
 
 
 def _files(folder: Path, *suffixes: str) -> list[Path]:
-    """Without the hidden files that editors and macOS leave behind."""
+    """List the files with these suffixes, without the hidden ones that editors leave behind."""
     try:
         found = sorted(folder.iterdir()) if folder.is_dir() else []
     except OSError as error:
@@ -87,7 +84,7 @@ def _tool_files(root: Path, faults: list[Fault]) -> list[Path]:
     scripts = list(filter(_is_script, files))
     for file in scripts:
         message = "this is a script, and is left out: move it to programs/"
-        Place(faults, file).fault(message, tolerated=True)
+        Place(faults, file).warn(message)
     return [file for file in files if file not in scripts]
 
 
@@ -99,19 +96,22 @@ def _is_script(file: Path) -> bool:
 
 
 def _documents(root: Path, kind: str, faults: list[Fault]) -> dict[str, Node]:
-    """By name. A file that cannot be read is unset, so that naming it is no second fault."""
+    """Read one kind of YAML file, by name.
+
+    An unreadable file gets an unset node, so that a reference to it is not a second fault.
+    """
     found: dict[str, Node] = {}
     for file in _files(root / f"{kind}s", ".yaml", ".yml"):
         place = Place(faults, file)
         node = read_yaml(place)
         if node is not None and not node.is_set:
-            place.fault("the file is empty, and is left out", tolerated=True)
+            place.warn("the file is empty, and is left out")
             continue
-        node = conformed(node or Node(None, place), FILES[kind], f"a {kind}")
+        node = validated(node or Node(None, place), FILES[kind], f"a {kind}")
         name = node["name"].value or file.stem
         if name in found and found[name].is_set and node.is_set:
             message = f"{found[name].place.file.name} also has a {kind} named {name!r}"
-            node["name"].place.fault(f"{message}; this one is used", tolerated=True)
+            node["name"].place.warn(f"{message}; this one is used")
         if node.is_set or name not in found:
             found[name] = node
     return found
@@ -122,9 +122,7 @@ def _readable(nodes: dict[str, Node]) -> dict[str, Node]:
 
 
 def _check_variables(
-    nodes: dict[str, dict[str, Node]],
-    tasks: dict[str, TaskFile],
-    prompts: Prompts,
+    nodes: dict[str, dict[str, Node]], tasks: dict[str, TaskFile], prompts: PromptChecker
 ) -> None:
     variables = variables_by_task(tasks)
     for name in tasks:
@@ -142,9 +140,9 @@ def _programs(root: Path, faults: list[Fault]) -> dict[str, Program]:
             if is_python and not _is_script(file):
                 if not file.name.startswith("_"):
                     message = f"it is left out: start it with `{SCRIPT_MARK}` to make it a program"
-                    place.fault(message, tolerated=True)
+                    place.warn(message)
             elif is_python and file.stem in programs:
-                place.fault(f"it is left out: {file.stem}.kv has the same name", tolerated=True)
+                place.warn(f"it is left out: {file.stem}.kv has the same name")
             else:
                 programs[file.stem] = parse(read_text(file))
         except ProgramError as error:

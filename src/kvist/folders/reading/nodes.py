@@ -1,4 +1,8 @@
-"""YAML 1.2 as a tree whose every value knows its line and how it was written."""
+"""Parse YAML 1.2 into a tree of nodes that keep their line and their original text.
+
+The line goes into fault messages. The original text lets a schema decide the type: `1.10` stays
+"1.10" where text is expected.
+"""
 
 import re
 from collections.abc import Iterator
@@ -12,22 +16,19 @@ from kvist.values import storable_text
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 40
-MAX_VALUES = 20_000  # this and the next count an alias as all that it stands for
+MAX_VALUES = 20_000  # this limit and the next count each alias as fully expanded
 MAX_CHARACTERS = 5_000_000
 
 _TAG = "tag:yaml.org,2002:"
-_TAGS = {
-    None,
-    "!",
-    *(_TAG + kind for kind in ("str", "int", "float", "bool", "null", "seq", "map")),
-}
+_PLAIN_KINDS = "str", "int", "float", "bool", "null", "seq", "map"
+_TAGS = {None, "!", *(_TAG + kind for kind in _PLAIN_KINDS)}
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?")
 
 
 @dataclass(frozen=True)
 class Node:
-    """`value` is a scalar, a list of nodes or a dict of them. `place` is that of its key."""
+    """A YAML value: a scalar, a list of nodes or a dict of nodes. `place` is that of its key."""
 
     value: Any
     place: Place
@@ -39,7 +40,7 @@ class Node:
         return iter(self.value or ())
 
     def __getitem__(self, key: str) -> "Node":
-        """What is not there is an unset node, at its parent's place."""
+        """Return a key's value. A missing key gives an unset node at its parent's place."""
         return self.entries.get(key) or Node(None, self.place)
 
     @property
@@ -57,20 +58,20 @@ class Node:
         return [node.plain for node in self] if isinstance(self.value, list) else self.value
 
     def either(self, *spellings: str) -> "Node":
-        """The value of a key that has several spellings."""
+        """Return the value of a key that has several spellings. Using two is a fault."""
         given = [key for key in spellings if self[key].is_set]
         for key in given[1:]:
             message = f"{key!r} is another spelling of {given[0]!r}, which is used: remove one"
-            self[key].place.fault(message, tolerated=True)
+            self[key].place.warn(message)
         return self[given[0] if given else spellings[0]]
 
     def place_of(self, line: int) -> Place:
-        """Where a line of this text is. Folded text has only its start to point at."""
+        """Return the place of a line of this text. For folded text, that is always its start."""
         return self.place.at(self.first_line + (line - 1) * self.keeps_lines)
 
 
 def node_of(value: Any, place: Place) -> Node:
-    """A node for data that Python gave."""
+    """Make a node from Python data, such as the arguments of `Tool.register`."""
     if isinstance(value, dict):
         return Node({str(key): node_of(item, place) for key, item in value.items()}, place)
     if isinstance(value, list | tuple):
@@ -79,7 +80,7 @@ def node_of(value: Any, place: Place) -> Node:
 
 
 def read_yaml(place: Place) -> Node | None:
-    """The document in `place.file`, or None if it has a fault that stops the reading."""
+    """Parse `place.file`. Return None, with a fault recorded, if it cannot be read."""
     try:
         text = read_text(place.file, MAX_BYTES)
     except KvistError as error:
@@ -106,7 +107,7 @@ class _Unreadable(Exception):
 
 
 class _Builder:
-    """Works from the parser's events, so that a limit stops it before the rest is read."""
+    """Builds nodes from the parser's events, so that a size limit stops the parse early."""
 
     def __init__(self, text: str, place: Place) -> None:
         try:
@@ -198,7 +199,7 @@ def _scalar(event: Any, place: Place) -> Node:
 
 
 def resolved(text: str) -> Any:
-    """What unquoted text means in YAML 1.2. A date, or a number that JSON lacks, stays text."""
+    """Return what unquoted text means in YAML 1.2. Dates, infinity and NaN stay text."""
     if len(text) > 100:
         return text
     if text.lower() in _WORDS:
@@ -225,6 +226,6 @@ def _mapping(items: list[Node]) -> dict[str, Node]:
             continue
         if first := own.get(key.written):
             message = f"the key {key.written!r} is already on line {first.place.line}"
-            key.place.fault(f"{message}; the later one is used", tolerated=True)
+            key.place.warn(f"{message}; the later one is used")
         own[key.written] = replace(value, place=key.place)
     return merged | own

@@ -1,13 +1,12 @@
-"""The parameters of tasks and tools, in each way that they are written."""
+"""Read the parameters of tasks and tools, in each of the forms that the files allow."""
 
 from dataclasses import replace
 from typing import Any
 
 from kvist.errors import nearest, unknown
 from kvist.folders.contents import Parameter
-from kvist.folders.reading.conforming import TRUTH, conformed
 from kvist.folders.reading.nodes import Node
-from kvist.folders.reading.shapes import NAMES, PARAMETERS, SCHEMA_KEYS
+from kvist.folders.reading.schema import NAMES, PARAMETERS, SCHEMA_KEYS, TRUTH, validated
 
 _JSON_TYPES = ("string", "integer", "number", "boolean", "array", "object")
 _TYPES = {
@@ -22,17 +21,17 @@ _TYPES = {
 
 
 def parameters_of(node: Node) -> dict[str, Parameter]:
-    """`node` has the shape `PARAMETERS`."""
+    """Read parameters from a node that has been validated against `PARAMETERS`."""
     specs = node.entries or {spec["name"].value: spec for spec in node if spec["name"].is_set}
     return {name: _parameter(spec) for name, spec in specs.items()}
 
 
 def tool_parameters_of(node: Node) -> dict[str, Parameter]:
-    """A tool may also have a whole JSON Schema in their place."""
+    """Read a tool's parameters, which may also be one whole JSON Schema."""
     if node["type"].value != "object":
-        return parameters_of(conformed(node, PARAMETERS, "'parameters'"))
-    required = conformed(node["required"], NAMES, "'required'").plain or ()
-    found = parameters_of(conformed(node["properties"], PARAMETERS, "'properties'"))
+        return parameters_of(validated(node, PARAMETERS, "'parameters'"))
+    required = validated(node["required"], NAMES, "'required'").plain or ()
+    found = parameters_of(validated(node["properties"], PARAMETERS, "'properties'"))
     return {name: replace(one, required=name in required) for name, one in found.items()}
 
 
@@ -45,13 +44,13 @@ def _parameter(spec: Node) -> Parameter:
         schema["type"] = kind or written
     elif written.rstrip(".").isalpha() and nearest(written, _JSON_TYPES):
         # Hugin allows any word as a type, so only one that looks like a slip is a fault.
-        spec["type"].place.fault(unknown("type", written, _JSON_TYPES), tolerated=True)
+        spec["type"].place.warn(unknown("type", written, _JSON_TYPES))
     if spec["description"].value:
         schema["description"] = spec["description"].value
     if choices := spec.either("choices", "categories", "values", "enum").value:
         schema["enum"] = [_value(choice, kind) for choice in choices]
     elif written == "categorical":
-        spec.place.fault("a categorical parameter needs a list of 'choices'", tolerated=True)
+        spec.place.warn("a categorical parameter needs a list of 'choices'")
     if isinstance(required := spec["required"].plain, list):
         schema["required"] = required
     default = _value(spec["default"] if spec["default"].is_set else spec["value"], kind)

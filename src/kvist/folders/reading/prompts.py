@@ -1,4 +1,4 @@
-"""Jinja2 source in a folder: which text a prompt means, and what is wrong in it."""
+"""Resolve a folder's prompts to Jinja2 source, and check their syntax and variables."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -11,7 +11,7 @@ from kvist.folders.reading.nodes import Node
 _ALWAYS = ("agent", "learnings", "state", "format_df_to_string")
 
 
-class Prompts:
+class PromptChecker:
     def __init__(self, templates: dict[str, Node]) -> None:
         try:
             from jinja2.sandbox import SandboxedEnvironment
@@ -23,35 +23,35 @@ class Prompts:
             self._names_in(body)  # for its syntax, even if nothing uses it
 
     def source(self, node: Node) -> str | None:
-        """A template's body if `node` is its name, or else the text itself."""
-        text: str | None = self._meant(node).value
+        """Return the body of the template that `node` names, or else the node's own text."""
+        text: str | None = self._resolved(node).value
         word = (node.value or "").strip()
         is_stray = word not in self._bodies and re.fullmatch(r"[\w.-]+", word, re.ASCII)
         if is_stray and ("_" in word or nearest(word, self._bodies)):
             message = unknown("template", word, self._bodies)
-            node.place.fault(f"{message} (the word itself is used as the text)", tolerated=True)
+            node.place.warn(f"{message} (the word itself is used as the text)")
         return text
 
     def check(self, node: Node, supplied: Collection[str], user: str) -> None:
-        """Finds the variables that nothing supplies, in the text and the templates it embeds."""
+        """Report the variables that nothing supplies, in the text and the templates it embeds."""
         known = {*supplied, *_ALWAYS, *self._bodies}
-        waiting, seen = [self._meant(node)], set()
+        waiting, seen = [self._resolved(node)], set()
         while waiting:
             text = waiting.pop()
             for name, line in self._names_in(text).items():
                 if name not in known:
                     hint = f"; did you mean {close!r}?" if (close := nearest(name, known)) else ""
                     message = f"nothing supplies the variable {name!r} to {user}{hint}"
-                    text.place_of(line).fault(message, tolerated=True)
+                    text.place_of(line).warn(message)
                 elif name in self._bodies and name not in seen and name not in supplied:
                     seen.add(name)
                     waiting.append(self._bodies[name])
 
-    def _meant(self, node: Node) -> Node:
+    def _resolved(self, node: Node) -> Node:
         return self._bodies.get((node.value or "").strip(), node)
 
     def _names_in(self, text: Node) -> dict[str, int]:
-        """The variables that it reads and the templates that it includes, each with its line."""
+        """Return the variables that it reads and the templates that it includes, with lines."""
         from jinja2 import TemplateSyntaxError, meta, nodes
 
         try:

@@ -1,4 +1,4 @@
-"""A file in `tasks/`."""
+"""Read a file in `tasks/`."""
 
 import itertools
 from collections.abc import Collection
@@ -6,11 +6,11 @@ from collections.abc import Collection
 from kvist.folders.contents import TaskFile
 from kvist.folders.reading.nodes import Node
 from kvist.folders.reading.parameters import parameters_of
-from kvist.folders.reading.prompts import Prompts
-from kvist.folders.reading.references import References, named
+from kvist.folders.reading.prompts import PromptChecker
+from kvist.folders.reading.tools import NameResolver, named
 
 
-def task_of(name: str, node: Node, names: References, prompts: Prompts) -> TaskFile:
+def task_of(name: str, node: Node, names: NameResolver, prompts: PromptChecker) -> TaskFile:
     if not node["prompt"].is_set:
         node.place.fault("a task needs the key 'prompt'")
     return TaskFile(
@@ -29,7 +29,7 @@ def task_of(name: str, node: Node, names: References, prompts: Prompts) -> TaskF
 
 
 def variables_by_task(tasks: dict[str, TaskFile]) -> dict[str, set[str]]:
-    """Each task's parameters, and the results that a task before it may pass."""
+    """Return each task's variables: its parameters, and any result passed on to it."""
     variables = {name: set(task.parameters) for name, task in tasks.items()}
     for before, after in _links(tasks.values()):
         if before in tasks and after in tasks and (passed := tasks[before].pass_result_as):

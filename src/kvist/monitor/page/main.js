@@ -5,10 +5,10 @@
 
 import { fill, h } from "./lib/dom.js";
 import { connect, on } from "./lib/live.js";
-import { go } from "./lib/places.js";
+import { go } from "./lib/urls.js";
 import { takeTokenFromLink } from "./lib/token.js";
 import { emptyState, sentence } from "./parts/notices.js";
-import { markPlace, shell } from "./parts/shell.js";
+import { markCurrentTab, shell } from "./parts/shell.js";
 
 const VIEWS = [
   [/^\/(sessions)?$/, "sessions"],
@@ -32,7 +32,7 @@ async function show() {
   main.replaceWith(fresh);
   main = fresh;
   document.title = "Kvist";
-  markPlace();
+  markCurrentTab();
   try {
     const { name, params } = viewAt(location.pathname.replace(/(.)\/$/, "$1"));
     const query = Object.fromEntries(new URLSearchParams(location.search));

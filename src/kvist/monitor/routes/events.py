@@ -1,4 +1,4 @@
-"""The stream of server-sent events."""
+"""The route that streams server-sent events, which keep the page up to date."""
 
 import asyncio
 import time
@@ -11,45 +11,44 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from kvist.errors import KvistError
-from kvist.monitor.backend import Backend
-from kvist.monitor.briefs import briefs
-from kvist.monitor.calls import Call
-from kvist.monitor.listing import Row
+from kvist.monitor.api import ApiCall
+from kvist.monitor.backend import Backend, Row
+from kvist.monitor.entries import entry_previews
 from kvist.stores.ids import checked_id
 from kvist.threads import in_thread
 
 _BATCH = 1000
 _REST_SECONDS = 0.05
 _LIST_SECONDS = 0.3
-_LOOK_SECONDS = 2.0  # a driver's death is no write, so nothing announces it
+_POLL_SECONDS = 2.0  # a driver that dies writes nothing, so only polling notices it
 
 
 class _Feed:
-    """What one client has been told. `owes` says that there is more to tell soon."""
+    """Tracks what one client has been sent. `has_more` means: poll again without waiting."""
 
     def __init__(self, backend: Backend, session: str, after: int) -> None:
-        self.owes = False
+        self.has_more = False
         self._backend, self._id, self._after = backend, session, after
         self._session: Row | None = None
         self._rows: list[Row] | None = None
         self._listed = 0.0
 
-    def news(self) -> bytes:
-        self.owes = False
-        return b"".join([*self._session_news(), *self._store_news()])
+    def pending_events(self) -> bytes:
+        self.has_more = False
+        return b"".join([*self._session_events(), *self._store_events()])
 
-    def _session_news(self) -> Iterator[bytes]:
+    def _session_events(self) -> Iterator[bytes]:
         if not self._id:
             return
         store = self._backend.store
-        record = store.find(self._id)  # if the store is away, the client connects again
+        record = store.find(self._id)  # a store error ends the stream, and the client reconnects
         try:
             if not record or (self._session and self._session["created"] != record.created):
                 raise KvistError(f"session {self._id!r} has been removed")
             if self._after < record.length:
                 until = min(self._after + _BATCH, record.length)
-                yield _event("entries", briefs(store, self._id, self._after, until), until)
-                self._after, self.owes = until, until < record.length
+                yield _event("entries", entry_previews(store, self._id, self._after, until), until)
+                self._after, self.has_more = until, until < record.length
             if (session := self._backend.describe(record)) != self._session:
                 self._session = session
                 yield _event("session", session)
@@ -57,20 +56,20 @@ class _Feed:
             self._id = ""
             yield _event("gone", {"error": str(error)})
 
-    def _store_news(self) -> Iterator[bytes]:
-        listing = self._backend.listing
-        due = max(self._listed + _LIST_SECONDS, listing.fresh_until)
+    def _store_events(self) -> Iterator[bytes]:
+        index = self._backend.index
+        due = max(self._listed + _LIST_SECONDS, index.fresh_until)
         if self._rows is not None and time.monotonic() < due:
-            self.owes = True
+            self.has_more = True
             return
-        rows, self._listed = listing.sessions(), time.monotonic()
+        rows, self._listed = index.sessions(), time.monotonic()
         if rows != self._rows:
             self._rows = rows
             yield _event("store", {"questions": sum(len(row["asked"]) for row in rows)})
 
 
 async def events(request: Request) -> Response:
-    call = Call(request)
+    call = ApiCall(request)
     session = call.text("session") and checked_id(call.text("session"))
     last = request.headers.get("last-event-id", "")
     after = int(last) if last.isascii() and last.isdigit() and len(last) < 12 else None
@@ -83,11 +82,11 @@ async def _stream(backend: Backend, feed: _Feed) -> AsyncIterator[bytes]:
     with backend.changes.subscription() as changed, suppress(KvistError):
         while not backend.closing.is_set():
             changed.clear()
-            yield await in_thread(feed.news) or b":\n\n"  # a comment shows that it is alive
+            yield (await in_thread(feed.pending_events) or b":\n\n")  # or a keep-alive comment
             await asyncio.sleep(_REST_SECONDS)
-            if not feed.owes:
+            if not feed.has_more:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), _LOOK_SECONDS)
+                    await asyncio.wait_for(changed.wait(), _POLL_SECONDS)
 
 
 def _event(name: str, data: object, id: int | None = None) -> bytes:

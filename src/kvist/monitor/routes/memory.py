@@ -1,9 +1,9 @@
-"""Long-term memory, over all scopes."""
+"""Routes that read long-term memory, across all scopes."""
 
 from dataclasses import asdict, replace
 
 from kvist.errors import KvistError
-from kvist.monitor.calls import Call, RefusedError, route
+from kvist.monitor.api import ApiCall, HTTPError, route
 from kvist.monitor.markdown import Node, markdown_tree
 from kvist.stores.artifacts.protocol import KINDS, Artifact, Artifacts, Kind
 from kvist.tools.memory import preview_of
@@ -15,7 +15,7 @@ _INLINE_TAGS = ("a", "code", "em", "s", "strong")
 _LISTED_FIELDS = ("id", "scope", "kind", "agent", "session", "created", "rating", "superseded")
 
 
-def _artifacts(call: Call) -> object:
+def _artifacts(call: ApiCall) -> object:
     artifacts, query = call.store.artifacts(), call.text("q").strip()
     scope, kind = call.text("scope") or None, _kind(call)
     limit = call.number("limit", 50, _MAX_LISTED)
@@ -31,10 +31,10 @@ def _artifacts(call: Call) -> object:
     }
 
 
-def _artifact(call: Call) -> object:
+def _artifact(call: ApiCall) -> object:
     artifacts, id = call.store.artifacts(), call.part("artifact")
     if not (artifact := artifacts.get(None, id)):
-        raise RefusedError(404, f"there is no artifact {id[:200]!r}")
+        raise HTTPError(404, f"there is no artifact {id[:200]!r}")
     return asdict(artifact) | {
         "markdown": markdown_tree(artifact.content) if _is_markdown(artifact) else None,
         "reviews": artifacts.reviews(None, id),
@@ -43,7 +43,7 @@ def _artifact(call: Call) -> object:
     }
 
 
-def _kind(call: Call) -> Kind | None:
+def _kind(call: ApiCall) -> Kind | None:
     kind = call.text("kind").lower()
     if not kind:
         return None
@@ -74,13 +74,13 @@ def _is_markdown(artifact: Artifact) -> bool:
 
 
 def _cited(artifacts: Artifacts, artifact: Artifact) -> dict[str, object]:
-    """Its sources and what it supersedes, by id. One that was removed is None."""
+    """Return its sources and what it supersedes, by id. A removed artifact is None."""
     ids = (*artifact.supersedes, *artifact.sources)[:_MAX_CITED]
     return {id: (cited := artifacts.get(artifact.scope, id)) and _listed(cited) for id in ids}
 
 
-def _session_exists(call: Call, artifact: Artifact) -> bool:
-    """A session that is younger than the artifact has only taken the id of a removed one."""
+def _session_exists(call: ApiCall, artifact: Artifact) -> bool:
+    """A session that is newer than the artifact has only reused a removed session's id."""
     record = call.store.find(artifact.session) if artifact.session else None
     return record is not None and record.created <= artifact.created
 

@@ -1,6 +1,6 @@
 // Calls to the JSON routes. Paths start after /api, so sessionUrl(id, "flow") is one too.
 
-import { withQuery } from "./places.js";
+import { withQuery } from "./urls.js";
 import { askForToken, authorization } from "./token.js";
 
 class ApiError extends Error {

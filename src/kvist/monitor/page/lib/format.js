@@ -20,10 +20,10 @@ export function duration(seconds) {
   return seconds < 86400 ? `${Math.floor(seconds / 3600)} h` : counted(Math.floor(seconds / 86400), "day");
 }
 
-export const moment = time => new Date(time * 1000).toLocaleString();
+export const localTime = time => new Date(time * 1000).toLocaleString();
 
 // "3 min ago" or "in 2 h", which keeps itself current.
-export const age = time => h("time", { "data-time": time, title: moment(time) }, distance(time));
+export const age = time => h("time", { "data-time": time, title: localTime(time) }, distance(time));
 
 export const asText = value => (typeof value === "string" ? value : JSON.stringify(value ?? null));
 

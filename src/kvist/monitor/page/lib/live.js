@@ -2,7 +2,7 @@
 // the token, and it rests while the tab is hidden, since a browser allows a host six connections.
 
 import { open, parseJson } from "./api.js";
-import { withQuery } from "./places.js";
+import { withQuery } from "./urls.js";
 
 const RETRY_MILLISECONDS = 700;
 const SILENCE_MILLISECONDS = 25_000;

@@ -3,7 +3,7 @@
 import { post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { age } from "../lib/format.js";
-import { sessionUrl } from "../lib/places.js";
+import { sessionUrl } from "../lib/urls.js";
 import { icon } from "./icons.js";
 import { errorNote, toast } from "./notices.js";
 import { argumentTable } from "./values.js";

@@ -3,7 +3,7 @@
 import { fill, h } from "../lib/dom.js";
 import { bind, bindings } from "../lib/keys.js";
 import { on } from "../lib/live.js";
-import { go } from "../lib/places.js";
+import { go } from "../lib/urls.js";
 import { dialog } from "./dialog.js";
 import { icon } from "./icons.js";
 
@@ -41,7 +41,7 @@ export function shell(main) {
   ];
 }
 
-export function markPlace() {
+export function markCurrentTab() {
   const here = location.pathname === "/" ? "/sessions" : location.pathname;
   for (const link of document.querySelectorAll(".top nav a")) {
     link.ariaCurrent = here.startsWith(link.pathname) ? "page" : null;

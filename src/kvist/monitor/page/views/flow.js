@@ -4,11 +4,11 @@ import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { grouped } from "../lib/format.js";
 import { bind } from "../lib/keys.js";
-import { sessionUrl, setUrl, withQuery } from "../lib/places.js";
-import { keepFresh } from "../parts/fresh.js";
+import { sessionUrl, setUrl, withQuery } from "../lib/urls.js";
+import { autoRefresh } from "../parts/refresh.js";
 import { emptyState } from "../parts/notices.js";
-import { flowChart } from "./pictures/chart.js";
-import { totalsView } from "./pictures/totals.js";
+import { flowChart } from "./diagrams/chart.js";
+import { totalsView } from "./diagrams/totals.js";
 import { sessionFrame } from "./session/frame.js";
 
 const MOST_ZOOM = 256;
@@ -65,7 +65,7 @@ export default async function flowView({ main, params: { id }, query, signal }) 
   empty.hidden = true;
   fill(frame.body, h("div.picture", errors, extent, picture, empty, chart.tip));
   const load = () => get(sessionUrl(id, "flow"), { until: query.until }, signal);
-  await keepFresh({ load, draw: show, errors, signal, events: ["entries", "session"] }).ready;
+  await autoRefresh({ load, draw: show, errors, signal, events: ["entries", "session"] }).ready;
   if (signal.aborted) return;
   if (flow.first > 1 || isRunning()) scroller.scrollLeft = scroller.scrollWidth;
   let seconds = 0;

@@ -4,8 +4,8 @@ import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
 import { bind } from "../lib/keys.js";
-import { entryUrl, sessionUrl, setUrl, withQuery } from "../lib/places.js";
-import { keepFresh } from "../parts/fresh.js";
+import { entryUrl, sessionUrl, setUrl, withQuery } from "../lib/urls.js";
+import { autoRefresh } from "../parts/refresh.js";
 import { icon } from "../parts/icons.js";
 import { emptyState } from "../parts/notices.js";
 import { pager } from "../parts/pager.js";
@@ -23,12 +23,12 @@ export default async function inbox({ main, query, signal }) {
   const pages = pager(query.page, turned);
   const showCards = keyedRows(cards, {
     key: ({ session, id, time }) => JSON.stringify([session, id, time]),
-    create: question => card(question, fresh.refresh),
+    create: question => card(question, refresher.refresh),
   });
 
   async function turned() {
     setUrl(withQuery("/inbox", pages.forAddress()));
-    await fresh.refresh();
+    await refresher.refresh();
     main.scrollTo(0, 0);
   }
 
@@ -40,8 +40,8 @@ export default async function inbox({ main, query, signal }) {
   }
 
   const load = () => get("/questions", pages.forRoute(), signal);
-  const fresh = keepFresh({ load, draw, errors, signal });
-  await fresh.ready;
+  const refresher = autoRefresh({ load, draw, errors, signal });
+  await refresher.ready;
   const heading = h("header.list-heading", h("h1", "Inbox"), count);
   fill(main, h("div.column.list-page.inbox-page", heading, errors, cards, nothing, pages.element));
 

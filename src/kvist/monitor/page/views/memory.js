@@ -3,9 +3,9 @@
 import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
-import { go, setUrl, withQuery } from "../lib/places.js";
+import { go, setUrl, withQuery } from "../lib/urls.js";
 import { chips, searchField } from "../parts/filters.js";
-import { keepFresh } from "../parts/fresh.js";
+import { autoRefresh } from "../parts/refresh.js";
 import { emptyState } from "../parts/notices.js";
 import { bindRowKeys, keyedRows } from "../parts/rows.js";
 import { showArtifact } from "./memory/artifact.js";
@@ -42,7 +42,7 @@ async function browse({ main, query, signal }) {
     limit = length;
     setUrl(withQuery("/memory", wanted));
     rows.ariaBusy = true;
-    await fresh.refresh();
+    await refresher.refresh();
     rows.ariaBusy = null;
   }
 
@@ -61,8 +61,8 @@ async function browse({ main, query, signal }) {
     showRows(found.artifacts);
   }
 
-  const fresh = keepFresh({ load: () => get("/memory", { ...wanted, limit }, signal), draw, errors, signal });
-  await fresh.ready;
+  const refresher = autoRefresh({ load: () => get("/memory", { ...wanted, limit }, signal), draw, errors, signal });
+  await refresher.ready;
   const heading = h("header.list-heading", h("h1", "Memory"), count);
   fill(main, h("div.column.list-page", heading, filters, errors, rows, noneYet, noneFound, more, tooMany));
   bindRowKeys(rows, "artifact", signal);

@@ -3,7 +3,7 @@
 import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { bind } from "../lib/keys.js";
-import { sessionUrl, setUrl, withQuery } from "../lib/places.js";
+import { sessionUrl, setUrl, withQuery } from "../lib/urls.js";
 import { chips } from "../parts/filters.js";
 import { sentence } from "../parts/notices.js";
 import { agentForm, taskForm } from "./request/direct.js";

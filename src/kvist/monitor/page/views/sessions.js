@@ -2,9 +2,9 @@
 
 import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { go, sessionUrl, setUrl, withQuery } from "../lib/places.js";
+import { go, sessionUrl, setUrl, withQuery } from "../lib/urls.js";
 import { chips, searchField } from "../parts/filters.js";
-import { keepFresh } from "../parts/fresh.js";
+import { autoRefresh } from "../parts/refresh.js";
 import { emptyState } from "../parts/notices.js";
 import { pager } from "../parts/pager.js";
 import { bindRowKeys } from "../parts/rows.js";
@@ -34,7 +34,7 @@ export default async function sessions({ main, query, signal }) {
 
   function reload() {
     setUrl(withQuery("/sessions", { ...wanted, ...pages.forAddress() }));
-    return fresh.refresh();
+    return refresher.refresh();
   }
 
   function draw({ sessions, total, counts }) {
@@ -49,8 +49,8 @@ export default async function sessions({ main, query, signal }) {
   }
 
   const load = () => get("/sessions", { ...wanted, ...pages.forRoute() }, signal);
-  const fresh = keepFresh({ load, draw, errors, signal });
-  await fresh.ready;
+  const refresher = autoRefresh({ load, draw, errors, signal });
+  await refresher.ready;
   const store = h("span.muted.mono.clipped", { title: about.store }, about.store);
   const heading = h("header.list-heading", h("h1", "Sessions"), store);
   fill(main, h("div.column.list-page", heading, filters, errors, table, nothing, pages.element));

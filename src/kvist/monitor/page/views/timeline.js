@@ -3,7 +3,7 @@
 import { fill, h } from "../lib/dom.js";
 import { bind } from "../lib/keys.js";
 import { on } from "../lib/live.js";
-import { entryUrl, sessionUrl, setUrl } from "../lib/places.js";
+import { entryUrl, sessionUrl, setUrl } from "../lib/urls.js";
 import { sessionFrame } from "./session/frame.js";
 import { inspector } from "./session/inspector.js";
 import { logView } from "./session/log.js";
@@ -51,7 +51,7 @@ export default async function timeline({ main, params: { id, seq }, signal: leav
   const linked = seq ? Number(seq) : null;
   panel.show(linked);
   await log.open(linked);
-  // A moment costs the server a fold of the log, which must not hold the rows up.
+  // An entry's details cost the server a fold of the log, which must not hold the rows up.
   await painted();
   panel.start();
 }

@@ -4,10 +4,10 @@ import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
 import { bind } from "../lib/keys.js";
-import { compareUrl, go, sessionUrl } from "../lib/places.js";
-import { keepFresh } from "../parts/fresh.js";
+import { compareUrl, go, sessionUrl } from "../lib/urls.js";
+import { autoRefresh } from "../parts/refresh.js";
 import { emptyState } from "../parts/notices.js";
-import { drawTree, layOut } from "./pictures/branching.js";
+import { drawTree, layOut } from "./diagrams/branching.js";
 import { sessionFrame } from "./session/frame.js";
 
 const ORPHANED = "This family began as a fork of a session that is not in this store.";
@@ -48,7 +48,7 @@ export default async function treeView({ main, params: { id }, signal }) {
   };
 
   fill(frame.body, h("div.picture", errors, picture, empty));
-  await keepFresh({ load: () => get(sessionUrl(id, "tree"), {}, signal), draw, errors, signal }).ready;
+  await autoRefresh({ load: () => get(sessionUrl(id, "tree"), {}, signal), draw, errors, signal }).ready;
   if (signal.aborted) return;
   reveal(own());
   bind(["j", "ArrowDown"], "Next path", move(inRow(1)), signal);

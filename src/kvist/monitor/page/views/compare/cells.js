@@ -2,7 +2,7 @@
 
 import { h } from "../../lib/dom.js";
 import { cost, counted, tokens } from "../../lib/format.js";
-import { entryUrl } from "../../lib/places.js";
+import { entryUrl } from "../../lib/urls.js";
 import { icon } from "../../parts/icons.js";
 import { statusBadge } from "../../parts/notices.js";
 

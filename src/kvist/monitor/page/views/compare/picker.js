@@ -3,9 +3,9 @@
 import { get } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { counted } from "../../lib/format.js";
-import { compareUrl, setUrl, withQuery } from "../../lib/places.js";
+import { compareUrl, setUrl, withQuery } from "../../lib/urls.js";
 import { searchField } from "../../parts/filters.js";
-import { keepFresh } from "../../parts/fresh.js";
+import { autoRefresh } from "../../parts/refresh.js";
 import { emptyState } from "../../parts/notices.js";
 import { bindRowKeys } from "../../parts/rows.js";
 import { sessionColumns, sessionRows } from "../../parts/session-rows.js";
@@ -25,7 +25,7 @@ export async function showPicker({ frame, query, signal }) {
   async function search(text) {
     q = text;
     setUrl(withQuery(compareUrl(id), { q }));
-    await fresh.refresh();
+    await refresher.refresh();
   }
 
   async function load() {
@@ -45,8 +45,8 @@ export async function showPicker({ frame, query, signal }) {
     showRows(sessions);
   }
 
-  const fresh = keepFresh({ load, draw, errors, signal });
-  await fresh.ready;
+  const refresher = autoRefresh({ load, draw, errors, signal });
+  await refresher.ready;
   const heading = h("header.list-heading", h("h2", "Compare with…"), h("span.muted", "Parent and forks come first."));
   const field = searchField({ label: "Search sessions", value: q, search, results: rows, signal });
   fill(frame.body, h("div.column.list-page", heading, h("div.list-filters", field), errors, table, nothing, rest));

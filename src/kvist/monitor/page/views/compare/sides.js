@@ -4,8 +4,8 @@ import { get } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { counted } from "../../lib/format.js";
 import { bind } from "../../lib/keys.js";
-import { compareUrl, entryUrl, go, sessionUrl, setUrl, withQuery } from "../../lib/places.js";
-import { keepFresh } from "../../parts/fresh.js";
+import { compareUrl, entryUrl, go, sessionUrl, setUrl, withQuery } from "../../lib/urls.js";
+import { autoRefresh } from "../../parts/refresh.js";
 import { icon } from "../../parts/icons.js";
 import { statusBadge } from "../../parts/notices.js";
 import { pager } from "../../parts/pager.js";
@@ -29,7 +29,7 @@ export async function showSides({ frame, other, query, signal }) {
 
   async function turned() {
     setUrl(withQuery(compareUrl(id, other), pages.forAddress()));
-    await fresh.refresh();
+    await refresher.refresh();
     frame.body.scrollTo(0, 0);
   }
 
@@ -45,9 +45,9 @@ export async function showSides({ frame, other, query, signal }) {
     fill(outcome, outcomeRows(found));
   }
 
-  const fresh = keepFresh({ load: () => fetchComparison(pages.forRoute()), draw, errors, signal });
+  const refresher = autoRefresh({ load: () => fetchComparison(pages.forRoute()), draw, errors, signal });
   fill(frame.body, h("div.empty", h("p", { role: "status" }, "Comparing…")));
-  await fresh.ready;
+  await refresher.ready;
   const toOutcome = () => outcome.scrollIntoView({ block: "center" });
   const heading = h(
     "header.compare-heading",

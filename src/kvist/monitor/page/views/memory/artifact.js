@@ -4,8 +4,8 @@ import { get } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { age, asText } from "../../lib/format.js";
 import { bind } from "../../lib/keys.js";
-import { artifactUrl, entryUrl, sessionUrl, withQuery } from "../../lib/places.js";
-import { keepFresh } from "../../parts/fresh.js";
+import { artifactUrl, entryUrl, sessionUrl, withQuery } from "../../lib/urls.js";
+import { autoRefresh } from "../../parts/refresh.js";
 import { icon } from "../../parts/icons.js";
 import { markdownView } from "../../parts/values.js";
 import { artifactCells, artifactLink, kindBadge, rating } from "./row.js";
@@ -34,7 +34,7 @@ export async function showArtifact({ main, params, signal }) {
     fill(facts, factList(artifact));
   }
 
-  await keepFresh({ load: () => get(artifactUrl(params.artifact), {}, signal), draw, errors, signal }).ready;
+  await autoRefresh({ load: () => get(artifactUrl(params.artifact), {}, signal), draw, errors, signal }).ready;
   const body = h("div.artifact-page", h("div.artifact-main", content, related), facts);
   fill(main, h("div.column.list-page", heading, errors, body));
   bind("o", "Open the entry that made it", () => facts.querySelector(".to-entry")?.click(), signal);

@@ -2,7 +2,7 @@
 
 import { h } from "../../lib/dom.js";
 import { age, counted } from "../../lib/format.js";
-import { artifactUrl } from "../../lib/places.js";
+import { artifactUrl } from "../../lib/urls.js";
 
 export const artifactLink = ({ id }) => h("a.row.artifact-row", { href: artifactUrl(id) });
 

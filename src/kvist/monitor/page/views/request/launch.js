@@ -3,7 +3,7 @@
 import { get, post } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { ctrlEnter } from "../../lib/keys.js";
-import { go, sessionUrl } from "../../lib/places.js";
+import { go, sessionUrl } from "../../lib/urls.js";
 import { icon } from "../../parts/icons.js";
 import { errorNote } from "../../parts/notices.js";
 

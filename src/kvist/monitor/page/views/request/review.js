@@ -1,4 +1,4 @@
-// The program to read before it runs, with what it can reach. Any edit voids its check.
+// The program to read before it runs, with the tools, agents and files that it uses. Any edit voids its check.
 
 import { post } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
@@ -12,7 +12,7 @@ export function reviewForm(context) {
   const { session, draft, signal } = context;
   let checked = null;
   let edits = 0;
-  const [verdict, findings, reach] = [h("span.verdict", { role: "status" }), h("div.request-problems"), h("div")];
+  const [verdict, findings, dependencies] = [h("span.verdict", { role: "status" }), h("div.request-problems"), h("div")];
   const editor = h("textarea.request-text.mono", {
     "aria-label": "Program",
     spellcheck: "false",
@@ -30,7 +30,7 @@ export function reviewForm(context) {
     h("header", h("h2", "Program"), verdict, edit, recheck),
     editor,
     findings,
-    reach,
+    dependencies,
   );
   form.element.hidden = true;
 
@@ -41,7 +41,7 @@ export function reviewForm(context) {
     recheck.hidden = Boolean(reply);
     verdict.classList.toggle("passed", Boolean(reply));
     fill(verdict, reply ? [icon("check"), "Checked"] : "Not checked since the last edit");
-    fill(reach, reply && reachOf(reply));
+    fill(dependencies, reply && dependenciesView(reply));
   }
 
   function voidCheck() {
@@ -104,9 +104,9 @@ export function problemsView(text, error) {
   return h("div", { role: "alert" }, listingView(text, { problems: error.problems }));
 }
 
-function reachOf({ tools, approvals, agents, files }) {
+function dependenciesView({ tools, approvals, agents, files }) {
   const item = (actor, name, remark) =>
-    h("span.reached", { "data-actor": actor }, icon(actor), h("bdi.mono", name), remark);
+    h("span.dependency", { "data-actor": actor }, icon(actor), h("bdi.mono", name), remark);
   const groups = [
     ["Tools", tools.map(name => item("tool", name, approvals.includes(name) && h("span.asks-first", "asks first")))],
     ["Agents", Object.entries(agents).map(([name, model]) => item("agent", name, model && h("span.muted", model)))],
@@ -114,5 +114,5 @@ function reachOf({ tools, approvals, agents, files }) {
   ].filter(([, items]) => items.length);
   if (!groups.length) return h("p.muted", "It reaches no tool, agent or file.");
   const rows = groups.map(([name, items]) => [h("dt", name), h("dd", items)]);
-  return h("dl.reach", { "aria-label": "What it can reach" }, rows);
+  return h("dl.dependencies", { "aria-label": "What it can reach" }, rows);
 }

@@ -3,7 +3,7 @@
 import { get, post } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { bind } from "../../lib/keys.js";
-import { sessionUrl } from "../../lib/places.js";
+import { sessionUrl } from "../../lib/urls.js";
 import { dialog } from "../../parts/dialog.js";
 import { icon } from "../../parts/icons.js";
 import { errorNote, sentence, toast } from "../../parts/notices.js";

@@ -2,7 +2,7 @@
 
 import { get, post } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { sessionUrl } from "../../lib/places.js";
+import { sessionUrl } from "../../lib/urls.js";
 import { dialog } from "../../parts/dialog.js";
 import { sentence, toast } from "../../parts/notices.js";
 

@@ -1,19 +1,19 @@
 // One entry in full: laid out for reading, as its raw text, or as the JSON that is stored.
 
 import { fill, h } from "../../lib/dom.js";
-import { cost, duration, moment as timeOf } from "../../lib/format.js";
-import { entryUrl } from "../../lib/places.js";
+import { cost, duration, localTime } from "../../lib/format.js";
+import { entryUrl } from "../../lib/urls.js";
 import { icon } from "../../parts/icons.js";
 import { markdownView, valueTable, valueView } from "../../parts/values.js";
 import { copyButton } from "./copy.js";
-import { glance } from "./glance.js";
+import { summarize } from "./summary.js";
 import { labelled, toolsView, useView } from "./request.js";
 
 const MODES = ["Formatted", "Raw text", "JSON"];
 const TEXT_FIELDS = ["text", "prompt", "value"];
 const IN_THE_HEADING = ["kind", "seq", "time", "stack", "seconds", "usage"];
 
-// Gives a function that shows a moment's entry, and returns its element.
+// Gives a function that shows an entry, and returns its element.
 export function entryView(id) {
   const [heading, facts, content] = [h("div.kind"), h("p.facts"), h("div.content")];
   const buttons = MODES.map(name => h("button", { onclick: () => ((mode = name), draw()) }, name));
@@ -27,16 +27,16 @@ export function entryView(id) {
     const current = mode === "Raw text" && !markdown ? "Formatted" : mode;
     for (const button of buttons) button.ariaPressed = button.textContent === current;
     buttons[1].hidden = !markdown;
-    const { icon: iconName, tone } = glance(entry);
+    const { icon: iconName, tone } = summarize(entry);
     fill(heading, icon(iconName), h("strong.clipped", entry.kind)).dataset.tone = tone;
     fill(facts, factsOf(entry));
     if (current === "JSON") return fill(content, valueView(entry));
     fill(content, opener && openerView(id, opener), fieldsView(entry, current === "Formatted" && markdown, opener));
   }
 
-  return moment => {
-    const isNew = shown?.entry.seq !== moment.entry.seq;
-    shown = moment;
+  return details => {
+    const isNew = shown?.entry.seq !== details.entry.seq;
+    shown = details;
     if (isNew) draw();
     return element;
   };
@@ -44,7 +44,7 @@ export function entryView(id) {
 
 const factsOf = ({ stack, time, seconds, usage }) => [
   stack && h("bdi", stack),
-  h("span", timeOf(time ?? 0)),
+  h("span", localTime(time ?? 0)),
   seconds != null && h("span", duration(seconds)),
   usage && h("span", `${usage.input_tokens ?? 0} tokens in, ${usage.output_tokens ?? 0} out`),
   usage?.cached_tokens && h("span", `${usage.cached_tokens} cached`),

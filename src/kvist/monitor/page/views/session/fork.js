@@ -2,7 +2,7 @@
 
 import { post } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { go, sessionUrl } from "../../lib/places.js";
+import { go, sessionUrl } from "../../lib/urls.js";
 import { dialog } from "../../parts/dialog.js";
 import { icon } from "../../parts/icons.js";
 

@@ -5,7 +5,7 @@ import { fill, h } from "../../lib/dom.js";
 import { age, compact, cost, counted, tokens } from "../../lib/format.js";
 import { bind } from "../../lib/keys.js";
 import { follow, on } from "../../lib/live.js";
-import { compareUrl, entryUrl, go, sessionUrl, withQuery } from "../../lib/places.js";
+import { compareUrl, entryUrl, go, sessionUrl, withQuery } from "../../lib/urls.js";
 import { icon } from "../../parts/icons.js";
 import { emptyState, sentence, statusBadge } from "../../parts/notices.js";
 import { sessionActions } from "./actions.js";

@@ -1,15 +1,15 @@
-// The panel that shows a moment: the selected entry's, or else the last one's, which it keeps current.
+// The panel that shows the details of the selected entry, or else of the last one, which it keeps current.
 
 import { get } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { counted } from "../../lib/format.js";
 import { on } from "../../lib/live.js";
-import { entryUrl } from "../../lib/places.js";
-import { pause } from "../../parts/fresh.js";
+import { entryUrl } from "../../lib/urls.js";
+import { pause } from "../../parts/refresh.js";
 import { icon } from "../../parts/icons.js";
 import { emptyState, errorNote } from "../../parts/notices.js";
 import { askToFork } from "./fork.js";
-import { momentView } from "./moment.js";
+import { detailsView } from "./details.js";
 
 const MESSAGES = 40;
 const LEAST_PAUSE_MILLISECONDS = 300;
@@ -17,7 +17,7 @@ const HELD_KEY_MILLISECONDS = 60;
 
 export function inspector(frame, deselect, signal) {
   const { id } = frame.session;
-  const view = momentView(id, showAllMessages);
+  const view = detailsView(id, showAllMessages);
   const title = h("h2");
   const [back, forth] = [h("a", { title: "Entry before" }, "‹"), h("a", { title: "Entry after" }, "›")];
   const body = h("div.inspector-body");
@@ -32,7 +32,7 @@ export function inspector(frame, deselect, signal) {
   let watching = null;
   let isIdle = false;
   let hasFailed = false;
-  let moment = Promise.resolve(null);
+  let pendingDetails = Promise.resolve(null);
   let isForking = false;
 
   const wanted = () => selected ?? length;
@@ -59,7 +59,7 @@ export function inspector(frame, deselect, signal) {
     forkButton.hidden = !exists(seq);
   }
 
-  // Loads the wanted moment, and again for as long as the log has moved on meanwhile. It rests at least
+  // Loads the wanted details, and again for as long as the log has moved on meanwhile. It rests at least
   // as long as the server worked, so that a fast run keeps its share of the machine.
   async function watch(delay = 0) {
     watching?.abort();
@@ -67,8 +67,8 @@ export function inspector(frame, deselect, signal) {
     const [seq, began] = [wanted(), performance.now()];
     isIdle = false;
     body.ariaBusy = "true";
-    moment = pause(delay).then(() => load(seq, stale));
-    await moment;
+    pendingDetails = pause(delay).then(() => load(seq, stale));
+    await pendingDetails;
     if (stale.aborted) return;
     body.ariaBusy = null;
     pause(Math.max(LEAST_PAUSE_MILLISECONDS, performance.now() - began)).then(() => {
@@ -84,7 +84,7 @@ export function inspector(frame, deselect, signal) {
       if (!length && selected === null) return showInstead(emptyState("clock", "Nothing has happened yet"));
       const found = await get(entryUrl(id, seq), { messages }, stale);
       view.show(found, selected === null);
-      body.dataset.moment = seq;
+      body.dataset.shownSeq = seq;
       if (!view.element.isConnected) fill(body, view.element);
       return found;
     } catch (error) {
@@ -124,7 +124,7 @@ export function inspector(frame, deselect, signal) {
   async function fork() {
     if (isForking) return;
     isForking = true;
-    const found = await moment;
+    const found = await pendingDetails;
     if (found && !signal.aborted) await askToFork(id, found);
     isForking = false;
   }

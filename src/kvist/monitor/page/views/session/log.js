@@ -7,14 +7,14 @@ import { icon } from "../../parts/icons.js";
 import { emptyState, errorNote } from "../../parts/notices.js";
 import { holds, rowsOf, seqOf } from "./pairing.js";
 import { rowList } from "./rows.js";
-import { Stretch } from "./stretch.js";
+import { LogWindow } from "./log-window.js";
 
 const DRAW_MILLISECONDS = 80;
 const LOAD_PIXELS = 800;
 const BOTTOM_PIXELS = 8;
 
 export function logView(frame, signal) {
-  const stretch = new Stretch(frame.session.id, frame.session.entries, signal);
+  const loaded = new LogWindow(frame.session.id, frame.session.entries, signal);
   const list = rowList(frame.session);
   const empty = emptyState("list", "No entries yet", "They appear here as soon as a turn starts.");
   const scroller = h("div.log", { onscroll, role: "region", "aria-label": "Entries" }, list.element);
@@ -23,12 +23,12 @@ export function logView(frame, signal) {
   let rows = [];
   let selected = null;
   let isFollowing = false;
-  let seen = stretch.length;
+  let seen = loaded.length;
   let lastTop = 0;
   let timer = null;
 
   const gapBelow = () => scroller.scrollHeight - scroller.clientHeight - scroller.scrollTop;
-  const isAtBottom = () => stretch.isAtEnd && gapBelow() < BOTTOM_PIXELS;
+  const isAtBottom = () => loaded.isAtEnd && gapBelow() < BOTTOM_PIXELS;
   const selectedRow = () => rows.find(row => holds(row, selected));
 
   // `scroll` may move to a row, before it is decided whether more must be loaded.
@@ -38,9 +38,9 @@ export function logView(frame, signal) {
     noteScrolling();
     const anchors = isFollowing ? [] : visibleRows().map(list.linkOf).map(link => [link, link.offsetTop]);
     const top = scroller.scrollTop;
-    rows = rowsOf(stretch.entries);
-    list.draw(rows, stretch.isAtEnd ? frame.session.status : null);
-    if (stretch.length) empty.remove();
+    rows = rowsOf(loaded.entries);
+    list.draw(rows, loaded.isAtEnd ? frame.session.status : null);
+    if (loaded.length) empty.remove();
     else scroller.append(empty);
     markSelected();
     const [link, offset] = anchors.find(([link]) => link.isConnected) ?? [];
@@ -75,18 +75,18 @@ export function logView(frame, signal) {
   }
 
   function offerLatest() {
-    if (isFollowing || isAtBottom()) seen = stretch.length;
-    const unseen = stretch.length - seen;
+    if (isFollowing || isAtBottom()) seen = loaded.length;
+    const unseen = loaded.length - seen;
     const words = unseen > 0 ? counted(unseen, "new entry", "new entries") : "Latest";
-    latest.hidden = isFollowing || !rows.length || (unseen <= 0 && stretch.isAtEnd && gapBelow() < LOAD_PIXELS);
+    latest.hidden = isFollowing || !rows.length || (unseen <= 0 && loaded.isAtEnd && gapBelow() < LOAD_PIXELS);
     if (latest.textContent !== words) fill(latest, icon("arrow"), words).classList.toggle("primary", unseen > 0);
   }
 
   function loadIfNearEdge() {
-    if (stretch.isLoading || failure.hasChildNodes() || signal.aborted || !scroller.clientHeight) return;
-    if (isFollowing && !stretch.isAtEnd) load(stretch.loadEnd());
-    else if (!stretch.isAtEnd && gapBelow() < LOAD_PIXELS) load(stretch.loadLater());
-    else if (!isFollowing && stretch.first > 1 && scroller.scrollTop < LOAD_PIXELS) load(stretch.loadEarlier());
+    if (loaded.isLoading || failure.hasChildNodes() || signal.aborted || !scroller.clientHeight) return;
+    if (isFollowing && !loaded.isAtEnd) load(loaded.loadEnd());
+    else if (!loaded.isAtEnd && gapBelow() < LOAD_PIXELS) load(loaded.loadLater());
+    else if (!isFollowing && loaded.first > 1 && scroller.scrollTop < LOAD_PIXELS) load(loaded.loadEarlier());
   }
 
   async function load(loading, scroll) {
@@ -127,17 +127,17 @@ export function logView(frame, signal) {
     selected = seq;
     markSelected();
     if (seq === null) isFollowing ||= isAtBottom();
-    if (seq === null || seq < 1 || seq > stretch.length) return;
+    if (seq === null || seq < 1 || seq > loaded.length) return;
     isFollowing = false;
-    if (!stretch.has(seq)) return load(stretch.loadAround(seq), () => reveal("center"));
-    stretch.stopLoading();
+    if (!loaded.has(seq)) return load(loaded.loadAround(seq), () => reveal("center"));
+    loaded.stopLoading();
     draw(() => reveal("nearest"));
   }
 
   function follow() {
     noteScrolling();
     isFollowing = true;
-    stretch.stopLoading();
+    loaded.stopLoading();
     draw();
   }
 
@@ -145,7 +145,7 @@ export function logView(frame, signal) {
     const loading = select(seq);
     if (loading) return loading;
     isFollowing = true;
-    return load(stretch.loadEnd());
+    return load(loaded.loadEnd());
   }
 
   // The entry of the row after the selected one, or before it. With none selected, one in sight.
@@ -158,7 +158,7 @@ export function logView(frame, signal) {
   const resizes = new ResizeObserver(() => rows.length && settle());
   resizes.observe(scroller);
   signal.addEventListener("abort", () => (resizes.disconnect(), clearTimeout(timer)));
-  on("entries", entries => (stretch.take(entries, isFollowing), drawSoon()), signal);
+  on("entries", entries => (loaded.take(entries, isFollowing), drawSoon()), signal);
   on("session", drawSoon, signal);
   on("connection", isUp => isUp && failure.hasChildNodes() && retry(), signal);
   return { element: h("div.log-frame", failure, scroller, latest), open, select, follow, neighbour };

@@ -3,7 +3,7 @@
 import { fill, h } from "../../lib/dom.js";
 import { counted } from "../../lib/format.js";
 import { on } from "../../lib/live.js";
-import { entryUrl } from "../../lib/places.js";
+import { entryUrl } from "../../lib/urls.js";
 import { questionCard } from "../../parts/question.js";
 import { keyedRows } from "../../parts/rows.js";
 

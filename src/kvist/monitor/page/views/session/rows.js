@@ -2,9 +2,9 @@
 
 import { arrange, fill, h } from "../../lib/dom.js";
 import { compact, duration, tokens } from "../../lib/format.js";
-import { entryUrl } from "../../lib/places.js";
+import { entryUrl } from "../../lib/urls.js";
 import { icon } from "../../parts/icons.js";
-import { glance, hasFailed, outcome } from "./glance.js";
+import { summarize, hasFailed, outcome } from "./summary.js";
 import { isOpen, seqOf } from "./pairing.js";
 import { colourOf, railsOf, railsView } from "./rails.js";
 
@@ -41,7 +41,7 @@ export function rowList({ id, parent, inherited }) {
   function drawRow(link, row, wait, crossing) {
     const { entry, result } = row;
     const isReply = entry.kind === "AskOracle" && result;
-    const { icon: iconName, tone, says } = glance(isReply ? result : entry);
+    const { icon: iconName, tone, says } = summarize(isReply ? result : entry);
     const isForksOwn = parent && result && entry.seq <= inherited && result.seq > inherited;
     const forkTag = isForksOwn && h("span.tag.own", "in this fork");
     link.className = result && hasFailed(result) ? "row failed" : "row";

@@ -1,0 +1,82 @@
+"""`export`, `import` and `rm`, which load no app."""
+
+import io
+import sys
+
+import click
+
+from kvist.cli.exits import Exit
+from kvist.cli.options import Invocation, shared_options
+from kvist.errors import KvistError, SessionBusyError
+
+
+@click.command()
+@click.argument("id")
+@click.option("-o", "--output", metavar="FILE", default="-", help="Write to a file instead.")
+@shared_options
+def export(invocation: Invocation, id: str, output: str) -> Exit:
+    """Print a session as JSON Lines."""
+    from kvist.cli.stores import store_without_app
+    from kvist.history.exports import export_session, write_export
+
+    terminal, stored = invocation.terminal, store_without_app(invocation)
+    stored.record(id)
+    if output != "-":
+        write_export(stored.store, id, output)
+        terminal.note(f"Exported {id} to {output}.")
+        terminal.data({"session": id, "file": output})
+        return Exit.DONE
+    stdout = terminal.stdout  # the real one, also under --json
+    if isinstance(stdout, io.TextIOWrapper):
+        stdout.reconfigure(encoding="utf-8", newline="\n")
+    print(export_session(stored.store, id).decode(), end="", file=stdout, flush=True)
+    return Exit.DONE
+
+
+@click.command("import")
+@click.argument("file")
+@click.option("--id", metavar="NEW", help="The session's id.  [default: the one in the file]")
+@shared_options
+def import_(invocation: Invocation, file: str, id: str | None) -> Exit:
+    """Add an exported session to the store.
+
+    A FILE of - is standard input. The session runs only once it is given --app.
+    """
+    from kvist.cli.stores import store_without_app
+    from kvist.history.exports import MAX_BYTES, import_bytes, import_session
+
+    stored = store_without_app(invocation, create=True)
+    if file != "-":
+        id = import_session(stored.store, file, id)
+    elif sys.stdin:
+        id = import_bytes(stored.store, sys.stdin.buffer.read(MAX_BYTES + 1), "standard input", id)
+    else:
+        raise KvistError("standard input is closed")
+    record = stored.record(id)
+    status = record.summary["status"]
+    invocation.terminal.note(f"Imported {id} ({status}). To see it:\n  {stored.command('log', id)}")
+    invocation.terminal.data({"session": id, "status": status, "entries": record.length})
+    return Exit.DONE
+
+
+@click.command()
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@shared_options
+def rm(invocation: Invocation, ids: tuple[str, ...]) -> Exit:
+    """Remove sessions. Their forks stay whole.
+
+    If one is unknown or running, none is removed.
+    """
+    from kvist.cli.stores import store_without_app
+
+    stored = store_without_app(invocation)
+    records = [stored.record(id) for id in dict.fromkeys(ids)]
+    for record in records:
+        if record.driven:
+            cancel = stored.command("cancel", record.id)
+            raise SessionBusyError(f"session {record.id!r} is running. To end it:\n  {cancel}")
+    for record in records:
+        stored.store.remove(record.id)
+        invocation.terminal.note(f"Removed {record.id}.")
+    invocation.terminal.data({"removed": [record.id for record in records]})
+    return Exit.DONE

@@ -1,0 +1,96 @@
+"""Serve a `McpService` over standard input and output, with the MCP SDK."""
+
+import asyncio
+import os
+import sys
+from collections.abc import AsyncIterator
+from typing import Any, cast
+
+import anyio
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from kvist import __version__
+from kvist.cli.mcp_service import CallResult, McpService
+from kvist.errors import KvistError, describe
+from kvist.threads import in_thread, run_blocking
+from kvist.values import Json
+
+
+class StdioTransport:
+    """Takes over standard input and output for the rest of the process.
+
+    One stray `print` would corrupt the protocol. So this keeps private copies of both file
+    descriptors. Anything else that Python or a child process prints goes to standard error, and any
+    other reader gets end of file.
+    """
+
+    def __init__(self) -> None:
+        self._incoming = os.fdopen(os.dup(0), encoding="utf-8-sig", errors="replace", closefd=False)
+        self._outgoing = os.fdopen(os.dup(1), "w", encoding="utf-8", newline="\n", closefd=False)
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), 0)
+        os.dup2(2, 1)
+        sys.stdout = sys.stderr
+
+    def serve(self, service: McpService) -> None:
+        """Serve calls until the client closes its end."""
+        run_blocking(self._serve(_server_for(service)))
+
+    async def _serve(self, server: Server[Any]) -> None:
+        lines = cast(anyio.AsyncFile[str], self._lines())
+        try:
+            async with stdio_server(lines, anyio.wrap_file(self._outgoing)) as (reading, writing):
+                await server.run(reading, writing, server.create_initialization_options())
+        except* BrokenPipeError:
+            pass  # the client has gone
+
+    async def _lines(self) -> AsyncIterator[str]:
+        """Read lines on a thread. The SDK's own reader would not stop on Ctrl-C or SIGTERM."""
+        while line := await in_thread(self._incoming.readline):
+            yield line
+
+
+def _server_for(service: McpService) -> Server[Any]:
+    async def list_tools(_: object, __: object) -> types.ListToolsResult:
+        tools = [
+            types.Tool(name=spec.name, description=spec.description, input_schema=spec.parameters)
+            for spec in service.specs
+        ]
+        return types.ListToolsResult(tools=tools)
+
+    async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
+        run = asyncio.create_task(_run(service, call.name, call.arguments))
+        outcome = await _cancelled_once(run)
+        result = types.CallToolResult(
+            content=[types.TextContent(text=outcome.text)], is_error=outcome.is_error
+        )
+        if outcome.data:
+            result.structured_content = outcome.data
+        return result
+
+    return Server("kvist", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool)
+
+
+async def _run(service: McpService, tool: str, arguments: dict[str, Json] | None) -> CallResult:
+    try:
+        return await service.call(tool, arguments or {})
+    except KvistError as error:
+        return CallResult(str(error), is_error=True)
+    except SystemExit as error:  # one tool must not end the other calls
+        return CallResult(f"the run was stopped by {describe(error)}", is_error=True)
+
+
+async def _cancelled_once(run: asyncio.Task[CallResult]) -> CallResult:
+    """Await `run`. On cancellation, cancel it once and wait for it to stop.
+
+    anyio cancels again at every `await`, which would keep the driver from cleaning up.
+    """
+    try:
+        return await asyncio.shield(run)
+    except asyncio.CancelledError:
+        run.cancel()
+        with anyio.CancelScope(shield=True):
+            await asyncio.wait([run])
+        raise

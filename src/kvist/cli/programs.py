@@ -1,0 +1,196 @@
+"""Turn the user's request into a checked program, and show that program before it runs.
+
+`source_of` works out what kind of request it is, `compiled` compiles and checks it, and
+`show_program` prints it with syntax highlighting.
+"""
+
+import io
+import keyword
+import os
+import re
+import tokenize
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+from pathlib import Path
+
+from kvist.cli.terminal import Part, Style
+from kvist.cli.workspace import Workspace
+from kvist.compiler.protocol import StubCompiler
+from kvist.core.budget import Budget
+from kvist.errors import KvistError, Problem, ProgramError
+from kvist.language.instructions import PythonStep, walk
+from kvist.language.parser import is_marked, parse, script_program, starts_with_sign
+from kvist.language.program import Program, script_in
+from kvist.text import printable, read_text
+
+_PLAIN_SUFFIXES = (".md", ".txt")
+_SUFFIXES = (".kv", ".py", *_PLAIN_SUFFIXES)
+_APP = re.compile(r"^(?:from|import) kvist\b", re.MULTILINE)
+_EXCERPT = 60  # characters on each side of the caret
+
+
+@dataclass(frozen=True)
+class Source:
+    """The text of a request.
+
+    Attributes:
+        text: Plain language, a Python script or line syntax.
+        plain: Whether it is plain language, which a model must compile.
+        name: The file or the app's program that it came from. Empty if the user typed it.
+        is_script: Whether it is a Python script.
+    """
+
+    text: str
+    plain: bool
+    name: str = ""
+    is_script: bool = False
+
+
+class _SourceError(ProgramError):
+    """Shows each problem with its file name, its line of source and a caret."""
+
+    def __init__(self, source: Source, problems: list[Problem]) -> None:
+        super().__init__(problems)
+        self._name, self._lines = source.name, re.split(r"\r\n?|\n", source.text)
+
+    def __str__(self) -> str:
+        return "\nerror: ".join(map(self._with_location, self.problems))
+
+    def _with_location(self, problem: Problem) -> str:
+        from rich.cells import cell_len
+
+        heading = f"{self._name}, {problem}" if self._name else str(problem)
+        if not 0 < problem.line <= len(self._lines):
+            return heading
+        line, at = self._lines[problem.line - 1].replace("\t", " "), max(problem.column - 1, 0)
+        before = ("…" if at > _EXCERPT else "") + printable(line[max(at - _EXCERPT, 0) : at])
+        after = line[at : at + _EXCERPT] + ("…" if len(line) > at + _EXCERPT else "")
+        return f"{heading}\n{problem.line:>5} | {before}{after}\n      | {' ' * cell_len(before)}^"
+
+
+def source_of(typed: str, workspace: Workspace, folder: str) -> Source:
+    """Read `typed` as the name of an app's program, a file under `folder`, or the text itself."""
+    word = typed.strip()
+    if not word:
+        raise KvistError("the request is empty")
+    if word in workspace.env.programs:
+        program, name = workspace.env.programs[word], f"program {word!r}"
+        script = script_in(program)  # unwrapped, so that its lines are those of its file
+        return Source(script or str(program), plain=False, name=name, is_script=bool(script))
+    exists, is_word = os.path.isfile(os.path.join(folder, word)), len(word.split()) == 1
+    if word.lower().endswith(_SUFFIXES) and (exists or (is_word and not starts_with_sign(word))):
+        return source_in(word, folder)
+    if exists and is_word and Path(word).suffix:
+        raise KvistError(
+            f"{word}: a program's file ends in .kv or .py, and a request's in .md or .txt"
+        )
+    return Source(typed, plain=not starts_with_sign(typed))
+
+
+def source_in(file: str, folder: str) -> Source:
+    """Read a request from a file. The file's suffix says what kind it is."""
+    path = os.path.expanduser(file)
+    text = read_text(path if folder == os.getcwd() else os.path.join(folder, path))
+    if not text.strip():
+        raise KvistError(f"{file} is empty")
+    is_script = file.lower().endswith(".py")
+    if is_script and _APP.search(text) and not is_marked(text):
+        raise KvistError(f"{file} imports Kvist, as no script can; an app goes after --app")
+    return Source(text, file.lower().endswith(_PLAIN_SUFFIXES), file, is_script)
+
+
+def compiled(
+    source: Source, workspace: Workspace, budget: Budget | None = None, as_python: bool = False
+) -> Program:
+    """Compile and check a source.
+
+    The compiler rewrites a simple script as line syntax, unless `as_python` is set.
+    """
+    session = workspace.session
+    if source.plain:
+        from kvist.compiler.llm import LLMCompiler
+
+        session.compiler = LLMCompiler(workspace.model, lower=not as_python)
+        with workspace.terminal.spinner.running(f"Compiling with {workspace.model}"):
+            return session.compile(source.text, budget=budget)
+    session.compiler = StubCompiler()
+    try:
+        return session.compile(script_program(source.text) if source.is_script else source.text)
+    except ProgramError as error:
+        raise _SourceError(source, error.problems) from None
+
+
+_HEAD = re.compile(r"(\s*(?:(?:tool|call)(?= )|\w+))((?:(?<=tool)|(?<=call)) \S+)?")
+_VARIABLE = re.compile(r"((?<!\{)\{[^\W\d][\w.-]*\}| -> [\w, ]+$)")
+
+
+def show_program(program: Program, workspace: Workspace) -> None:
+    """Print the numbered listing, and the tools, agents and files that the program uses."""
+    needs, script = workspace.dependencies(program), script_in(program)
+    # A lone script goes without its `python` and `end`, so that its lines have their own numbers.
+    lines = highlighted(program) if script is None else _python_lines(script)
+    approval = dict.fromkeys(needs.approvals, " (asks first)")
+    rows = {
+        "Tools": [name + approval.get(name, "") for name in needs.tools],
+        "Agents": [f"{name} ({model})" if model else name for name, model in needs.agents.items()],
+        "Files": [" ".join(file.splitlines()) for file in needs.files],
+    }
+    parts: list[Part] = []
+    for number, line in enumerate(lines, 1):
+        parts += [(f"{number:>{len(str(len(lines))) + 1}}  ", "dim"), *line, "\n"]
+    if any(rows.values()):
+        parts.append("\n")
+    for label, items in rows.items():
+        if items:
+            parts += [(f"{label:<8}", "bold"), ", ".join(items), "\n"]
+    workspace.terminal.note(*parts)
+
+
+def highlighted(program: Program) -> list[list[Part]]:
+    """Return each line of a checked program's listing, as styled parts."""
+    texts = str(program).split("\n")
+    lines = [list(_instruction(text)) for text in texts]
+    for step in walk(parse(str(program)).instructions):
+        if isinstance(step, PythonStep) and step.code:
+            for index, line in enumerate(_python_lines(step.code), step.line):
+                lines[index] = [texts[index][: step.margin], *line]
+    return lines
+
+
+def _instruction(line: str) -> Iterator[Part]:
+    if head := _HEAD.match(line):
+        yield head[1], "keyword"
+        yield head[2] or "", "name"
+        line = line[head.end() :]
+    for index, piece in enumerate(_VARIABLE.split(line)):
+        yield (piece, "variable") if index % 2 else piece
+
+
+def _python_lines(code: str) -> list[list[Part]]:
+    texts = code.split("\n")
+    styles: list[list[Style | None]] = [[None] * len(text) for text in texts]
+    for token, following in pairwise(tokenize.generate_tokens(io.StringIO(code).readline)):
+        (first, start), (last, end), style = token.start, token.end, _style(token, following)
+        for row in range(first, last + 1) if style else ():
+            for column in range(start if row == first else 0, len(texts[row - 1])):
+                if row == last and column >= end:
+                    break
+                styles[row - 1][column] = style
+    return [list(_runs(text, row)) for text, row in zip(texts, styles, strict=True)]
+
+
+def _style(token: tokenize.TokenInfo, following: tokenize.TokenInfo) -> Style | None:
+    if token.type == tokenize.COMMENT:
+        return "dim"
+    if "STRING" in tokenize.tok_name[token.type]:
+        return "variable"
+    if token.type == tokenize.NAME and keyword.iskeyword(token.string):
+        return "keyword"
+    return "name" if token.type == tokenize.NAME and following.string == "(" else None
+
+
+def _runs(text: str, styles: list[Style | None]) -> Iterator[Part]:
+    for style, run in groupby(zip(text, styles, strict=True), key=lambda pair: pair[1]):
+        piece = "".join(character for character, _ in run)
+        yield (piece, style) if style else piece

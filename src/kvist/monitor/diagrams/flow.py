@@ -1,0 +1,316 @@
+"""The flow diagram: a sequence chart of one session. Start at `flow_of`.
+
+- A lane belongs to an agent, to the programs or to the person.
+- A strand is one unbroken period of a stack's work in a lane. A stack that is handed over, or given
+  a later task, has several.
+- A bar is a call or a wait, and lies on a strand.
+- An arrow is a call, an answer or a message from one strand to another.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from kvist.core import entries as e
+from kvist.core.directives import Until, Wait
+from kvist.core.state import AgentStack, State
+from kvist.engine.journal import Journal, clock
+from kvist.monitor.diagrams.labels import arguments_label, label, reply_label, request_label
+from kvist.stores.protocol import SessionRecord, Store
+from kvist.values import Json
+
+BarKind: TypeAlias = Literal["model", "tool", "question", "timer", "key", "say", "stop"]
+ArrowKind: TypeAlias = Literal["call", "return", "message", "handover", "ask", "answer"]
+
+
+@dataclass(frozen=True)
+class Lane:
+    kind: Literal["person", "program", "agent"]
+    name: str
+
+
+@dataclass
+class Strand:
+    lane: Lane
+    stack: str = ""
+    open: bool = False
+
+
+@dataclass
+class Bar:
+    """Entry `seq` began it and `last` ended it. Until then `last`, `end` and `seconds` are None."""
+
+    kind: BarKind
+    strand: int
+    name: str
+    detail: str
+    seq: int
+    start: float
+    last: int | None = None
+    end: float | None = None
+    seconds: float | None = None
+    result: str = ""
+    error: str | None = None
+
+
+@dataclass
+class Arrow:
+    kind: ArrowKind
+    source: int
+    target: int
+    seq: int
+    time: float
+    text: str
+    failed: bool
+
+
+_PERSON = Lane("person", "Person")
+_PROGRAM = Lane("program", "Program")
+_OUTSIDE = 0  # the strand of whoever starts turns and sends messages
+
+
+class _FlowBuilder:
+    """Collects strands, bars and arrows. Call `take` just after `state` has folded each entry."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.time = 0.0
+        self.strands = [Strand(_PERSON)]
+        self.bars: list[Bar] = []
+        self.arrows: list[Arrow] = []
+        self._open_strands: dict[str, int] = {}
+        self._callers: dict[str, tuple[str, int]] = {}
+        self._returning: dict[tuple[str, int], list[int]] = {}
+        self._unfinished: dict[Hashable, Bar] = {}
+        self._askers: dict[str, int] = {}
+        self._owners: dict[str, str] = {}  # a script's work is drawn as that of whoever runs it
+
+    def take(self, entry: e.AnyEntry) -> None:
+        self.time = max(self.time, entry.time)  # the clocks of two machines may disagree
+        if isinstance(entry, e.ScriptStart):
+            self._owners[f"script#{entry.seq}"] = entry.stack
+        self._take_call(entry)
+        self._take_exchange(entry)
+        if (stack := self._owners.get(entry.stack, entry.stack)) in self._open_strands:
+            self._follow(stack)
+
+    def _take_call(self, entry: e.AnyEntry) -> None:
+        stack = entry.stack
+        match entry:
+            case e.AskOracle():
+                self._begin((stack, None), "model", stack, self._lane(stack).name)
+            case e.OracleResponse():
+                error = {"cut_off": "cut off", "refused": "refused"}.get(entry.stop)
+                self._finish((stack, None), reply_label(entry), error, entry.seconds)
+            case e.OracleFailure():
+                self._finish((stack, None), "", entry.error, entry.seconds)
+            case e.ToolCall():
+                detail = arguments_label(entry.arguments)
+                self._begin((stack, entry.slot), "tool", stack, entry.tool, detail)
+            case e.ToolResult():
+                self._take_result(entry)
+            case e.Interrupted():
+                error = f"interrupted: {entry.detail or entry.cause}"
+                self._finish((stack, entry.slot), "", error, entry.seconds)
+            case e.Wake():
+                self._finish((stack, entry.slot))
+            case e.Say():
+                self._mark("say", self._strand(stack), "say", entry.text)
+            case e.Stop(error=str()) | e.TaskResult(error=str()) | e.ScriptEnd(error=str()):
+                self._mark("stop", self._strand(stack), "failed", error=entry.error)
+            case e.Halt():
+                self._mark("stop", _OUTSIDE, entry.status, error=entry.reason)
+
+    def _take_result(self, entry: e.ToolResult) -> None:
+        stack, key = entry.stack, (entry.stack, entry.slot)
+        if key not in self._unfinished:  # it was refused before it could start
+            self._begin(key, "tool", stack, entry.tool)
+        self._finish(key, "" if entry.then else label(entry.value), entry.error, entry.seconds)
+        for change in entry.changes:
+            if isinstance(change, e.OutsideInput):
+                self._send(self._strand(stack), change)
+        match entry.then:
+            case Wait():
+                self._begin(key, "timer", stack, entry.tool)
+            case Until(namespace, name):
+                self._begin(key, "key", stack, label(f"{namespace}.{name}"))
+
+    def _take_exchange(self, entry: e.AnyEntry) -> None:
+        match entry:
+            case e.TurnStart():
+                roots = self.state.turns[-1].roots or [f"program#{entry.seq}"]
+                for root in roots:
+                    self._add_arrow("call", _OUTSIDE, self._strand(root), request_label(entry))
+            case e.TurnEnd():
+                self._end_turn(entry)
+            case e.OutsideInput():
+                self._send(self._open_strands.get(entry.sender, _OUTSIDE), entry)
+            case e.AskHuman():
+                self._ask(entry)
+            case e.HumanResponse():
+                person = self._unfinished[entry.question].strand
+                self._finish(entry.question, label(entry.text))
+                self._add_arrow("answer", person, self._askers.pop(entry.question), entry.text)
+            case e.AgentCall(job=job):
+                child = job.agent if job.main else f"{job.agent}#{entry.seq}"
+                self._callers[child] = entry.stack, entry.slot
+                caller = self._strand(entry.stack)
+                self._add_arrow("call", caller, self._strand(child), job.prompt or job.task)
+            case e.TaskResult(then=None):
+                self._end_task(entry)
+            case e.AgentResult():
+                source = self._returning[entry.stack, entry.slot].pop(0)
+                self._add_arrow(
+                    "return", source, self._strand(entry.stack), entry.value, entry.error
+                )
+
+    def _ask(self, entry: e.AskHuman) -> None:
+        question, asker = f"q{entry.seq}", self._strand(entry.stack)
+        self.strands.append(Strand(_PERSON))
+        person = len(self.strands) - 1
+        self._unfinished[question] = self._add_bar("question", person, entry.form, entry.text)
+        self._askers[question] = asker
+        self._add_arrow("ask", asker, person, entry.text)
+
+    def _send(self, source: int, message: e.OutsideInput) -> None:
+        for stack in self.state.active.values():
+            is_named = isinstance(stack, AgentStack) and message.agent in (stack.id, stack.agent)
+            if is_named and message.text in self.state.agent_stack(stack.id).inbox:
+                self._add_arrow("message", source, self._strand(stack.id), message.text)
+                return
+
+    def _end_task(self, entry: e.TaskResult) -> None:
+        strand = self._strand(entry.stack)
+        if caller := self._callers.pop(entry.stack, None):
+            self._returning.setdefault(caller, []).append(strand)
+        elif entry.stack in self.state.turns[-1].roots:
+            self._add_arrow("return", strand, _OUTSIDE, entry.value, entry.error)
+
+    def _end_turn(self, entry: e.TurnEnd) -> None:
+        for key in list(self._unfinished):
+            self._finish(key, error=f"no result: turn {entry.status}")
+        if entry.status != "done":
+            self._mark("stop", _OUTSIDE, entry.status, error=entry.error or entry.status)
+        for stack in list(self._open_strands):
+            self._follow(stack)
+        self._callers.clear()
+        self._returning.clear()
+
+    def _follow(self, stack: str) -> None:
+        """End the stack's strand if the stack is idle, or has been handed to another agent."""
+        number = self._open_strands[stack]
+        is_active = stack in self.state.active
+        if is_active and self._lane(stack) == self.strands[number].lane:
+            return
+        self.strands[self._open_strands.pop(stack)].open = False
+        if is_active:
+            self._add_arrow("handover", number, self._strand(stack), "")
+
+    def _lane(self, id: str) -> Lane:
+        stack = self.state.stacks.get(id)
+        if isinstance(stack, AgentStack):
+            return Lane("agent", stack.job.agent if stack.job else stack.agent)
+        return _PROGRAM
+
+    def _strand(self, stack: str) -> int:
+        stack = self._owners.get(stack, stack)
+        if stack not in self._open_strands:
+            self._open_strands[stack] = len(self.strands)
+            self.strands.append(Strand(self._lane(stack), stack, open=True))
+        return self._open_strands[stack]
+
+    def _add_bar(self, kind: BarKind, strand: int, name: str, detail: str) -> Bar:
+        self.bars.append(Bar(kind, strand, name, label(detail), self.state.length, self.time))
+        return self.bars[-1]
+
+    def _begin(self, key: Hashable, kind: BarKind, stack: str, name: str, detail: str = "") -> None:
+        self._finish(key)
+        self._unfinished[key] = self._add_bar(kind, self._strand(stack), name, detail)
+
+    def _finish(
+        self, key: Hashable, result: str = "", error: str | None = None, took: float | None = None
+    ) -> None:
+        if not (bar := self._unfinished.pop(key, None)):
+            return
+        if took is None or bar.kind not in ("model", "tool"):
+            took = self.time - bar.start
+        # A call may be made long after its entry: after a delay, a step or a crash.
+        bar.start = max(bar.start, self.time - took)
+        bar.last, bar.end, bar.seconds = self.state.length, self.time, took
+        bar.result, bar.error = result, error and label(error)
+
+    def _mark(
+        self, kind: BarKind, strand: int, name: str, detail: str = "", error: str | None = None
+    ) -> None:
+        bar = self._add_bar(kind, strand, name, detail)
+        bar.last, bar.end, bar.seconds, bar.error = bar.seq, bar.start, 0, error and label(error)
+
+    def _add_arrow(
+        self, kind: ArrowKind, source: int, target: int, value: Json, error: str | None = None
+    ) -> None:
+        text, failed = label(error or value), error is not None
+        self.arrows.append(Arrow(kind, source, target, self.state.length, self.time, text, failed))
+
+
+WINDOW = 2000
+
+
+@dataclass
+class Total:
+    kind: BarKind
+    name: str
+    calls: int = 0
+    errors: int = 0
+    seconds: float = 0.0
+
+
+@dataclass
+class Flow:
+    """Entries `first` to `last` of `length`, and whatever was still running at `first`."""
+
+    first: int
+    last: int
+    length: int
+    window: int
+    start: float = 0.0
+    now: float = 0.0
+    strands: dict[int, Strand] = field(default_factory=dict)
+    bars: list[Bar] = field(default_factory=list)
+    arrows: list[Arrow] = field(default_factory=list)
+    totals: list[Total] = field(default_factory=list)
+
+
+def flow_of(store: Store, record: SessionRecord, until: int) -> Flow:
+    """Build the flow for the window of entries that ends at `until`.
+
+    It folds the log from its start, because only the state knows which agent has each stack and who
+    receives each message.
+    """
+    last = min(until, record.length)
+    flow = Flow(max(last - WINDOW, 0) + 1, last, record.length, WINDOW)
+    journal = Journal(store, record.id)
+    builder = _FlowBuilder(journal.state)
+    for line in store.read(record.id, 0, last):
+        [entry] = journal.take([line])
+        builder.take(entry)
+        if entry.seq == flow.first:
+            flow.start = builder.time
+    flow.now = max(clock(), builder.time) if last == record.length else builder.time
+    flow.bars = [bar for bar in builder.bars if (bar.last or last) >= flow.first]
+    flow.arrows = [arrow for arrow in builder.arrows if arrow.seq >= flow.first]
+    used = {bar.strand for bar in flow.bars}
+    used.update(end for arrow in flow.arrows for end in (arrow.source, arrow.target))
+    flow.strands = {number: builder.strands[number] for number in sorted(used)}
+    flow.totals = _totals(flow)
+    return flow
+
+
+def _totals(flow: Flow) -> list[Total]:
+    totals: dict[tuple[str, str], Total] = {}
+    for bar in flow.bars:
+        if bar.kind in ("model", "tool"):
+            total = totals.setdefault((bar.kind, bar.name), Total(bar.kind, bar.name))
+            total.calls += 1
+            total.errors += bar.error is not None
+            total.seconds += bar.seconds or 0
+    return sorted(totals.values(), key=lambda total: -total.seconds)

@@ -1,0 +1,343 @@
+"""The tree diagram: a session with its ancestors, forks and branches. Start at `tree_of`.
+
+Each session and each branch is a line, which splits from another line just after some entry. The
+tree shows a line as the points where other lines split from it, in order, and then a leaf.
+
+A family can be deeper than Python's recursion limit, so nothing here recurses.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Literal, NamedTuple, cast
+
+from kvist.core import entries as e
+from kvist.core.directives import Job
+from kvist.core.state import Root
+from kvist.engine.journal import Journal, read_log
+from kvist.errors import StoreError
+from kvist.monitor.diagrams.labels import entry_label, label
+from kvist.stores.protocol import SessionRecord, Store
+
+_CACHED_SESSIONS = 2000  # more than the largest tree shows
+_BRANCH_MARKERS = (b'"of":"', b'"branches":[{')
+
+
+@dataclass
+class Branch:
+    """A branch that entry `seq` started from entry `at`, which may lie in the branch `within`."""
+
+    seq: int
+    stack: str
+    prompt: str
+    at: int
+    within: "Branch | None"
+    status: str | None = None  # None means the same as its session's
+    output: str = ""
+    last: int = 0
+
+
+def own_branches(store: Store, record: SessionRecord) -> list[Branch]:
+    """Return the branches that the session started itself, without the inherited ones."""
+    version = record.created, record.inherited, record.length
+    return _own_branches(cast(Hashable, store), record.id, *version)
+
+
+@lru_cache(maxsize=_CACHED_SESSIONS)
+def _own_branches(
+    store: Store, session: str, created: float, inherited: int, length: int
+) -> list[Branch]:
+    """Fold the log only if its raw bytes show a branch.
+
+    `created` is part of the cache key, because a new session can reuse a removed one's id.
+    """
+    own = store.read(session, inherited, length)
+    if not any(sign in line for line in own for sign in _BRANCH_MARKERS):
+        return []
+    return [branch for branch in _branches(store, session, length) if branch.seq > inherited]
+
+
+def _branches(store: Store, session: str, length: int) -> list[Branch]:
+    journal = Journal(store, session)
+    log = journal.catch_up(length)
+    roots = {turn.start.seq: turn.roots for turn in journal.state.turns}
+    found: list[Branch] = []
+    on_stack: dict[str, Branch] = {}
+    unfinished: dict[str, Branch] = {}
+
+    def add(seq: int, stack: str, work: Job | e.ProgramBranch, root: Root | None = None) -> None:
+        if isinstance(work, Job) and not work.of:
+            return
+        if isinstance(work, Job):
+            prompt, of = work.prompt, work.of
+        else:
+            prompt, of = work.program, log[work.at - 1].stack
+        found.append(branch := Branch(seq, stack, label(prompt), work.at, on_stack.get(of)))
+        if "#" in stack:  # an agent's main stack is drawn as the session itself
+            on_stack[stack] = branch
+        if root and root.entry and isinstance(work, e.ProgramBranch):
+            _end(branch, root.entry, root.outcome.value or "", root.outcome.error)
+        else:
+            unfinished[stack] = branch
+
+    for entry in log:
+        match entry:
+            case e.TurnStart():
+                works: list[Job | e.ProgramBranch] = [*entry.jobs, *entry.branches]
+                for work, (stack, root) in zip(works, roots[entry.seq].items(), strict=False):
+                    add(entry.seq, stack, work, root)
+            case e.AgentCall():
+                add(entry.seq, f"{entry.job.agent}#{entry.seq}", entry.job)
+            case e.TaskResult(then=None) if entry.stack in unfinished:
+                _end(unfinished.pop(entry.stack), entry.seq, entry.value, entry.error)
+            case e.TurnEnd():
+                for branch in unfinished.values():
+                    branch.status = entry.status
+                unfinished.clear()
+    return found
+
+
+def _end(branch: Branch, seq: int, value: object, error: str | None) -> None:
+    branch.status = "done" if error is None else "failed"
+    branch.last, branch.output = seq, label(value if error is None else error)
+
+
+MAX_SESSIONS = 1000
+_NEARBY = 24  # how many entries are searched for a choice, its question or a last output
+
+
+@dataclass
+class Edge:
+    """The choice that a path made, and the entry that records it."""
+
+    kind: Literal["original", "fork", "branch"]
+    text: str
+    session: str
+    seq: int | None = None
+
+
+@dataclass
+class Node:
+    """A point where paths split, or the end of a path. `parent` is an index into `Tree.nodes`."""
+
+    kind: Literal["question", "tool", "model", "agent", "entry", "session", "branch"]
+    text: str
+    session: str
+    seq: int
+    stack: str = ""
+    status: str | None = None
+    parent: int | None = None
+    edge: Edge | None = None
+    current: bool = False
+
+
+@dataclass
+class Tree:
+    """`nodes` are in depth-first order. `orphaned` means that the root's parent was removed."""
+
+    nodes: list[Node]
+    orphaned: bool
+    omitted: int
+
+
+class _Line(NamedTuple):
+    """A session, or the branch on `stack` that its entry `seq` made."""
+
+    session: str
+    seq: int = 0
+    stack: str = ""
+
+
+@dataclass
+class _Split:
+    """The forks and the branches that leave a line at one entry."""
+
+    forks: list[str] = field(default_factory=list)
+    branches: list[_Line] = field(default_factory=list)
+
+
+def tree_of(
+    store: Store, current: SessionRecord, status_of: Callable[[SessionRecord], str]
+) -> Tree:
+    records = {record.id: record for record in store.sessions()} | {current.id: current}
+    root, family = _family(records, current)
+    kept = {record.id: record for record in family[:MAX_SESSIONS]}
+    statuses = {id: status_of(record) for id, record in kept.items()}
+    nodes = _TreeBuilder(store, kept, statuses).build()
+    own = (
+        n for n, node in enumerate(nodes) if (node.kind, node.session) == ("session", current.id)
+    )
+    index = next(own, None)
+    while index is not None:
+        nodes[index].current, index = True, nodes[index].parent
+    return Tree(nodes, root.inherited > 0, len(family) - len(kept))
+
+
+def _family(
+    records: dict[str, SessionRecord], current: SessionRecord
+) -> tuple[SessionRecord, list[SessionRecord]]:
+    """Return the oldest ancestor and the whole family, with every parent before its forks."""
+    ancestors = {current.id: current}
+    root = current
+    while root.parent in records and root.parent not in ancestors:
+        root = records[root.parent]
+        ancestors[root.id] = root
+    forks = defaultdict(list)
+    for record in records.values():
+        if record.id not in ancestors:
+            forks[record.parent].append(record)
+    family = list(reversed(ancestors.values()))
+    for record in family:  # it grows as it is walked
+        family.extend(forks[record.id])
+    return root, family
+
+
+class _TreeBuilder:
+    def __init__(
+        self, store: Store, family: dict[str, SessionRecord], statuses: dict[str, str]
+    ) -> None:
+        self.store, self.family, self.statuses = store, family, statuses
+        self.root = next(iter(family))
+        self.splits: dict[_Line, dict[int, _Split]] = defaultdict(lambda: defaultdict(_Split))
+        self.branches: dict[_Line, Branch] = {}
+        for record in sorted(family.values(), key=lambda record: record.created):
+            if record.parent and record.id != self.root:
+                origin = _Line(self._writer(record.parent, record.inherited))
+                self.splits[origin][record.inherited].forks.append(record.id)
+            self._add_branches(record)
+
+    def build(self) -> list[Node]:
+        nodes: list[Node] = []
+        # Each is a line, the entry after which it goes on, and the node and edge that lead there.
+        todo: list[tuple[_Line, int, int | None, Edge | None]]
+        todo = [(_Line(self.root), -1, None, None)]
+        while todo:
+            line, after, parent, edge = todo.pop()
+            at = min((seq for seq in self.splits[line] if seq > after), default=None)
+            if at is None:
+                node = self._leaf(line)
+            else:
+                node, onward, others = self._decision(line, at)
+                todo += [(other, -1, len(nodes), way) for other, way in reversed(others)]
+                todo.append((line, at, len(nodes), onward))
+            node.parent, node.edge = parent, edge
+            nodes.append(node)
+        return nodes
+
+    def _add_branches(self, record: SessionRecord) -> None:
+        try:
+            branches = own_branches(self.store, record)
+        except StoreError:  # one damaged session must not hide its family
+            return
+        for branch in branches:
+            line = _Line(record.id, branch.seq, branch.stack)
+            if within := branch.within:
+                origin = _Line(self._writer(record.id, within.seq), within.seq, within.stack)
+            else:
+                origin = _Line(self._writer(record.id, branch.at))
+            self.branches[line] = branch
+            self.splits[origin][branch.at].branches.append(line)
+
+    def _writer(self, session: str, seq: int) -> str:
+        """Return the session that wrote this one's entry `seq`, or the root if that one is gone."""
+        record = self.family[session]
+        while record.parent and record.id != self.root and seq <= record.inherited:
+            record = self.family[record.parent]
+        return record.id
+
+    def _decision(self, line: _Line, at: int) -> tuple[Node, Edge, list[tuple[_Line, Edge]]]:
+        """Return a split's node, the edge that stays on `line`, and the lines that leave."""
+        split = self.splits[line][at]
+        sessions = [line.session, *split.forks] if split.forks else []
+        choices = {session: self._choice(session, at) for session in sessions}
+        node = next(
+            filter(None, (self._asked(id, choice) for id, choice in choices.items() if choice)),
+            None,
+        )
+        if not node:
+            before = "".join(map(entry_label, self._read(line.session, at - 1, at)))
+            node = Node("entry", before, line.session, max(at, 1))
+        onward = Edge("original", "as it was", line.session)
+        if choice := choices.get(line.session):
+            onward.text, onward.seq = entry_label(choice), choice.seq
+        others = []
+        for fork in split.forks:
+            choice = choices[fork]
+            text, seq = (
+                (entry_label(choice), choice.seq) if choice else ("nothing chosen yet", None)
+            )
+            others.append((_Line(fork), Edge("fork", text, fork, seq)))
+        for other in split.branches:
+            prompt = self.branches[other].prompt
+            others.append((other, Edge("branch", prompt, other.session, other.seq)))
+        return node, onward, others
+
+    def _choice(self, session: str, at: int) -> e.AnyEntry | None:
+        """Return the first entry after `at` that could have been different."""
+        kinds = (
+            e.HumanResponse | e.ToolResult | e.OracleResponse | e.OracleFailure | e.AgentResult
+            | e.TurnStart | e.OutsideInput | e.Configure
+        )  # fmt: skip
+        following = self._read(session, at, at + _NEARBY)
+        return next((entry for entry in following if isinstance(entry, kinds)), None)
+
+    def _asked(self, session: str, choice: e.AnyEntry) -> Node | None:
+        """Return the question or the call that `choice` answers, if there is one."""
+        match choice:
+            case e.HumanResponse():
+                seq = int(choice.question.removeprefix("q"))
+                text = "".join(map(entry_label, self._read(session, seq - 1, seq)))
+                return Node("question", text, session, seq)
+            case e.ToolResult():
+                for entry in reversed(self._read(session, choice.seq - _NEARBY, choice.seq - 1)):
+                    is_call = isinstance(entry, e.ToolCall | e.ToolResult)
+                    if is_call and _slot(entry) == _slot(choice):
+                        if isinstance(entry, e.ToolCall):
+                            return Node("tool", entry_label(entry), session, entry.seq)
+                        break
+                return Node("tool", choice.tool, session, choice.seq)
+            case e.OracleResponse() | e.OracleFailure():
+                return Node("model", f"The reply on {choice.stack}", session, choice.seq)
+            case e.AgentResult():
+                return Node("agent", f"The answer of {choice.agent}", session, choice.seq)
+        return None
+
+    def _leaf(self, line: _Line) -> Node:
+        status = self.statuses[line.session]
+        if branch := self.branches.get(line):
+            seq, status = branch.last or branch.seq, branch.status or status
+            return Node("branch", branch.output, line.session, seq, line.stack, status)
+        length = self.family[line.session].length
+        return Node("session", self._output(line.session, length), line.session, length, "", status)
+
+    def _output(self, session: str, length: int) -> str:
+        """Return the session's last output. Its branches have their own leaves, so skip them."""
+        aside = [line for line in self.branches if line.session == session and "#" in line.stack]
+        stacks = {line.stack for line in aside}
+        for end in sorted({length, *(line.seq for line in aside)}, reverse=True):
+            tail = self._read(session, end - _NEARBY, end)
+            for output in _outputs([entry for entry in tail if entry.stack not in stacks]):
+                return output
+        return ""
+
+    def _read(self, session: str, after: int, until: int) -> list[e.AnyEntry]:
+        try:
+            return read_log(self.store, session, max(after, 0), until)
+        except StoreError:
+            return []
+
+
+def _slot(entry: e.AnyEntry) -> tuple[str, int | None]:
+    return entry.stack, getattr(entry, "slot", None)
+
+
+def _outputs(tail: list[e.AnyEntry]) -> Iterator[str]:
+    """Yield the outputs, the latest first. An open question counts as an output."""
+    answered = {entry.question for entry in tail if isinstance(entry, e.HumanResponse)}
+    for entry in reversed(tail):
+        match entry:
+            case e.Say(captured=False) | e.TaskResult() | e.Halt() | e.TurnEnd(error=str()):
+                yield entry_label(entry)
+            case e.AskHuman() if f"q{entry.seq}" not in answered:
+                yield entry_label(entry)

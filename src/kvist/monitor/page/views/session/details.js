@@ -1,0 +1,76 @@
+// The details of one entry, in sections. Each stays open or closed, and is drawn again only when its content has changed.
+
+import { arrange, fill, h } from "../../lib/dom.js";
+import { counted } from "../../lib/format.js";
+import { listingView, scriptIn } from "../../parts/listing.js";
+import { valueTable } from "../../parts/values.js";
+import { entryView } from "./entry.js";
+import { folded, labelled, requestView, setupView } from "./request.js";
+
+export function detailsView(id, showAllMessages) {
+  const element = h("div.entry-details");
+  const entry = entryView(id);
+  const sections = {
+    program: section("Program", true, programView),
+    request: section("Model request", true, request => requestView(request, showAllMessages)),
+    scope: section("Scope", true, valueTable),
+    state: section("Shared state", true, stateView),
+    config: section("Config", false, setupView),
+  };
+
+  function show(details, isNow) {
+    const { program, request, scope, state, config, agent } = details;
+    const messages = request && request.messages.length + (request.earlier ?? 0);
+    const names = Object.keys(scope ?? {}).length;
+    const keys = Object.values(state ?? {}).reduce((sum, values) => sum + Object.keys(values).length, 0);
+    const listing = program && sections.program(program, lineNote(program));
+    const parts = [
+      isNow && listing,
+      entry(details),
+      !isNow && listing,
+      request && sections.request(request, counted(messages, "message")),
+      sections.scope(names ? scope : null, names ? counted(names, "name") : "empty"),
+      sections.state(keys ? state : null, keys ? counted(keys, "key") : "empty"),
+      config && sections.config(config, agent),
+    ];
+    arrange(element, parts.filter(Boolean));
+    if (program) centreCurrentLine(listing.querySelector(".listing"));
+  }
+
+  return { element, show };
+}
+
+// Gives a function that shows data in the section, and returns its element.
+function section(title, open, draw) {
+  const [note, content] = [h("span.clipped"), h("div.content")];
+  const element = h("details.section", { open }, h("summary", h("h3", title), note), content);
+  let shown;
+  return (data, summary) => {
+    const json = JSON.stringify(data);
+    if (json !== shown) fill(content, data && draw(data));
+    shown = json;
+    fill(note, summary);
+    return element;
+  };
+}
+
+const programView = ({ listing, source, line, next }) => [
+  listingView(listing.trimEnd(), { line, next }),
+  source && folded(["Compiled from", h("span.clipped", { dir: "auto" }, source.slice(0, 200))], source),
+];
+
+function lineNote({ listing, line }) {
+  const number = scriptIn(listing) === null ? line : line - 1;
+  return number > 0 ? `line ${number}` : "";
+}
+
+const stateView = state =>
+  Object.entries(state)
+    .filter(([, values]) => Object.keys(values).length)
+    .map(([namespace, values]) => labelled(namespace, valueTable(values)));
+
+// Only a listing that has just been drawn, since one that was scrolled by hand should stay so.
+function centreCurrentLine(listing) {
+  const line = listing.querySelector("[aria-current], .next");
+  if (line && !listing.scrollTop) listing.scrollTop = line.offsetTop - listing.clientHeight / 2;
+}

@@ -1,1 +1,0 @@
-"""What the page draws: the `flow` of one session, and the `tree` of its family."""

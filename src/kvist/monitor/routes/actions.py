@@ -1,0 +1,136 @@
+"""Routes that change a session: answer, step, resume, cancel and fork."""
+
+import time
+from contextlib import suppress
+from typing import Any, Literal
+
+import msgspec
+
+from kvist.core.budget import Budget
+from kvist.errors import KvistError, SessionBusyError
+from kvist.history import forks
+from kvist.history.overview import is_queued
+from kvist.history.results import result_of
+from kvist.monitor.api import ApiCall, Body, HTTPError, route
+from kvist.monitor.runner import Work
+from kvist.sessions import steering
+from kvist.sessions.session import Session
+from kvist.stores.ids import checked_id, new_id
+from kvist.stores.protocol import SessionRecord
+
+_LONGEST_WAIT = 300
+_BEGIN_SECONDS = 1.0
+_POLL_SECONDS = 0.02
+
+
+class _Answer(Body):
+    question: str
+    text: str
+    time: float | None = None
+    resume: bool = True
+
+
+class _Resume(Body):
+    budget: dict[Literal["calls", "tokens", "dollars", "seconds"], Any] | None = None
+
+
+class _Fork(Body):
+    at: int
+    replace: Any = forks.Keep.ENTRY
+    id: str | None = None
+
+
+def answer(call: ApiCall) -> object:
+    record, body, wait = call.session(), call.body(_Answer), wait_seconds(call)
+    with call.backend.journals.at(record, record.length) as journal:
+        asked = journal.state.asked.get(body.question)
+        if asked and body.time not in (None, asked.time):
+            raise KvistError(f"{body.question} is another question now: the session was replaced")
+        journal.steer(lambda state: steering.answering(state, body.question, body.text))
+    record = call.session()
+    # A running driver reads the answer before it releases its lease, and a fleet is woken by it.
+    if body.resume and not record.driven and not record.queue:
+        with suppress(KvistError):  # the answer stands, and the reply says why it cannot run
+            _run_in_background(call, record, Session.aresume)
+    return outcome(call, record.id, wait)
+
+
+def step(call: ApiCall) -> object:
+    record, _, wait = call.session(), call.body(Body), wait_seconds(call)
+    _run_in_background(call, record, Session.astep, timers=False)
+    _await_stop(call, record.id, _BEGIN_SECONDS)  # so that the next step can follow at once
+    return outcome(call, record.id, wait)
+
+
+def resume(call: ApiCall) -> object:
+    record, body, wait = call.session(), call.body(_Resume), wait_seconds(call)
+    budget = None if body.budget is None else Budget(**{str(k): v for k, v in body.budget.items()})
+    if record.queue:
+        call.backend.app.open(record.id).detach(budget=budget)
+    else:
+        _run_in_background(call, record, lambda session: session.aresume(budget))
+    return outcome(call, record.id, wait)
+
+
+def cancel(call: ApiCall) -> object:
+    record, _, wait = call.session(), call.body(Body), wait_seconds(call)
+    with call.backend.journals.at(record, record.length) as journal:
+        journal.steer(steering.cancelling)
+    return outcome(call, record.id, wait)
+
+
+def fork(call: ApiCall) -> object:
+    record, body, wait = call.session(), call.body(_Fork), wait_seconds(call)
+    id = new_id() if body.id is None else checked_id(body.id)
+    forks.fork(call.store, record.id, body.at, body.replace, id)
+    return outcome(call, id, wait)
+
+
+def require_runnable(call: ApiCall, record: SessionRecord) -> None:
+    if refusal := call.backend.app.refusal(record):
+        raise HTTPError(409, f"session {record.id!r} cannot run here; {refusal}")
+    if record.driven:
+        raise SessionBusyError(f"session {record.id!r} is already running")
+
+
+def wait_seconds(call: ApiCall) -> int:
+    """Read `?wait=`. Handlers do this before they act, so that a bad value changes nothing."""
+    return call.number("wait", 0, _LONGEST_WAIT)
+
+
+def outcome(call: ApiCall, id: str, wait: int) -> object:
+    """Describe the session, with its result if it stops within `wait` seconds."""
+    stopped = wait and _await_stop(call, id, wait)
+    if not (record := call.store.find(id)):
+        raise HTTPError(404, f"session {id!r} has been removed")
+    reply = call.backend.describe(record)
+    if stopped:
+        with call.backend.journals.at(record, record.length) as journal:
+            if turns := journal.state.turns:
+                result = result_of(journal.state, turns[-1], lambda _, value: value)
+                reply["result"] = msgspec.to_builtins(result)
+    return reply
+
+
+def _run_in_background(
+    call: ApiCall, record: SessionRecord, work: Work, *, timers: bool = True
+) -> None:
+    require_runnable(call, record)
+    with suppress(TimeoutError):  # a repeated model call adds no entry until its reply
+        call.backend.runner.start(record.id, work, timers=timers).result(_BEGIN_SECONDS)
+
+
+def _await_stop(call: ApiCall, id: str, seconds: float) -> bool:
+    """Wait until nothing runs the session. Return False if the time runs out first."""
+    deadline = time.monotonic() + seconds
+    runner, store = call.backend.runner, call.store
+    while runner.is_running(id) or ((now := store.find(id)) and (now.driven or is_queued(now))):
+        if time.monotonic() > deadline or call.backend.closing.wait(_POLL_SECONDS):
+            return False
+    return True
+
+
+ROUTES = [
+    route("POST", f"sessions/{{id}}/{action.__name__}", action)
+    for action in (answer, step, resume, cancel, fork)
+]

@@ -1,0 +1,89 @@
+"""Routes that read sessions, questions and entries. None of them runs an app's code."""
+
+from collections import Counter
+from typing import get_args
+
+import msgspec
+
+from kvist.core.state import Status
+from kvist.errors import KvistError, unknown
+from kvist.monitor.api import ApiCall, HTTPError, route
+from kvist.monitor.backend import Row, SessionIndex, without_asked
+from kvist.monitor.entries import entry_previews, next_entry_details
+
+_MOST_ROWS = 1000
+_STATUSES = *get_args(Status), "queued", "running", "damaged"
+
+
+def sessions(call: ApiCall) -> object:
+    index, status = call.backend.index, call.text("status")
+    if status and status not in _STATUSES:
+        raise KvistError(unknown("status", status, _STATUSES))
+    rows = index.sessions()
+    if words := call.text("q").casefold().split():
+        rows = [row for row in rows if _mentions(index, row, words)]
+    counts = Counter(row["status"] for row in rows)
+    rows = [row for row in rows if not status or row["status"] == status]
+    shown = [_listed(index, row) for row in _page_of(call, rows)]
+    return {"sessions": shown, "total": len(rows), "counts": counts}
+
+
+def questions(call: ApiCall) -> object:
+    index = call.backend.index
+    asked = [
+        question | {"session": row["id"], "title": row["title"]}
+        for row in index.sessions()
+        for question in index.questions(row)
+    ]
+    asked.sort(key=lambda question: question["time"])
+    return {"questions": _page_of(call, asked), "total": len(asked)}
+
+
+def session(call: ApiCall) -> object:
+    return call.backend.describe(call.session())
+
+
+def entries(call: ApiCall) -> object:
+    record, limit = call.session(), call.number("limit", 200, _MOST_ROWS)
+    until = min(call.number("until", record.length), record.length)
+    after = call.number("after", max(until - limit, 0))
+    span = record.id, after, min(until, after + limit)
+    if call.text("brief") not in ("", "0"):
+        return {"entries": entry_previews(call.store, *span), "length": record.length}
+    return {"entries": list(map(msgspec.Raw, call.store.read(*span))), "length": record.length}
+
+
+def entry(call: ApiCall) -> object:
+    record, text = call.session(), call.part("seq")
+    seq = int(text) if text.isascii() and text.isdigit() and len(text) < 12 else 0
+    if not 1 <= seq <= record.length:
+        has = f"its entries are 1 to {record.length}"
+        raise HTTPError(404, f"session {record.id!r} has no entry {text[:20]}: {has}")
+    messages = None if call.text("messages") == "all" else call.number("messages", 40)
+    with call.backend.journals.at(record, seq - 1) as journal:
+        return next_entry_details(journal, messages)
+
+
+def _page_of(call: ApiCall, rows: list[Row]) -> list[Row]:
+    offset = call.number("offset", 0)
+    return rows[offset : offset + call.number("limit", 50, _MOST_ROWS)]
+
+
+def _mentions(index: SessionIndex, row: Row, words: list[str]) -> bool:
+    asked = (question["text"] for question in index.questions(row))
+    text = " ".join([row["id"], row["title"], *asked]).casefold()
+    return all(word in text for word in words)
+
+
+def _listed(index: SessionIndex, row: Row) -> Row:
+    first = index.questions(row | {"asked": row["asked"][:1]})
+    return without_asked(row) | {"asking": first[0]["text"][:300] if first else None}
+
+
+ROUTES = [
+    route("GET", "sessions", sessions),
+    route("GET", "questions", questions),
+    route("GET", "sessions/{id}", session),
+    route("GET", "sessions/{id}/entries", entries),
+    route("GET", "sessions/{id}/entries/{seq}", entry),
+]

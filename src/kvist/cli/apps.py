@@ -23,6 +23,7 @@ from kvist.builtin_app import builtin_app
 from kvist.cli.terminal import Terminal
 from kvist.environment import Environment
 from kvist.errors import KvistError, describe, unknown
+from kvist.language.parser import is_marked
 from kvist.sessions.hosting import BUILTIN
 from kvist.text import read_text
 
@@ -47,8 +48,6 @@ def is_file(place: str) -> bool:
 
 def is_script(place: str) -> bool:
     """Whether the file is marked as a script, which must never run outside its sandbox."""
-    from kvist.language.parser import is_marked
-
     path = os.path.expanduser(place)
     return is_file(path) and os.path.isfile(path) and is_marked(read_text(path))
 

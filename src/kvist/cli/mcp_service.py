@@ -23,7 +23,7 @@ from kvist.core.entries import AnyEntry, Say
 from kvist.core.messages import ToolSpec
 from kvist.core.questions import Question, prompt_of
 from kvist.core.state import State
-from kvist.errors import KvistError, ProgramError, unknown
+from kvist.errors import KvistError, ProgramError, describe, unknown
 from kvist.history.results import Result
 from kvist.language.instructions import PythonStep, walk
 from kvist.language.placeholders import placeholders
@@ -175,22 +175,25 @@ class McpService:
 
     def __init__(self, workspace: Workspace, *, allow_approval: bool) -> None:
         self.tools = served_tools(workspace)
+        specs = [ToolSpec(name, t.description, t.parameters) for name, t in self.tools.items()]
+        self.specs = [*specs, _RESUME_SPEC]
         self._workspace, self._allow_approval = workspace, allow_approval
         workspace.env._origin["served"] = "mcp"
 
-    @property
-    def specs(self) -> list[ToolSpec]:
-        offered = [ToolSpec(name, o.description, o.parameters) for name, o in self.tools.items()]
-        return [*offered, _RESUME_SPEC]
-
     async def call(self, tool: str, arguments: dict[str, Json]) -> CallResult:
-        """Run a tool. Raises `KvistError` if the call is refused before anything starts."""
-        if tool == RESUME:
-            return await self._resume(**fit_arguments(arguments, _RESUME_SPEC.parameters))
-        if tool not in self.tools:
-            raise KvistError(unknown("tool", tool, [*self.tools, RESUME]))
-        workspace = self._open(None)
-        return self._report(workspace, await self.tools[tool].start(workspace.session, arguments))
+        """Run a tool. A call that is refused gives an error result."""
+        try:
+            if tool == RESUME:
+                return await self._resume(**fit_arguments(arguments, _RESUME_SPEC.parameters))
+            if tool not in self.tools:
+                raise KvistError(unknown("tool", tool, [*self.tools, RESUME]))
+            workspace = self._open(None)
+            result = await self.tools[tool].start(workspace.session, arguments)
+            return self._report(workspace, result)
+        except KvistError as error:
+            return CallResult(str(error), is_error=True)
+        except SystemExit as error:  # one tool must not end the other calls
+            return CallResult(f"the run was stopped by {describe(error)}", is_error=True)
 
     async def _resume(
         self, session: str, question: str | None = None, answer: str | None = None

@@ -13,9 +13,7 @@ from mcp.server.stdio import stdio_server
 
 from kvist import __version__
 from kvist.cli.mcp_service import CallResult, McpService
-from kvist.errors import KvistError, describe
 from kvist.threads import in_thread, run_blocking
-from kvist.values import Json
 
 
 class StdioTransport:
@@ -61,7 +59,7 @@ def _server_for(service: McpService) -> Server[Any]:
         return types.ListToolsResult(tools=tools)
 
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
-        run = asyncio.create_task(_run(service, call.name, call.arguments))
+        run = asyncio.create_task(service.call(call.name, call.arguments or {}))
         outcome = await _cancelled_once(run)
         result = types.CallToolResult(
             content=[types.TextContent(text=outcome.text)], is_error=outcome.is_error
@@ -71,15 +69,6 @@ def _server_for(service: McpService) -> Server[Any]:
         return result
 
     return Server("kvist", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool)
-
-
-async def _run(service: McpService, tool: str, arguments: dict[str, Json] | None) -> CallResult:
-    try:
-        return await service.call(tool, arguments or {})
-    except KvistError as error:
-        return CallResult(str(error), is_error=True)
-    except SystemExit as error:  # one tool must not end the other calls
-        return CallResult(f"the run was stopped by {describe(error)}", is_error=True)
 
 
 async def _cancelled_once(run: asyncio.Task[CallResult]) -> CallResult:

@@ -14,6 +14,7 @@ import click
 from kvist.cli.exits import Exit, run_to_exit
 from kvist.cli.terminal import Terminal
 from kvist.errors import BadValueError
+from kvist.values import from_json_text
 
 DEFAULT_STORE = os.path.join(".kvist", "kvist.db")
 
@@ -82,8 +83,6 @@ _LIMITS = {
 
 
 def _variables(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
-    from kvist.values import from_json_text
-
     variables = {}
     for pair in pairs:
         name, equals, value = pair.partition("=")

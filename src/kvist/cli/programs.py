@@ -172,11 +172,9 @@ def _python_lines(code: str) -> list[list[Part]]:
     styles: list[list[Style | None]] = [[None] * len(text) for text in texts]
     for token, following in pairwise(tokenize.generate_tokens(io.StringIO(code).readline)):
         (first, start), (last, end), style = token.start, token.end, _style(token, following)
-        for row in range(first, last + 1) if style else ():
-            for column in range(start if row == first else 0, len(texts[row - 1])):
-                if row == last and column >= end:
-                    break
-                styles[row - 1][column] = style
+        for row in range(first, last + 1) if style else ():  # a string can span lines
+            span = slice(start if row == first else 0, end if row == last else None)
+            styles[row - 1][span] = [style] * len(texts[row - 1][span])
     return [list(_runs(text, row)) for text, row in zip(texts, styles, strict=True)]
 
 

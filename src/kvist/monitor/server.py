@@ -19,11 +19,11 @@ from starlette.staticfiles import StaticFiles
 from kvist.errors import KvistError
 from kvist.monitor.api import error_reply, reply
 from kvist.monitor.backend import Backend
-from kvist.monitor.routes import actions, compare, diagrams, events, memory, new_turn, sessions
+from kvist.monitor.routes import actions, compare, events, memory, new_turn, sessions
 from kvist.monitor.security import AccessPolicy, SecurityMiddleware
 
 _PAGE = Path(__file__).parent / "page"
-_PARTS = sessions, events, actions, new_turn, diagrams, compare, memory
+_PARTS = sessions, events, actions, new_turn, compare, memory
 
 
 def bound_socket(host: str, port: int) -> socket.socket:

@@ -7,6 +7,7 @@ import click
 from kvist.cli import options
 from kvist.cli.exits import BrokenRunError, Exit
 from kvist.cli.options import Invocation, shared_options
+from kvist.core.questions import prompt_of
 from kvist.errors import KvistError, SessionBusyError
 
 if TYPE_CHECKING:
@@ -113,8 +114,6 @@ def cancel(invocation: Invocation, id: str) -> Exit:
 
 
 def _only_question(workspace: "Workspace") -> str:
-    from kvist.core.questions import prompt_of
-
     id, questions = workspace.session.id, workspace.session.questions
     if not questions:
         raise KvistError(f"session {id!r} has no open question: it is {workspace.state.status}")

@@ -11,6 +11,7 @@ from kvist.cli import options
 from kvist.cli.exits import Exit
 from kvist.cli.options import Invocation, shared_options
 from kvist.errors import KvistError
+from kvist.saving import replace_file
 
 if TYPE_CHECKING:
     from kvist.language.program import Program
@@ -84,8 +85,6 @@ def _require_writable(output: str, request_file: str) -> None:
 
 
 def _save(output: str, text: str) -> None:
-    from kvist.saving import replace_file
-
     try:
         replace_file(Path(os.path.realpath(output)), text.encode())
     except OSError as error:

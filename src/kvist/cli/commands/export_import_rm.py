@@ -7,6 +7,7 @@ import click
 
 from kvist.cli.exits import Exit
 from kvist.cli.options import Invocation, shared_options
+from kvist.cli.stores import store_without_app
 from kvist.errors import KvistError, SessionBusyError
 
 
@@ -16,7 +17,6 @@ from kvist.errors import KvistError, SessionBusyError
 @shared_options
 def export(invocation: Invocation, id: str, output: str) -> Exit:
     """Print a session as JSON Lines."""
-    from kvist.cli.stores import store_without_app
     from kvist.history.exports import export_session, write_export
 
     terminal, stored = invocation.terminal, store_without_app(invocation)
@@ -42,7 +42,6 @@ def import_(invocation: Invocation, file: str, id: str | None) -> Exit:
 
     A FILE of - is standard input. The session runs only once it is given --app.
     """
-    from kvist.cli.stores import store_without_app
     from kvist.history.exports import MAX_BYTES, import_bytes, import_session
 
     stored = store_without_app(invocation, create=True)
@@ -67,8 +66,6 @@ def rm(invocation: Invocation, ids: tuple[str, ...]) -> Exit:
 
     If one is unknown or running, none is removed.
     """
-    from kvist.cli.stores import store_without_app
-
     stored = store_without_app(invocation)
     records = [stored.record(id) for id in dict.fromkeys(ids)]
     for record in records:

@@ -7,6 +7,7 @@ import click
 
 from kvist.cli.exits import Exit
 from kvist.cli.options import Invocation, shared_options
+from kvist.cli.stores import store_without_app
 from kvist.cli.terminal import STATUS_STYLES, local_time, one_line
 from kvist.errors import KvistError
 
@@ -17,7 +18,6 @@ _PIPED_WIDTH = 200
 @shared_options
 def ls(invocation: Invocation) -> Exit:
     """List the sessions, the latest first."""
-    from kvist.cli.stores import store_without_app
     from kvist.history.overview import overview_of
 
     terminal, stored = invocation.terminal, store_without_app(invocation)
@@ -58,7 +58,6 @@ def ls(invocation: Invocation) -> Exit:
 def log(invocation: Invocation, id: str, at: int | None) -> Exit:
     """Show a session's entries."""
     from kvist.cli import log_format
-    from kvist.cli.stores import store_without_app
 
     stored = store_without_app(invocation)
     length = stored.record(id).length

@@ -9,12 +9,13 @@ import click
 
 from kvist.cli.exits import BrokenRunError, Exit
 from kvist.cli.options import Invocation, shared_options
+from kvist.cli.stores import ChosenStore
 from kvist.cli.terminal import Terminal, counted, local_time, one_line
 from kvist.errors import KvistError, StoreError
 from kvist.stores.artifacts.protocol import KINDS, Artifact, Kind
+from kvist.values import to_json
 
 if TYPE_CHECKING:
-    from kvist.cli.stores import ChosenStore
     from kvist.environment import Environment
 
 _CONSOLIDATION_APP = "kvist.consolidation:env"
@@ -23,8 +24,6 @@ _SCOPE_WIDTH = 40
 
 
 def _storable(_: click.Context, __: click.Parameter, given: Any) -> Any:
-    from kvist.values import to_json
-
     return to_json(given)
 
 
@@ -195,10 +194,8 @@ def _consolidate(terminal: Terminal, env: "Environment", scope: str) -> dict[str
     }
 
 
-def _store(invocation: Invocation) -> "ChosenStore":
+def _store(invocation: Invocation) -> ChosenStore:
     """Open the store. The app is loaded only if it is needed to say where the store is."""
-    from kvist.cli.stores import ChosenStore
-
     own = None
     if invocation.app is not None and invocation.store is None:
         from kvist.cli import apps
@@ -207,7 +204,7 @@ def _store(invocation: Invocation) -> "ChosenStore":
     return ChosenStore(invocation, own, create=False)
 
 
-def _artifact(stored: "ChosenStore", scope: str | None, id: str) -> Artifact:
+def _artifact(stored: ChosenStore, scope: str | None, id: str) -> Artifact:
     if artifact := stored.store.artifacts().get(scope, id.strip()):
         return artifact
     listing = stored.command("memory")
@@ -216,7 +213,7 @@ def _artifact(stored: "ChosenStore", scope: str | None, id: str) -> Artifact:
     )
 
 
-def _place(stored: "ChosenStore", scope: str | None) -> str:
+def _place(stored: ChosenStore, scope: str | None) -> str:
     return stored.name if scope is None else f"scope {scope!r} of {stored.name}"
 
 

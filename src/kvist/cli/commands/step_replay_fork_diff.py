@@ -7,8 +7,10 @@ import click
 from kvist.cli import options
 from kvist.cli.exits import Exit
 from kvist.cli.options import Invocation, shared_options
+from kvist.cli.stores import store_without_app
 from kvist.cli.terminal import Style, Terminal
 from kvist.errors import KvistError
+from kvist.values import from_json_text, storable_text
 
 _SIGN_STYLES: dict[str, Style] = {"-": "bad", "+": "good"}
 
@@ -76,9 +78,7 @@ def fork(
 
     Nothing runs until you resume the fork.
     """
-    from kvist.cli.stores import store_without_app
     from kvist.environment import Environment
-    from kvist.values import from_json_text, storable_text
 
     if replace is not None and replace_json is not None:
         raise KvistError("give either --replace or --replace-json")
@@ -103,7 +103,6 @@ def diff(invocation: Invocation, a: str, b: str) -> Exit:
     """Show where two sessions part, and how."""
     import msgspec
 
-    from kvist.cli.stores import store_without_app
     from kvist.engine.journal import read_log
     from kvist.history.diff import compare
 

@@ -3,6 +3,7 @@
 Models read the docstrings of the tools in the `builtins` files, so editing one changes a prompt.
 """
 
+import inspect
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -134,13 +135,10 @@ def _template_name(config: ConfigFile, folder: Folder) -> str:
     return next(named, config.instructions)
 
 
-_NEED_THE_FOLDER = (launch_agent, list_agents, list_running_agents)
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     f"builtins.{function.__name__}": function
     for function in (
-        finish,
-        ask_user,
-        *_NEED_THE_FOLDER,
+        *(finish, ask_user, launch_agent, list_agents, list_running_agents),
         *builtins_memory.TOOLS,
         *builtins_files.TOOLS,
         builtins_shell.bash_output,
@@ -162,6 +160,6 @@ def builtin(registered: str, shown: str, folder: Folder, config: ConfigFile) -> 
     if registered == "builtins.bash":
         return as_tool(partial(builtins_shell.bash, longest=config.bash_seconds), shown)
     function = _FUNCTIONS[registered]
-    if function in _NEED_THE_FOLDER or function is builtins_memory.save_learning:
+    if "folder" in inspect.signature(function).parameters:
         function = partial(function, folder=folder)
     return replace(as_tool(function, shown), idempotent=True)

@@ -54,13 +54,12 @@ class ImportChecker:
         package = parts if file.name == "__init__.py" else parts[:-1]
         for node in ast.walk(tree):
             if isinstance(node, ast.Import | ast.ImportFrom):
-                for message in import_faults(node):
+                for message in _import_faults(node):
                     place.at(node.lineno).fault(message, tolerated=tolerated or node in for_typing)
                 if node not in for_typing:
                     yield from self._targets(node, package)
-            elif isinstance(node, ast.Attribute):
-                for message in attribute_faults(node):
-                    place.at(node.lineno).warn(message)
+            elif isinstance(node, ast.Attribute) and (warning := _attribute_fault(node)):
+                place.at(node.lineno).warn(warning)
 
     def _targets(self, node: ast.Import | ast.ImportFrom, package: ModulePath) -> list[ModulePath]:
         if isinstance(node, ast.Import):
@@ -109,18 +108,18 @@ _UNSUPPORTED_ATTRIBUTES = {
 }
 
 
-def attribute_faults(node: ast.Attribute) -> Iterator[str]:
+def _attribute_fault(node: ast.Attribute) -> str | None:
     """Report an unsupported attribute. Only a path that is written out from `stack` is found."""
     steps: list[str] = []
     inner: ast.expr = node
     while isinstance(inner, ast.Attribute) and len(steps) < 3:
         steps, inner = [inner.attr, *steps], inner.value
     path = ".".join([getattr(inner, "id", ""), *steps])
-    if path in _UNSUPPORTED_ATTRIBUTES:
-        yield f"{path} is not supported: {_UNSUPPORTED_ATTRIBUTES[path]}"
+    advice = _UNSUPPORTED_ATTRIBUTES.get(path)
+    return advice and f"{path} is not supported: {advice}"
 
 
-def import_faults(node: ast.Import | ast.ImportFrom) -> Iterator[str]:
+def _import_faults(node: ast.Import | ast.ImportFrom) -> Iterator[str]:
     """Report imports from Hugin, and names that `kvist.hugin` lacks."""
     if isinstance(node, ast.Import):
         for alias in node.names:

@@ -1,4 +1,4 @@
-"""Routes that read sessions, questions and entries. None of them runs an app's code."""
+"""Routes that read sessions, questions, entries and diagrams. None of them runs an app's code."""
 
 from collections import Counter
 from typing import get_args
@@ -9,6 +9,8 @@ from kvist.core.state import Status
 from kvist.errors import KvistError, unknown
 from kvist.monitor.api import ApiCall, HTTPError, route
 from kvist.monitor.backend import Row, SessionIndex, without_asked
+from kvist.monitor.diagrams.flow import flow_of
+from kvist.monitor.diagrams.tree import tree_of
 from kvist.monitor.entries import entry_previews, next_entry_details
 
 _MOST_ROWS = 1000
@@ -64,6 +66,16 @@ def entry(call: ApiCall) -> object:
         return next_entry_details(journal, messages)
 
 
+def flow(call: ApiCall) -> object:
+    record = call.session()
+    return flow_of(call.store, record, call.number("until", record.length))
+
+
+def tree(call: ApiCall) -> object:
+    row = call.backend.index.row
+    return tree_of(call.store, call.session(), lambda record: row(record)["status"])
+
+
 def _page_of(call: ApiCall, rows: list[Row]) -> list[Row]:
     offset = call.number("offset", 0)
     return rows[offset : offset + call.number("limit", 50, _MOST_ROWS)]
@@ -86,4 +98,6 @@ ROUTES = [
     route("GET", "sessions/{id}", session),
     route("GET", "sessions/{id}/entries", entries),
     route("GET", "sessions/{id}/entries/{seq}", entry),
+    route("GET", "sessions/{id}/flow", flow),
+    route("GET", "sessions/{id}/tree", tree),
 ]

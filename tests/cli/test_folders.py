@@ -30,18 +30,19 @@ def append(path, text):
     return before.count("\n") + 1
 
 
-def test_a_new_app_does_what_it_says_to_run_next(folder):
+def test_a_new_app_does_what_it_says_to_run_next(folder, monkeypatch):
     ran = kvist_here("new", "my shop")
     cd, check, count, _, test = map(shlex.split, re.findall(r"^  (.*)", ran.err, re.MULTILINE))
     assert (ran.status, cd, test) == (0, ["cd", "my shop"], ["pytest"])
     assert all(Path(file).is_file() for file in ran.out.splitlines())
 
-    checked = kvist(*check[1:], cwd=cd[1])
+    monkeypatch.chdir(cd[1])
+    checked = kvist_here(*check[1:])
     assert (checked.out, checked.err) == ("ok: . (1 agent, 1 task, 1 tool, 1 program)\n", "")
-    assert kvist(*count[1:], input="Rope\n", cwd=cd[1]).out == "In stock: 3\n"
-    tested = subprocess.run(
-        [sys.executable, "-m", "pytest", "-W", "error"], cwd=cd[1], capture_output=True, text=True
-    )
+    assert kvist_here(*count[1:], input="Rope\n").out == "In stock: 3\n"
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # a new user has none of ours
+    pytest_command = [sys.executable, "-m", "pytest", "-W", "error"]
+    tested = subprocess.run(pytest_command, capture_output=True, text=True)
     assert (tested.returncode, "1 passed" in tested.stdout) == (0, True), tested.stdout
 
 
@@ -137,7 +138,7 @@ def provider(monkeypatch):
 
 def run_example(name, task, *more):
     options = ["--app", EXAMPLES / name, "--model", "openai-chat:scripted", "--id", "s"]
-    return kvist("run", *options, "--task", task, *more)
+    return kvist_here("run", *options, "--task", task, *more)
 
 
 def test_the_plan_is_made_then_executed_then_reported(provider):

@@ -11,8 +11,7 @@ import pytest
 from command_line import KVIST, PATIENCE, kvist, kvist_here, started, wait_until
 from mcp import Client, StdioServerParameters
 
-from kvist import Environment
-from kvist.tools.mcp.toolset import MCPServer
+from kvist import Environment, MCPServer
 
 APP = """
 import os, sys, time

@@ -11,8 +11,8 @@ from kvist.testing import FunctionOracle, ScriptedOracle
 DYING = """
 import os
 from kvist import Environment
-from kvist.tools.memory.scoped import Memory
 
+Memory = type(Environment().memory())
 save = Memory.save
 
 

@@ -12,7 +12,6 @@ from monitoring import monitor_started
 from services import PASSWORD
 
 from kvist import Environment
-from kvist.tools.shell import bash
 
 APP = """
 from kvist import Environment
@@ -118,7 +117,11 @@ def test_bash_is_given_no_variable_that_holds_a_password(monkeypatch):
     kept = ["postgresql://me@db:5432/kvist", "http://web:80/@scope", "/a:/b:/node@20/bin"]
     for number, value in enumerate(hidden + kept):
         monkeypatch.setenv(f"PLACE_{number}", value)
-    shown = asyncio.run(bash("env | grep ^PLACE_ | cut -d= -f2-"))["output"]
+    session = Environment(tools=["bash"]).session(io=None)
+    command = "env | grep ^PLACE_ | cut -d= -f2-"
+    [approval] = session.turn(f'tool bash command="{command}" -> ran\nsay {{ran.output}}').questions
+    session.answer(approval.id, "yes")
+    shown = session.resume().output
     assert sorted(shown.splitlines()) == sorted(kept)
 
 

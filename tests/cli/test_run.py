@@ -31,10 +31,10 @@ def test_what_is_said_goes_to_stdout_and_the_rest_to_stderr():
 
 def test_a_fresh_store_lists_as_empty_and_then_works(folder):
     store = ["--store", folder / "not" / "yet" / "runs.db"]
-    assert kvist("ls", "--json", *store).json == []
+    assert kvist_here("ls", "--json", *store).json == []
     assert not (folder / "not").exists()
-    assert kvist("run", ": hello", "--id", "one", *store).out == "hello\n"
-    [row] = kvist("ls", "--json", *store).json
+    assert kvist_here("run", ": hello", "--id", "one", *store).out == "hello\n"
+    [row] = kvist_here("ls", "--json", *store).json
     assert (row["id"], row["status"], row["title"]) == ("one", "done", ": hello")
 
 

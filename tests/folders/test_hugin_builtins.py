@@ -1,21 +1,25 @@
+"""Hugin's built-in tools, in a folder whose agents have them all."""
+
+import json
 from pathlib import Path
 
 import pytest
 
-from kvist import Agent, Environment, Task, Template, ToolUse
-from kvist.folders.contents import ConfigFile, Folder, ToolName
-from kvist.folders.hugin.builtins import HELPERS, INTERACTIVE, NAMES, builtin
+from kvist import Environment, ToolUse
 from kvist.testing import ScriptedOracle
 
-FINISH = ToolName("builtins.finish", "finish")
-FOLDER = Folder(
-    Path("app"),
-    configs={
-        "lead": ConfigFile("lead"),
-        "critic": ConfigFile("critic", "Finds faults", "Be harsh.", tools=(FINISH,)),
-    },
-    templates={"harsh": "Be harsh."},
-)
+pytestmark = pytest.mark.filterwarnings("ignore:.*each call of it fails")
+
+NAMES = [
+    *("builtins.finish", "builtins.ask_user", "builtins.bash", "builtins.bash_output"),
+    *("builtins.launch_agent", "builtins.list_agents", "builtins.list_running_agents"),
+    *("builtins.read_file", "builtins.list_files", "builtins.search_files", "builtins.open_file"),
+    *("builtins.save_insight", "builtins.save_text", "builtins.save_code", "builtins.save_file"),
+    *("builtins.query_artifacts", "builtins.get_artifact_content", "builtins.rate_artifact"),
+    "dreaming.save_learning",
+]
+LEAD = {"tools": NAMES, "interactive": True}
+CRITIC = {"description": "Finds faults", "system_template": "harsh", "tools": ["builtins.finish"]}
 
 
 @pytest.fixture(autouse=True)
@@ -28,10 +32,16 @@ def use(name, **arguments):
     return ToolUse(name, arguments)
 
 
-def agent(name, *replies, **options):
-    config = ConfigFile(name, **options)
-    tools = [builtin(each, each.partition(".")[2], FOLDER, config) for each in sorted(NAMES)]
-    return Agent(name, model=ScriptedOracle(replies), tools=[*tools, *HELPERS])
+def app(*replies, **files):
+    """The agent `lead` follows the script. Each keyword is a file, as in `tasks__first`."""
+    usual = {"configs__lead": LEAD, "configs__critic": CRITIC}
+    for name, keys in (usual | {"templates__harsh": {"template": "Be harsh."}} | files).items():
+        path = Path("../app", *f"{name}.yaml".split("__"))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(keys))
+    env = Environment.load("../app")
+    env.agents["lead"].model = ScriptedOracle(replies)
+    return env
 
 
 def results(session):
@@ -40,8 +50,8 @@ def results(session):
     return [e.error or e.value for e in session.log if e.kind == "ToolResult"]
 
 
-def called(*calls, env=None, **options):
-    session = (env or Environment([agent("lead", *calls, "ok", **options)])).session()
+def called(*calls, env=None, **files):
+    session = (env or app(*calls, "ok", **files)).session()
     result = session.call("lead", "go")
     while result.questions:
         session.answer(result.questions[0].id, "yes")
@@ -51,17 +61,25 @@ def called(*calls, env=None, **options):
 
 
 def test_only_bash_needs_approval_or_is_unsafe_to_repeat():
-    tools = {name: builtin(name, "shown", FOLDER, ConfigFile("lead")) for name in NAMES}
-    assert {name for name, tool in tools.items() if tool.approve} == {"builtins.bash"}
-    assert {name for name, tool in tools.items() if not tool.idempotent} == {"builtins.bash"}
-    assert all(tool.name == "shown" and tool.description for tool in tools.values())
-    assert not any({"folder", "longest"} & set(t.parameters["properties"]) for t in tools.values())
-    assert INTERACTIVE <= NAMES
+    renamed = {"tools": [f"{name}:my_{name.partition('.')[2]}" for name in NAMES]}
+    lead = app(configs__lead=LEAD | renamed).agents["lead"]
+    tools = [tool for tool in lead.tools if not tool.hidden]
+    assert [tool.name for tool in tools if tool.approve] == ["my_bash"]
+    assert [tool.name for tool in tools if not tool.idempotent] == ["my_bash"]
+    assert len(tools) == len(NAMES)
+    assert all(tool.name.startswith("my_") and tool.description for tool in tools)
+    assert not any({"folder", "longest"} & set(tool.parameters["properties"]) for tool in tools)
+
+
+def test_only_an_interactive_config_may_ask_the_user():
+    lead = app(configs__lead=LEAD | {"interactive": False}).agents["lead"]
+    missing = {name.partition(".")[2] for name in NAMES} - {tool.name for tool in lead.tools}
+    assert missing == {"ask_user"}
 
 
 @pytest.mark.parametrize("sent", [{}, {"result": "42", "reason": "done"}, {"result": {"a": [1]}}])
 def test_finish_ends_the_task_with_a_dict(sent):
-    session = Environment([agent("lead", use("finish", finish_type="success", **sent))]).session()
+    session = app(use("finish", finish_type="success", **sent)).session()
     result = session.call("lead", "go")
     assert result.output == {"finish_type": "success", "result": sent.get("result")}
     assert not session.replay()
@@ -69,26 +87,26 @@ def test_finish_ends_the_task_with_a_dict(sent):
 
 def test_a_failure_fails_the_last_task_but_does_not_stop_a_chain():
     fail = use("finish", finish_type="failure", result="no data")
-    result = Environment([agent("lead", fail)]).session().call("lead", "go")
+    result = app(fail).session().call("lead", "go")
     assert result.status == "failed"
     assert "no data" in result.error
 
-    lead = agent("lead", fail, "ok")
-    second = Task("second", Template("After {{ earlier.finish_type }}"), agent="lead")
-    first = Task("first", "go", agent="lead", then="second", pass_as="earlier")
-    assert Environment([lead], tasks=[first, second]).session().task("first").status == "done"
-    assert lead.model.requests[-1].messages[-1].text == "After failure"
+    first = {"prompt": "go", "agent": "lead", "next_task": "second", "pass_result_as": "earlier"}
+    second = {"prompt": "After {{ earlier.finish_type }}", "parameters": {"earlier": {}}}
+    env = app(fail, "ok", tasks__first=first, tasks__second=second)
+    assert env.session().task("first").status == "done"
+    assert env.agents["lead"].model.requests[-1].messages[-1].text == "After failure"
 
 
 def test_ask_user_gives_the_answer_with_its_question():
-    lead = agent("lead", use("ask_user", question="Ship?", context="Tests pass."), "ok")
-    session = Environment([lead]).session()
+    env = app(use("ask_user", question="Ship?", context="Tests pass."), "ok")
+    session, lead = env.session(), env.agents["lead"]
     [question] = session.call("lead", "go").questions
     assert question.text == "Tests pass.\n\nShip?"
     session.answer(question.id, "Not yet")
     assert session.resume().status == "done"
     assert results(session)[-1] == {"response": "Not yet", "question": "Ship?"}
-    assert HELPERS[0].name not in [tool.name for tool in lead.model.requests[0].tools]
+    assert "user_answered" not in [tool.name for tool in lead.model.requests[0].tools]
 
 
 def test_launch_agent_gives_the_childs_result():
@@ -99,9 +117,12 @@ def test_launch_agent_gives_the_childs_result():
         task_description="Judge {{ this }}",
         task_parameters={"draft": "Æ", "marks": [1]},
     )
-    lead = agent("lead", launch, use("list_running_agents"), "ok")
-    critic = agent("critic", use("save_insight", insight="Thin"), use("finish", result="weak"))
-    running = called(env=Environment([lead, critic]))[-1]
+    tools = {"tools": ["builtins.save_insight", "builtins.finish"]}
+    env = app(launch, use("list_running_agents"), "ok", configs__critic=tools)
+    lead, critic = env.agents["lead"], env.agents["critic"]
+    replies = [use("save_insight", insight="Thin"), use("finish", result="weak")]
+    critic.model = ScriptedOracle(replies)
+    running = called(env=env)[-1]
     assert critic.model.requests[0].messages[0].text == "Judge {{ this }}\n\ndraft: Æ\nmarks: [1]"
     assert "weak" in str(lead.model.requests[1].messages[-1])
     rows = running["agents"]
@@ -114,7 +135,7 @@ def test_the_folders_configs_are_listed():
     launch = use("launch_agent", config_name="poet", task_description="go")
     listed, error = called(use("list_agents"), launch)
     assert listed["total_agents"] == 2
-    assert listed["agents"][1] == {
+    assert listed["agents"][0] == {
         "name": "critic",
         "description": "Finds faults",
         "llm_model": "local",
@@ -123,12 +144,11 @@ def test_the_folders_configs_are_listed():
         "tool_count": 1,
         "is_builtin": False,
     }
-    assert "unknown config 'poet'; available_agents: lead, critic" in error
+    assert "unknown config 'poet'; available_agents: critic, lead" in error
 
 
 def test_artifacts_are_saved_rated_and_found():
-    lead = agent(
-        "lead",
+    env = app(
         use("save_insight", insight="Owls hunt at night"),
         use("save_text", content="Larks sing", title="Birds"),
         use("save_code", content="owls = 2", language="python"),
@@ -136,7 +156,6 @@ def test_artifacts_are_saved_rated_and_found():
         use("save_learning", content="Count twice"),
         "ok",
     )
-    env = Environment([lead])
     saved = called(env=env)
     assert [set(each) for each in saved[:3]] == [
         {"artifact"},
@@ -229,7 +248,7 @@ def test_file_tools_stay_in_the_working_folder(tmp_path):
 def test_bash_runs_only_once_approved():
     Path("it's here").mkdir()
     call = use("bash", command="touch made; echo hi; exit 124", cwd="it's here")
-    session = Environment([agent("lead", call, "ok")]).session()
+    session = app(call, "ok").session()
     [question] = session.call("lead", "go").questions
     assert not Path("it's here/made").exists()
     session.answer(question.id, "yes")
@@ -241,7 +260,8 @@ def test_bash_runs_only_once_approved():
 
 def test_the_policys_timeout_is_the_default_and_the_limit():
     calls = use("bash", command="sleep 30"), use("bash", command="sleep 30", timeout_s=60)
-    ran = called(*calls, bash_seconds=0.05)
+    options = {"bash": {"policy": {"timeout_s": 0.05}}}
+    ran = called(*calls, configs__lead=LEAD | {"options": options})
     assert [each["timed_out"] for each in ran] == [True, True]
 
 

@@ -1,16 +1,14 @@
 """Hugin's tools, run through real sessions."""
 
 import json
+import sys
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
-import kvist
-from kvist import Agent, Environment, ToolUse, hugin
-from kvist.folders.contents import ConfigFile, Folder, HuginTool, Parameter, TaskFile
-from kvist.folders.hugin.adapter import adapted, helper_tools
+from kvist import Environment, ToolUse, hugin
 from kvist.folders.reading.import_checks import UNSUPPORTED_NAMES
-from kvist.folders.templating import FolderTemplate
 from kvist.hugin import (
     AgentCall,
     AgentResult,
@@ -26,40 +24,45 @@ from kvist.hugin import (
 )
 from kvist.testing import FunctionOracle, ScriptedOracle
 
-STUDY = TaskFile(
-    "study",
-    "Study {{ angle.value }}.",
-    parameters={"angle": Parameter("string", {"type": "string"}, required=True)},
-)
+STUDY = {
+    "agent": "a",
+    "prompt": "Study {{ angle.value }}.",
+    "parameters": {"angle": {"type": "string", "required": True}},
+}
 
 
-def declared(function, **options):
-    return HuginTool(function.__name__, function, **options)
+@pytest.fixture(autouse=True)
+def library(folder, monkeypatch):
+    """A module that a tool's YAML can name, so that each test can define its tools in place."""
+    monkeypatch.setitem(sys.modules, "tools_under_test", ModuleType("tools_under_test"))
 
 
-def app(tools, replies, *, store=None, sequel=None, **contents):
+def declared(function, name=None, **keys):
+    """The YAML file that describes `function`."""
+    name = name or function.__name__
+    setattr(sys.modules["tools_under_test"], name, function)
+    return {"name": name, "implementation_path": f"tools_under_test:{name}", **keys}
+
+
+def app(tools, replies, *, sequel=None, templates=(), **options):
     """Agent `a` has the tools and follows the script. Agent `b` repeats what it was told."""
-    tools = [tool if isinstance(tool, HuginTool) else declared(tool) for tool in tools]
-    folder = Folder(
-        Path(),
-        configs={name: ConfigFile(name) for name in "ab"},
-        tasks={"study": STUDY},
-        hugin_tools={tool.name: tool for tool in tools},
-        **contents,
-    )
-    config = folder.configs["a"]
-    own = [adapted(tool, tool.name, folder, config) for tool in tools]
-    oracle = FunctionOracle(replies) if callable(replies) else ScriptedOracle(replies)
-    echo = FunctionOracle(lambda request: "|".join(m.text for m in request.messages[::2]))
-    agents = [
-        Agent(
-            "a", model=oracle, tools=own + helper_tools(folder, config), namespaces={"own": "rw"}
-        ),
-        Agent("b", model=echo),
-    ]
-    prompt = FolderTemplate(STUDY.prompt, folder=folder)
-    study = kvist.Task("study", prompt, {"angle": str}, "a", then=sequel)
-    return Environment(agents, tasks=[study], store=store)
+    tools = [declared(tool) if callable(tool) else tool for tool in tools]
+    files = {
+        "configs/a": {"tools": [tool["name"] for tool in tools], "namespaces": {"own": "rw"}},
+        "configs/b": {"name": "b"},
+        "tasks/study": STUDY | {"next_task": sequel and "after"},
+        "tasks/after": {"prompt": sequel or "Unused."},
+        **{f"tools/{tool['name']}": tool for tool in tools},
+        **{f"templates/{name}": {"template": templates[name]} for name in templates},
+    }
+    for name, keys in files.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(f"{name}.yaml").write_text(json.dumps(keys))
+    env = Environment.load(".", **options)
+    a, b = env.agents["a"], env.agents["b"]
+    a.model = FunctionOracle(replies) if callable(replies) else ScriptedOracle(replies)
+    b.model = FunctionOracle(lambda request: "|".join(m.text for m in request.messages[::2]))
+    return env
 
 
 def results(tools, *uses, **contents):
@@ -95,9 +98,9 @@ def test_arguments_get_defaults_and_are_never_refused_for_their_type():
         return ToolResponse(False, {"got": [n, step, note], "also": sorted(kwargs)})
 
     parameters = {
-        "n": Parameter("integer", {"type": "integer"}, required=True),
-        "step": Parameter("integer", {"type": "integer"}, default=2),
-        "note": Parameter("string", {"type": "string"}),
+        "n": {"type": "integer", "required": True},
+        "step": {"type": "integer", "default": 2},
+        "note": {"type": "string"},
     }
     tool = declared(count, parameters=parameters, options={"include_reason": True})
     given = [{"n": "3", "reason": "why"}, {"n": "many", "note": [1]}, {}]
@@ -106,8 +109,10 @@ def test_arguments_get_defaults_and_are_never_refused_for_their_type():
     assert json.loads(wrong.text)["got"] == ["many", 2, [1]]
     assert missing.is_error
     assert "'n' is missing" in missing.text
-    schema = adapted(tool, "count", Folder(Path()), ConfigFile("a")).parameters
-    assert schema["required"] == ["n", "reason"]
+    env = app([tool], ["end"])
+    env.session().call("a", "go")
+    [offered] = env.agents["a"].model.requests[0].tools
+    assert offered.parameters["required"] == ["n", "reason"]
 
 
 @pytest.mark.parametrize(
@@ -121,7 +126,7 @@ def test_arguments_get_defaults_and_are_never_refused_for_their_type():
     ],
 )
 def test_what_a_tool_may_return(returned, shown):
-    assert contents_of([HuginTool("give", lambda: returned)], "give") == [shown]
+    assert contents_of([declared(lambda: returned, "give")], "give") == [shown]
 
 
 def test_an_error_keeps_its_writes_and_state_is_live():
@@ -160,13 +165,13 @@ def test_an_error_keeps_its_writes_and_state_is_live():
     ],
 )
 def test_what_cannot_be_done_is_an_error_that_says_why(function, told):
-    [message] = results([HuginTool("attempt", function)], "attempt")
+    [message] = results([declared(function, "attempt")], "attempt")
     assert message.is_error
     assert told in message.text
 
 
 def test_only_a_function_that_takes_the_stack_takes_shared_state():
-    tools = [HuginTool("without", lambda: 1), HuginTool("with", lambda stack: 1)]
+    tools = [declared(lambda: 1, "without"), declared(lambda stack: 1, "with")]
     session = app(tools, [ToolUse("without"), ToolUse("with"), "end"]).session()
     session.call("a", "go")
     assert [entry.exclusive for entry in session.log if entry.kind == "ToolCall"] == [False, True]
@@ -181,8 +186,8 @@ def test_the_next_tool_runs_with_no_model_turn():
 
     tools = [
         first,
-        declared(double, parameters={"n": Parameter("integer", {"type": "integer"})}),
-        HuginTool("by_yaml", lambda: {"n": 5, "other": 0}, next_tool="double"),
+        declared(double, parameters={"n": {"type": "integer"}}),
+        declared(lambda: {"n": 5, "other": 0}, "by_yaml", next_tool="double"),
     ]
     assert contents_of(tools, "first", "by_yaml") == [{"n": 4}, {"n": 10}]
 
@@ -192,7 +197,7 @@ def test_the_next_tool_runs_with_no_model_turn():
     [
         ("success", None, "done", {"finish_type": "success", "result": "so"}),
         ("failure", None, "failed", None),
-        ("failure", kvist.Task("after", "Go on."), "done", "went on"),
+        ("failure", "Go on.", "done", "went on"),
     ],
 )
 def test_a_tool_ends_the_task(finish_type, sequel, status, output):

@@ -21,6 +21,15 @@ def desk(desk_store, folder):
         yield monitor
 
 
+@pytest.fixture(scope="session")
+def shared_desk(desk_store, tmp_path_factory):
+    """The same, started only once, for the tests that change nothing."""
+    place = tmp_path_factory.mktemp("shared_desk")
+    shutil.copytree(desk_store, place / ".kvist")
+    with monitor_started("--app", DESK, cwd=place) as monitor:
+        yield monitor
+
+
 @pytest.fixture
 def monitor(folder):
     """A monitor with no app, on the empty store `store.db`."""

@@ -5,12 +5,12 @@ from playwright.sync_api import expect
 from kvist import Environment
 
 
-def test_a_fork_is_compared_with_its_parent(desk, page):
-    parts_at = desk.get("sessions/ticket-210-refused")["inherited"] + 1
-    page.goto(desk.link("/sessions/ticket-210-refused/compare"))
+def test_a_fork_is_compared_with_its_parent(shared_desk, page):
+    parts_at = shared_desk.get("sessions/ticket-210-refused")["inherited"] + 1
+    page.goto(shared_desk.link("/sessions/ticket-210-refused/compare"))
     expect(page.locator(".row .origin .mono").nth(1)).to_have_text("ticket-210-undecided")
     page.locator(".row").first.click()
-    expect(page).to_have_url(f"{desk.url}/sessions/ticket-210-refused/compare/ticket-210")
+    expect(page).to_have_url(f"{shared_desk.url}/sessions/ticket-210-refused/compare/ticket-210")
     expect(page.get_by_text(f"They part at entry {parts_at}")).to_be_visible()
     first = page.locator(".compare-change").first
     expect(first.locator("mark")).to_have_text(["no: send a new one", "yes"])
@@ -24,7 +24,7 @@ def test_a_fork_is_compared_with_its_parent(desk, page):
     page.keyboard.press("x")
     expect(first.locator("mark")).to_have_text(["yes", "no: send a new one"])
     first.get_by_role("link").last.click()
-    expect(page).to_have_url(f"{desk.url}/sessions/ticket-210-refused/entries/{parts_at}")
+    expect(page).to_have_url(f"{shared_desk.url}/sessions/ticket-210-refused/entries/{parts_at}")
 
 
 def test_it_follows_both_sessions_and_marks_words(monitor, page):

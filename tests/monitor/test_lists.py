@@ -9,8 +9,8 @@ from kvist import Environment
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
-def test_waiting_sessions_and_forks_stand_out_and_filters_have_a_url(desk, page):
-    page.goto(desk.link())
+def test_waiting_sessions_and_forks_stand_out_and_filters_have_a_url(shared_desk, page):
+    page.goto(shared_desk.link())
     rows = page.locator(".row")
     expect(rows.filter(has_text="late-parcel-2")).to_contain_text("Which order is late?")
     expect(rows.filter(has_text="reminder")).to_contain_text("Timer due in 2 days")
@@ -22,17 +22,17 @@ def test_waiting_sessions_and_forks_stand_out_and_filters_have_a_url(desk, page)
     expect(rows).to_have_count(2)
     page.get_by_role("button", name="waiting 1").click()
     expect(rows).to_have_count(1)
-    expect(page).to_have_url(f"{desk.url}/sessions?q=late-parcel&status=waiting")
+    expect(page).to_have_url(f"{shared_desk.url}/sessions?q=late-parcel&status=waiting")
 
     page.reload()
     expect(rows).to_have_count(1)
     page.keyboard.press("j")
     page.keyboard.press("Enter")
-    expect(page).to_have_url(f"{desk.url}/sessions/late-parcel-2")
+    expect(page).to_have_url(f"{shared_desk.url}/sessions/late-parcel-2")
 
-    page.goto(desk.link("/sessions?q=zebra"))
+    page.goto(shared_desk.link("/sessions?q=zebra"))
     page.get_by_role("button", name="Clear the filters").click()
-    expect(rows).to_have_count(desk.get("sessions")["total"])
+    expect(rows).to_have_count(shared_desk.get("sessions")["total"])
 
 
 def test_an_empty_store_teaches_then_fills_live_in_pages(monitor, page):

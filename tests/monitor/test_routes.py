@@ -50,20 +50,20 @@ def until(stream, name, fits=lambda data: True):
     return next(data for event, data in stream if event == name and fits(data))
 
 
-def test_sessions_are_searched_filtered_and_paged(desk):
-    listed = desk.get("sessions?status=waiting&limit=2&offset=1")
+def test_sessions_are_searched_filtered_and_paged(shared_desk):
+    listed = shared_desk.get("sessions?status=waiting&limit=2&offset=1")
     assert listed["counts"] == {"waiting": 4, "done": 4, "failed": 1, "limit": 1}
     assert (listed["total"], len(listed["sessions"])) == (4, 2)
-    [found] = desk.get("sessions?q=KNIFE+118")["sessions"]
+    [found] = shared_desk.get("sessions?q=KNIFE+118")["sessions"]
     assert (found["id"], found["usage"]["calls"]) == ("ticket-211", 7)
     assert found["asking"].startswith("Allow refund(")
-    inbox = desk.get("questions")["questions"]
+    inbox = shared_desk.get("questions")["questions"]
     assert [q["session"] for q in inbox] == ["late-parcel-2", "ticket-210-undecided", "ticket-211"]
-    assert "whole number" in desk.send("GET", "/api/sessions?limit=-1").json["error"]
-    assert "did you mean 'audit'" in desk.send("GET", "/api/sessions/audti").json["error"]
+    assert "whole number" in shared_desk.send("GET", "/api/sessions?limit=-1").json["error"]
+    assert "did you mean 'audit'" in shared_desk.send("GET", "/api/sessions/audti").json["error"]
 
 
-def test_a_moment_has_the_exact_request_in_whatever_order_it_is_asked_for(monitor):
+def test_an_entry_has_the_exact_request_in_whatever_order_it_is_asked_for(monitor):
     model = ScriptedOracle([ToolUse("write_state", {"key": "k", "value": 1}), "**Done**"])
     with Environment(
         [Agent("a", "Be brief.", model=model, tools=["write_state"])], store="store.db"
@@ -84,14 +84,14 @@ def test_a_moment_has_the_exact_request_in_whatever_order_it_is_asked_for(monito
     assert monitor.send("GET", f"/api/sessions/s/entries/{len(log) + 1}").status == 404
 
 
-def test_every_entry_of_every_session_has_a_moment(desk):
+def test_every_entry_of_every_session_has_details(shared_desk):
     lines = {}
-    for session in desk.get("sessions")["sessions"]:
+    for session in shared_desk.get("sessions")["sessions"]:
         for seq in range(1, session["entries"] + 1):
-            moment = desk.get(f"sessions/{session['id']}/entries/{seq}")
-            assert moment["entry"]["seq"] == seq
-            if moment["program"]:
-                lines[session["id"], moment["entry"]["kind"]] = moment["program"]["line"]
+            details = shared_desk.get(f"sessions/{session['id']}/entries/{seq}")
+            assert details["entry"]["seq"] == seq
+            if details["program"]:
+                lines[session["id"], details["entry"]["kind"]] = details["program"]["line"]
     assert lines["late-parcel-1", "HumanResponse"] == 1
     assert lines["late-parcel-1", "OracleResponse"] == 4
     assert lines["late-parcel-1", "Say"] == 5
@@ -113,10 +113,10 @@ def test_entries_come_in_windows_and_long_values_are_cut(monitor):
     assert len(brief["value"]) < 400 < 40_000 < len(whole["value"])
 
 
-@pytest.mark.parametrize("id", ["a/b", "a/entries", "50%2F", "å ?#", "..", "<img>"])
-def test_any_id_has_an_address(monitor, id):
-    monitor.post("sessions?wait=30", program="say hi", id=id)
-    assert monitor.get(f"sessions/{quote(id, safe='')}")["id"] == id
+def test_any_id_has_an_address(monitor):
+    for id in "a/b", "a/entries", "50%2F", "å ?#", "..", "<img>":
+        monitor.post("sessions?wait=30", program="say hi", id=id)
+        assert monitor.get(f"sessions/{quote(id, safe='')}")["id"] == id
 
 
 def test_the_stream_brings_other_processes_entries_and_resumes(monitor):

@@ -6,7 +6,6 @@ from playwright.sync_api import expect
 
 from kvist import Agent, Environment, Reply, ToolUse
 from kvist.testing import ScriptedOracle
-from kvist.tools.builtin import BUILTIN_TOOLS
 
 SCRIPT = '# kvist: script\nfor n in [2]:\n    print("<b>twice</b>", n * 2)'
 MIXED = """\
@@ -51,7 +50,7 @@ def test_the_editor_carries_a_script_through_check_edit_and_run(monitor, page):
 def test_each_view_shows_a_block_and_the_script_of_an_agent(monitor, page):
     code = 'total = price("ab")\nprint("<img>", total)'
     model = ScriptedOracle([Reply(calls=(ToolUse("run_python", {"code": code}),)), "Two"])
-    coder = Agent("coder", model=model, tools=[price, BUILTIN_TOOLS["run_python"]])
+    coder = Agent("coder", model=model, tools=[price, "run_python"])
     with Environment([coder], store="store.db") as env:
         session = env.session("s", io=None)
         assert session.turn(MIXED).status == "failed"

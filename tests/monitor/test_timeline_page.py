@@ -30,8 +30,8 @@ def inspector(page):
     return page.get_by_role("complementary", name="Inspector")
 
 
-def test_a_call_and_its_result_are_one_row_and_the_inspector_shows_the_moment(desk, page):
-    page.goto(desk.link("/sessions/ticket-210-refused"))
+def test_a_call_and_its_result_are_one_row_and_the_inspector_shows_the_details(shared_desk, page):
+    page.goto(shared_desk.link("/sessions/ticket-210-refused"))
     expect(row(page, 7)).to_contain_text(re.compile(r'find_order.*order="1042".*Cast-iron.* ms'))
     expect(row(page, 6)).to_have_count(0)
     expect(row(page, 35)).to_contain_text(re.compile("refund.*no: send a new one.*in this fork"))
@@ -50,10 +50,10 @@ def test_a_call_and_its_result_are_one_row_and_the_inspector_shows_the_moment(de
     expect(inspector(page).locator(".entry")).to_contain_text('"kind": "HumanResponse"')
     expect(row(page, 35)).to_have_attribute("aria-current", "true")
 
-    page.goto(desk.link("/sessions/late-parcel-1/entries/5"))
+    page.goto(shared_desk.link("/sessions/late-parcel-1/entries/5"))
     expect(page.locator(".listing [aria-current]")).to_contain_text("tool track_parcel")
     expect(inspector(page).locator("details", has_text="Scope")).to_contain_text("days_late")
-    page.goto(desk.link("/sessions/late-parcel-1/entries/500"))
+    page.goto(shared_desk.link("/sessions/late-parcel-1/entries/500"))
     expect(inspector(page)).to_contain_text("There is no entry 500")
     button(page, "Show the latest").click()
     expect(inspector(page)).to_contain_text("TurnEnd")
@@ -208,8 +208,8 @@ def test_a_call_shows_as_running_until_its_result_comes(monitor, page):
     expect(page.locator(".log")).not_to_contain_text("running")
 
 
-def test_ctrl_enter_sends_a_dialog_once_and_one_without_an_action_never(desk, page):
-    page.goto(desk.link("/sessions/late-parcel-1/entries/5"))
+def test_ctrl_enter_sends_a_dialog_once_and_one_without_an_action_never(shared_desk, page):
+    page.goto(shared_desk.link("/sessions/late-parcel-1/entries/5"))
     expect(inspector(page)).to_contain_text("ToolResult")
     page.keyboard.press("?")
     page.keyboard.press("Control+Enter")

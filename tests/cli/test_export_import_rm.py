@@ -1,10 +1,8 @@
-from contextlib import closing
 from pathlib import Path
 
 from command_line import kvist, kvist_here
 
-from kvist.stores.opening import open_store
-from kvist.stores.protocol import SessionRecord
+from kvist import Environment, SessionRecord
 
 STORE = ".kvist/kvist.db"
 
@@ -64,8 +62,8 @@ def test_no_app_is_loaded(shop):
 
 def test_rm_keeps_forks_whole():
     kvist_here("run", ": hi", "--id", "s")
-    with closing(open_store(STORE)) as store:
-        store.create(SessionRecord("fork", parent="s", inherited=2))
+    with Environment(store=STORE) as env:
+        env.store.create(SessionRecord("fork", parent="s", inherited=2))
     before = kvist_here("export", "fork").out
     assert kvist_here("rm", "s", "s", "--json").json == {"removed": ["s"]}
     assert ids() == ["fork"] and kvist_here("export", "fork").out == before
@@ -75,7 +73,7 @@ def test_rm_removes_nothing_if_one_is_unknown_or_running():
     for id in "a", "b":
         kvist_here("run", ": hi", "--id", id)
     assert "unknown session 'zzz'" in kvist_here("rm", "a", "zzz").err
-    with closing(open_store(STORE)) as store:
-        store.acquire("b", 60)
+    with Environment(store=STORE) as env:
+        env.store.acquire("b", 60)
         assert "'b' is running" in kvist_here("rm", "a", "b").err
     assert ids() == ["a", "b"]

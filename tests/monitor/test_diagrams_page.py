@@ -45,8 +45,8 @@ def assert_apart(locator):
     assert not any(itertools.starmap(overlap, itertools.combinations(found, 2)))
 
 
-def test_the_flow_of_a_team_can_be_read_zoomed_and_followed(desk, page):
-    page.goto(desk.link("/sessions/ticket-210/flow"))
+def test_the_flow_of_a_team_can_be_read_zoomed_and_followed(shared_desk, page):
+    page.goto(shared_desk.link("/sessions/ticket-210/flow"))
     expect(page.locator(".flow-names .lane")).to_have_text(
         ["Person", "clerk", "tracker", "adviser"]
     )
@@ -122,8 +122,8 @@ def test_a_thousand_passes_share_a_lane_and_come_in_windows(env, monitor, page):
     assert monitor.send("GET", "/api/sessions/s/flow?until=soon").status == 400
 
 
-def test_the_tree_shows_choices_and_leads_to_a_comparison(desk, page):
-    page.goto(desk.link("/sessions/ticket-210-refused/tree"))
+def test_the_tree_shows_choices_and_leads_to_a_comparison(shared_desk, page):
+    page.goto(shared_desk.link("/sessions/ticket-210-refused/tree"))
     expect(page.locator(".tree-node").first).to_contain_text('Allow refund(order="1042"')
     expect(page.locator(".tree-choice .current")).to_have_text(["no: send a new one", "as it was"])
     expect(page.get_by_role("article", name="ticket-210-undecided")).to_contain_text("waiting")

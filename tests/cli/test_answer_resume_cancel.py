@@ -5,9 +5,7 @@ from pathlib import Path
 import pytest
 from command_line import Ran, kvist, kvist_here, started, wait_until
 
-from kvist import Environment
-from kvist.errors import StoreError
-from kvist.stores.sqlite import SqliteStore
+from kvist import Environment, StoreError
 
 REVIEW = """
 repeat
@@ -104,7 +102,9 @@ def test_a_working_folder_that_is_gone_is_not_silently_replaced(folder, monkeypa
 
 
 def test_a_store_that_fails_in_mid_run_exits_1_and_resumes(monkeypatch):
-    commit = SqliteStore.commit
+    with Environment(store="other.db") as env:
+        sqlite_store = type(env.store)
+    commit = sqlite_store.commit
 
     def filling_up(store, appends):
         if any(b"second" in line and b'"Say"' in line for a in appends for line in a.entries):
@@ -112,7 +112,7 @@ def test_a_store_that_fails_in_mid_run_exits_1_and_resumes(monkeypatch):
         return commit(store, appends)
 
     with monkeypatch.context() as full:
-        full.setattr(SqliteStore, "commit", filling_up)
+        full.setattr(sqlite_store, "commit", filling_up)
         ran = kvist_here("run", ": first\n: second")
     assert (ran.status, ran.out) == (1, "first\n")
     assert "the disk is full" in ran.err

@@ -8,7 +8,6 @@ from monitoring import monitor_started
 from starlette.datastructures import Headers
 
 from kvist.monitor.api import HTTPError
-from kvist.monitor.markdown import markdown_tree
 from kvist.monitor.security import AccessPolicy
 
 NO_TOKEN = {"Authorization": None}
@@ -156,24 +155,29 @@ def test_bad_options_are_explained(monitor, folder, monkeypatch):
     assert "at least 16" in kvist_here("monitor", "--port", 0).err
 
 
-def test_markdown_keeps_html_as_text_and_loads_nothing():
+def markdown_of(monitor, text):
+    """The tree that the page gets for an answer with this text."""
+    id = monitor.post("sessions?wait=30", program="ask Well?")["id"]
+    monitor.post(f"sessions/{id}/answer", question="q2", text=text, resume=False)
+    return monitor.get(f"sessions/{id}/entries/3")["markdown"]
+
+
+def test_markdown_keeps_html_as_text_and_loads_nothing(monitor):
     text = "<img src=x onerror=go()> [a](javascript:go()) [b](/api/x) ![c](https://c.example/c.png)"
-    assert markdown_tree(text) == [
-        (
-            "p",
-            {},
-            [
-                "<img src=x onerror=go()> [a](javascript:go()) ",
-                ("a", {}, ["b"]),
-                " ",
-                ("a", {"href": "https://c.example/c.png"}, ["Image: c"]),
-            ],
-        )
+    [(tag, attributes, children)] = markdown_of(monitor, text)
+    assert (tag, attributes) == ("p", {})
+    assert children == [
+        "<img src=x onerror=go()> [a](javascript:go()) ",
+        ["a", {}, ["b"]],
+        " ",
+        ["a", {"href": "https://c.example/c.png"}, ["Image: c"]],
     ]
 
 
 @pytest.mark.parametrize(
-    "text", ["*" * 5000 + "a" + "*" * 5000, ">" * 5000, "[" * 5000, "![" * 999]
+    "text",
+    ["*" * 5000 + "a" + "*" * 5000, ">" * 5000, "[" * 5000, "![" * 999],
+    ids=lambda text: text[:3],
 )
-def test_markdown_of_any_depth_can_be_sent(text):
-    assert json.dumps(markdown_tree(text))
+def test_markdown_of_any_depth_can_be_sent(monitor, text):
+    assert markdown_of(monitor, text)

@@ -82,6 +82,15 @@ def started(*arguments, **options):
             process.kill()
 
 
+def mcp_client(*arguments, **options):
+    """A client of `kvist mcp`. Left to itself, the SDK would hide the environment from it."""
+    from mcp import Client, StdioServerParameters
+
+    words = [*KVIST[1:], "mcp", *map(str, arguments)]
+    command = StdioServerParameters(command=KVIST[0], args=words, env=dict(os.environ))
+    return Client(command, read_timeout_seconds=PATIENCE, **options)
+
+
 def wait_until(condition):
     deadline = time.monotonic() + PATIENCE
     while not condition():

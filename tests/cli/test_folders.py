@@ -1,6 +1,5 @@
 import asyncio
 import json
-import os
 import re
 import shlex
 import shutil
@@ -9,8 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from command_line import KVIST, PATIENCE, kvist, kvist_here
-from mcp import Client, StdioServerParameters
+from command_line import kvist, kvist_here, mcp_client
 from strict_provider.script import Call
 from strict_provider.server import KEY, StrictProvider
 
@@ -197,14 +195,9 @@ def test_mcp_hides_the_states_of_a_machine_and_lets_the_caller_pair_a_task(provi
     shutil.copytree(EXAMPLES / "plan_execute", "app")
     Path("app/tasks/unpaired.yaml").write_text("name: unpaired\nprompt: Who are you?")
     provider.script(lambda heard: heard.instructions)
-    command = StdioServerParameters(
-        command=KVIST[0],
-        args=[*KVIST[1:], "mcp", "--app", "app", "--model", "openai-chat:scripted"],
-        env=dict(os.environ),
-    )
 
     async def main():
-        async with Client(command, read_timeout_seconds=PATIENCE) as server:
+        async with mcp_client("--app", "app", "--model", "openai-chat:scripted") as server:
             tools = {tool.name: tool.input_schema for tool in (await server.list_tools()).tools}
             return tools, await server.call_tool("unpaired", {"agent": "reporter"})
 

@@ -4,12 +4,10 @@ import os
 import re
 import shlex
 import signal
-import sys
 from pathlib import Path
 
 import pytest
-from command_line import KVIST, PATIENCE, kvist, kvist_here, started, wait_until
-from mcp import Client, StdioServerParameters
+from command_line import KVIST, PATIENCE, kvist, kvist_here, mcp_client, started, wait_until
 
 from kvist import Environment, MCPServer
 
@@ -65,8 +63,7 @@ def served(folder):
 
 
 def client(*options, mode="auto"):
-    command = StdioServerParameters(command=sys.executable, args=[*KVIST[1:], *SERVE, *options])
-    return Client(command, mode=mode, read_timeout_seconds=PATIENCE)
+    return mcp_client("--app", "served.py", *options, mode=mode)
 
 
 async def said(server, tool, **arguments):
@@ -108,6 +105,10 @@ def test_agents_tasks_and_programs_are_tools():
 
 def test_only_a_person_approves_and_the_run_outlasts_the_server():
     kvist_here("run", "pay", "--app", "served.py", "--id", "private", "--no-input")
+    kvist_here("run", ": hi", "--id", "of-another-app")
+    with Environment(store=".kvist/kvist.db") as env:
+        origin = env.store.find("of-another-app").origin
+        env.store.remember("of-another-app", origin | {"served": "mcp"})
 
     async def begin():
         async with client() as server:
@@ -121,7 +122,8 @@ def test_only_a_person_approves_and_the_run_outlasts_the_server():
             assert "only a person" in await refusal(server, "kvist_resume", **answer)
             assert "both" in await refusal(server, "kvist_resume", session=session, answer="yes")
             assert "waiting" in await said(server, "kvist_resume", session=session)
-            assert "no session" in await refusal(server, "kvist_resume", session="private")
+            for foreign in "private", "of-another-app":
+                assert "no session" in await refusal(server, "kvist_resume", session=foreign)
             return session, result.content[0].text
 
     async def finish(session):
@@ -185,3 +187,9 @@ def test_an_app_that_cannot_be_served_is_refused(folder):
     ran = kvist(*SERVE)
     assert (ran.status, ran.out) == (2, "")
     assert "program 'broken', line 1" in ran.err
+
+
+def test_two_names_that_would_be_served_as_one_are_refused(folder):
+    (folder / "served.py").write_text(APP.replace('"pay":', '"pay_back":'))
+    ran = kvist(*SERVE)
+    assert (ran.status, "would both be served as 'program_pay_back'" in ran.err) == (2, True)

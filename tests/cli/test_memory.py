@@ -197,6 +197,15 @@ def test_a_failure_is_reported_and_a_second_run_does_the_rest(memory, consolidat
     assert "1 learning saved, 0 insights left" in consolidate(FunctionOracle(condense)).err
 
 
+def test_no_batch_follows_one_that_failed(memory, consolidate):
+    for number in range(11):
+        memory().save(str(number))
+    model = ScriptedOracle([OracleError("wrong key"), "Done."])
+    ran = consolidate(model, "--json")
+    assert (ran.status, len(model.requests)) == (1, 1)
+    assert [(each["status"], each["left"]) for each in ran.json] == [("failed", 11)]
+
+
 @pytest.mark.parametrize("options", [[], ["--model", "no-such-model"]])
 def test_an_unknown_model_is_bad_input(memory, consolidate, monkeypatch, options):
     memory().save("x")

@@ -2,12 +2,10 @@
 
 import asyncio
 import os
-import sys
 from pathlib import Path
 
 import pytest
-from command_line import KVIST, PATIENCE, kvist_here
-from mcp import Client, StdioServerParameters
+from command_line import kvist_here, mcp_client
 from monitoring import monitor_started
 from services import PASSWORD
 
@@ -91,11 +89,8 @@ def test_the_monitor(way, postgres_url):
 
 
 def test_the_mcp_server(way, postgres_url):
-    arguments = [*KVIST[1:], "mcp", *way]
-    command = StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ))
-
     async def call():
-        async with Client(command, read_timeout_seconds=PATIENCE) as server:
+        async with mcp_client(*way) as server:
             return repr(await server.call_tool("quiz", {}))
 
     said = asyncio.run(call())

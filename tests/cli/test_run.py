@@ -90,6 +90,10 @@ def test_set_is_json_if_it_parses_and_turns_share_a_scope():
     assert kvist_here("ls", "--json").json[0]["turns"] == 2
 
 
+def test_set_keeps_a_number_as_text_if_json_would_respell_it():
+    assert kvist_here("run", ": {version}", "--set", "version=1.10").out == "1.10\n"
+
+
 def test_a_word_runs_the_apps_program(shop):
     assert kvist_here("run", "greet", *shop).out == "Hello from the app\n"
 

@@ -4,12 +4,10 @@ import asyncio
 import codecs
 import os
 import signal
-import sys
 from pathlib import Path
 
 import pytest
-from command_line import KVIST, PATIENCE, at_terminal, kvist_here, started, wait_until
-from mcp import Client, StdioServerParameters
+from command_line import PATIENCE, at_terminal, kvist_here, mcp_client, started, wait_until
 
 from kvist.testing import ScriptedOracle
 
@@ -153,9 +151,7 @@ def test_a_served_script_takes_the_names_that_it_lacks_as_arguments():
     write("app/programs/total.py", f"{MARK}total = sum(amounts)\nprint(total * rate)\n")
 
     async def main():
-        arguments = [*KVIST[1:], "mcp", "--app", "app"]
-        command = StdioServerParameters(command=sys.executable, args=arguments)
-        async with Client(command, read_timeout_seconds=PATIENCE) as server:
+        async with mcp_client("--app", "app") as server:
             tools = {tool.name: tool for tool in (await server.list_tools()).tools}
             assert tools["total"].input_schema["required"] == ["amounts", "rate"]
             result = await server.call_tool("total", {"amounts": [1, 2], "rate": 2})

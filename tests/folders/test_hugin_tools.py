@@ -281,6 +281,10 @@ def test_waiting(condition, timers, polls, next_tool):
     assert session.call("a", "go").output == ({"n": 1} if next_tool else {"idle": True})
     assert sum(entry.kind == "Wake" for entry in session.log) == timers
     assert session.state.get("common", {}).get("polls") == polls
+    if polls:
+        directives = [entry.then for entry in session.log if entry.kind == "ToolResult"]
+        first, second = (each.seconds for each in directives if isinstance(each, kvist.Wait))
+        assert first < second
     assert session.replay() is None
 
 

@@ -135,6 +135,23 @@ def test_the_stream_brings_other_processes_entries_and_resumes(monitor):
         assert "removed" in until(stream, "gone")["error"]
 
 
+def test_a_new_session_is_not_taken_for_a_removed_one_with_its_id(monitor):
+    with Environment(store="store.db") as env:
+        env.session("s").turn("set n = 1\nsay old")
+        assert monitor.get("sessions/s/entries/2")["scope"] == {"n": 1}
+        env.store.remove("s")
+        env.session("s").turn("set n = 2\nsay new")
+    assert monitor.get("sessions/s/entries/3")["scope"] == {"n": 2}
+
+    with monitor.open("GET", "/api/events?session=s") as response:
+        stream = events(response)
+        until(stream, "session")
+        with sqlite3.connect("store.db") as db:  # replaced between two looks at the store
+            db.execute("UPDATE sessions SET created = created + 1")
+        monitor.post("sessions", program="say wake the stream")
+        assert next(name for name, _ in stream if name != "store") == "gone"
+
+
 def test_an_approval_is_given_once(desk):
     answer = {"question": "q34", "text": "perhaps"}
     assert "does not answer" in desk.send("POST", "/api/sessions/ticket-211/answer", answer).text
@@ -227,6 +244,7 @@ def test_agents_and_tasks_are_started(hosting):
 def test_a_tool_that_exits_stops_only_its_session(hosting):
     session = hosting.post("sessions?wait=30", program="tool leave")
     assert (session["status"], session["problem"]) == ("paused", "SystemExit: 3")
+    assert hosting.post(f"sessions/{session['id']}/cancel")["problem"] is None
     assert hosting.post("sessions?wait=30", program="say on")["status"] == "done"
 
 

@@ -7,7 +7,7 @@ from types import ModuleType
 
 import pytest
 
-from kvist import Environment, ToolUse, hugin
+from kvist import Environment, ToolUse, Wait, hugin
 from kvist.folders.reading.import_checks import UNSUPPORTED_NAMES
 from kvist.hugin import (
     AgentCall,
@@ -283,7 +283,7 @@ def test_waiting(condition, timers, polls, next_tool):
     assert session.state.get("common", {}).get("polls") == polls
     if polls:
         directives = [entry.then for entry in session.log if entry.kind == "ToolResult"]
-        first, second = (each.seconds for each in directives if isinstance(each, kvist.Wait))
+        first, second = (each.seconds for each in directives if isinstance(each, Wait))
         assert first < second
     assert session.replay() is None
 

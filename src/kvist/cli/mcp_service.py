@@ -37,6 +37,19 @@ from kvist.sessions.steering import answering
 from kvist.values import Json, as_text, to_json
 
 RESUME = "kvist_resume"
+_RESUME_SPEC = ToolSpec(
+    RESUME,
+    "Go on with a run that waits, or fetch its result once a person has answered it.",
+    {
+        "type": "object",
+        "properties": {
+            "session": {"type": "string", "description": "The session id that the run gave."},
+            "question": {"type": "string", "description": "The id of the question to answer."},
+            "answer": {"type": "string", "description": "The answer to that question."},
+        },
+        "required": ["session"],
+    },
+)
 
 
 @dataclass(frozen=True)
@@ -144,21 +157,6 @@ def _names_read(program: Program, context: dict[str, Json]) -> Iterator[str]:
 
 def _all_required(properties: dict[str, Json]) -> dict[str, Json]:
     return {"type": "object", "properties": properties, "required": list(properties)}
-
-
-_RESUME_SPEC = ToolSpec(
-    RESUME,
-    "Go on with a run that waits, or fetch its result once a person has answered it.",
-    {
-        "type": "object",
-        "properties": {
-            "session": {"type": "string", "description": "The session id that the run gave."},
-            "question": {"type": "string", "description": "The id of the question to answer."},
-            "answer": {"type": "string", "description": "The answer to that question."},
-        },
-        "required": ["session"],
-    },
-)
 
 
 @dataclass(frozen=True)

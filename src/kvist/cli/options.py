@@ -17,6 +17,13 @@ from kvist.errors import BadValueError
 from kvist.values import from_json_text
 
 DEFAULT_STORE = os.path.join(".kvist", "kvist.db")
+Limits: TypeAlias = dict[str, float | None]  # the `Budget` fields that the user set
+_LIMITS = {
+    "calls": (int, "Model calls that the turn may make, or 'none'.  [default: 100]"),
+    "tokens": (int, "Tokens that it may use."),
+    "dollars": (float, "Dollars that it may cost."),
+    "seconds": (float, "Seconds that it may spend in models and tools."),
+}
 
 
 @dataclass
@@ -70,16 +77,6 @@ def shared_options(command: Callable[..., Exit]) -> Callable[..., Exit]:
         return run_to_exit(terminal, run)
 
     return invoke
-
-
-Limits: TypeAlias = dict[str, float | None]  # the `Budget` fields that the user set
-
-_LIMITS = {
-    "calls": (int, "Model calls that the turn may make, or 'none'.  [default: 100]"),
-    "tokens": (int, "Tokens that it may use."),
-    "dollars": (float, "Dollars that it may cost."),
-    "seconds": (float, "Seconds that it may spend in models and tools."),
-}
 
 
 def _variables(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:

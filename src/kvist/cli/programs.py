@@ -28,6 +28,8 @@ _PLAIN_SUFFIXES = (".md", ".txt")
 _SUFFIXES = (".kv", ".py", *_PLAIN_SUFFIXES)
 _APP = re.compile(r"^(?:from|import) kvist\b", re.MULTILINE)
 _EXCERPT = 60  # characters on each side of the caret
+_HEAD = re.compile(r"(\s*(?:(?:tool|call)(?= )|\w+))((?:(?<=tool)|(?<=call)) \S+)?")
+_VARIABLE = re.compile(r"((?<!\{)\{[^\W\d][\w.-]*\}| -> [\w, ]+$)")
 
 
 @dataclass(frozen=True)
@@ -119,10 +121,6 @@ def compiled(
         return session.compile(script_program(source.text) if source.is_script else source.text)
     except ProgramError as error:
         raise _SourceError(source, error.problems) from None
-
-
-_HEAD = re.compile(r"(\s*(?:(?:tool|call)(?= )|\w+))((?:(?<=tool)|(?<=call)) \S+)?")
-_VARIABLE = re.compile(r"((?<!\{)\{[^\W\d][\w.-]*\}| -> [\w, ]+$)")
 
 
 def show_program(program: Program, workspace: Workspace) -> None:

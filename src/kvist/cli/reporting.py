@@ -24,6 +24,7 @@ from kvist.history.results import Result
 from kvist.values import Json, to_json
 
 _DETAIL_LENGTH = 400
+_EXITS = {"done": Exit.DONE, "failed": Exit.FAILED, "cancelled": Exit.FAILED}
 
 
 class LiveOutput:
@@ -88,9 +89,6 @@ class LiveOutput:
         if self._mid_reply and not self.streamed.endswith("\n"):
             self._terminal.out()
         self._mid_reply = False
-
-
-_EXITS = {"done": Exit.DONE, "failed": Exit.FAILED, "cancelled": Exit.FAILED}
 
 
 def report(

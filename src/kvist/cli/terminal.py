@@ -36,6 +36,11 @@ _STYLES: dict[Style, dict[str, Any]] = {
     "variable": {"fg": "cyan"},
 }
 STATUS_STYLES: dict[str, Style] = {"done": "good", "failed": "bad", "cancelled": "dim"}
+_FRAMES, _ASCII_FRAMES = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏", "|/-\\"
+_FRAME_SECONDS = 0.1
+_QUIET_SECONDS = 0.3  # quick work shows nothing
+_ERASE = "\r\x1b[2K"
+_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]")
 
 
 class Terminal:
@@ -167,13 +172,6 @@ def _is_terminal(stream: TextIO | None) -> bool:
 
 def _is_screen(stream: TextIO | None) -> bool:
     return _is_terminal(stream) and os.environ.get("TERM") != "dumb"
-
-
-_FRAMES, _ASCII_FRAMES = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏", "|/-\\"
-_FRAME_SECONDS = 0.1
-_QUIET_SECONDS = 0.3  # quick work shows nothing
-_ERASE = "\r\x1b[2K"
-_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]")
 
 
 class Spinner:

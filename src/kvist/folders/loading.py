@@ -21,6 +21,9 @@ from kvist.tools.builtin import BUILTIN_TOOLS
 from kvist.tools.definition import Tool, as_tool
 from kvist.values import Json
 
+_TRUE = ("true", "yes", "1", "y")
+_NOT_PASSED = "_result"
+
 
 def registries_in(path: str | os.PathLike[str], env_vars: Mapping[str, Any]) -> dict[str, Any]:
     """Read a folder, and return the arguments for an `Environment`.
@@ -33,12 +36,11 @@ def registries_in(path: str | os.PathLike[str], env_vars: Mapping[str, Any]) -> 
     for fault in faults:
         warnings.warn(str(fault), stacklevel=3)
     folder = replace(folder, env_vars=dict(env_vars))
-    agents = _AgentBuilder(folder)
-    tasks = _TaskBuilder(folder, agents)
+    builder = _AgentBuilder(folder)
     return {
-        "agents": agents.agents(),
-        "tools": agents.program_tools(),
-        "tasks": [tasks.task(file) for file in folder.tasks.values()],
+        "agents": builder.agents(),
+        "tools": builder.program_tools(),
+        "tasks": [_task_with_chain(file, folder, builder) for file in folder.tasks.values()],
         "templates": [Template(source, name=name) for name, source in folder.templates.items()],
         "programs": folder.programs,
     }
@@ -139,10 +141,7 @@ class _AgentBuilder:
                 config = replace(owner, tools=machine.own_tools[state])
             else:
                 config = self._folder.configs.get(state, owner)
-            yield (
-                agent_name(owner.name, machine, state),
-                _AgentSpec(owner, config, state),
-            )
+            yield agent_name(owner.name, machine, state), _AgentSpec(owner, config, state)
 
     def _is_interactive(self, name: ToolName) -> bool:
         hugin = self._folder.hugin_tools.get(name.registered)
@@ -165,10 +164,6 @@ class _AgentBuilder:
         if registered & self._folder.hugin_tools.keys():
             helpers += adapter.helper_tools(self._folder, config)
         return helpers
-
-
-_TRUE = ("true", "yes", "1", "y")
-_NOT_PASSED = "_result"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -196,46 +191,16 @@ class _ChainedTask(Task):
         }
 
 
-class _TaskBuilder:
-    """Builds a folder's tasks, with the chains that follow them.
+def _task_with_chain(first: TaskFile, folder: Folder, agents: _AgentBuilder) -> Task:
+    """Build a task, and the chain that follows it.
 
     In a folder, what follows a task depends on which task began the chain. In Kvist, a task always
-    has the same successor. So each link of a chain becomes a separate task, named
+    has the same successor. So each link of a chain becomes a task of its own, named
     `task@first.position`.
     """
+    template = partial(FolderTemplate, folder=folder)
 
-    def __init__(self, folder: Folder, agents: _AgentBuilder) -> None:
-        self._folder, self._agents = folder, agents
-
-    def task(self, file: TaskFile) -> Task:
-        links, loops_to = self._following(file)
-        names = [f"{link.name}@{file.name}.{n}" for n, link in enumerate(links, 2)]
-        then: str | Task | None = None if loops_to is None else names[loops_to]
-        for name, link, before in reversed(list(zip(names, links, [file, *links], strict=False))):
-            then = _ChainedTask(
-                name,
-                agent=link.chain_config or link.agent,
-                passed=before.pass_result_as,
-                **self._parts(link, then),
-            )
-        parameters = {name: _schema(parameter) for name, parameter in file.parameters.items()}
-        first = _FirstTask(file.name, agent=file.agent, **self._parts(file, then))
-        return replace(first, parameters=parameters)
-
-    def _following(self, first: TaskFile) -> tuple[list[TaskFile], int | None]:
-        """Return the tasks after `first`, and the index that the last loops back to, if any."""
-        tasks = self._folder.tasks
-        if names := list(first.sequence):
-            names = names[names.index(first.name) + 1 :] if first.name in names else names
-            return [tasks[name] for name in names if name in tasks], None
-        last = first
-        while last.next_task in tasks and last.next_task not in names:
-            names.append((last := tasks[last.next_task]).name)
-        loops_to = names.index(last.next_task) if last.next_task in names else None
-        return [tasks[name] for name in names], loops_to
-
-    def _parts(self, file: TaskFile, then: str | Task | None) -> dict[str, Json]:
-        template = partial(FolderTemplate, folder=self._folder)
+    def fields(file: TaskFile, then: str | Task | None) -> dict[str, Json]:
         return {
             "prompt": template(file.prompt),
             "description": file.description,
@@ -243,8 +208,29 @@ class _TaskBuilder:
             "then": then,
             "pass_as": file.pass_result_as or _NOT_PASSED,
             "instructions": None if file.instructions is None else template(file.instructions),
-            "tools": partial(self._agents.tools, names=file.tools) if file.tools else None,
+            "tools": partial(agents.tools, names=file.tools) if file.tools else None,
         }
+
+    links, loops_to = _following(first, folder.tasks)
+    names = [f"{link.name}@{first.name}.{n}" for n, link in enumerate(links, 2)]
+    then: str | Task | None = None if loops_to is None else names[loops_to]
+    for name, link, before in reversed(list(zip(names, links, [first, *links], strict=False))):
+        agent = link.chain_config or link.agent
+        then = _ChainedTask(name, agent=agent, passed=before.pass_result_as, **fields(link, then))
+    parameters = {name: _schema(parameter) for name, parameter in first.parameters.items()}
+    return _FirstTask(first.name, parameters=parameters, agent=first.agent, **fields(first, then))
+
+
+def _following(first: TaskFile, tasks: dict[str, TaskFile]) -> tuple[list[TaskFile], int | None]:
+    """Return the tasks after `first`, and the index that the last one loops back to, if any."""
+    if names := list(first.sequence):
+        names = names[names.index(first.name) + 1 :] if first.name in names else names
+        return [tasks[name] for name in names if name in tasks], None
+    last = first
+    while last.next_task in tasks and last.next_task not in names:
+        names.append((last := tasks[last.next_task]).name)
+    loops_to = names.index(last.next_task) if last.next_task in names else None
+    return [tasks[name] for name in names], loops_to
 
 
 def _schema(parameter: Parameter) -> dict[str, Json]:

@@ -23,6 +23,7 @@ from kvist.values import Json
 Row = dict[str, Json]
 # A session list that takes over _SLOW_SECONDS to build is reused for _REUSE times that long.
 _SLOW_SECONDS, _REUSE = 0.1, 4
+_CACHED_JOURNALS = 8
 
 
 class SessionIndex:
@@ -76,9 +77,6 @@ class SessionIndex:
 def without_asked(row: Row) -> Row:
     """Drop `asked`, the log positions of the open questions, which clients do not need."""
     return {name: value for name, value in row.items() if name != "asked"}
-
-
-_CACHED_JOURNALS = 8
 
 
 class JournalCache:

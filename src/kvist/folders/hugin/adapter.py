@@ -42,6 +42,11 @@ from kvist.tools.shared_state import SharedState
 from kvist.values import Json, as_text, to_json
 
 _REASON = {"type": "string", "description": "Why you are calling this tool"}
+ANSWERED = "hugin_answered"
+_RESPONSE_KEYS = {field.name for field in fields(ToolResponse)}
+POLL = "hugin_poll"
+TICK_SECONDS = 0.05
+_LONGEST_PAUSE = 5.0  # every poll is in the log, so they come further and further apart
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -115,10 +120,6 @@ def _keywords(tool: HuginTool, arguments: dict[str, Json]) -> dict[str, Json]:
     if tool.options.get("include_reason"):
         arguments.pop("reason", None)
     return arguments
-
-
-ANSWERED = "hugin_answered"
-_RESPONSE_KEYS = {field.name for field in fields(ToolResponse)}
 
 
 def outcome_of(returned: object, tool: HuginTool, session: Session) -> Json | Directive:
@@ -234,11 +235,6 @@ def _branch_job(definition: TaskDefinition, session: Session) -> Job:
 
 def _continuing(job: Job, stack: str, at: int, agent_id: str, branch: str | None = None) -> Job:
     return replace(job, of=stack, at=at, parameters=job.parameters | {LINE: [agent_id, branch]})
-
-
-POLL = "hugin_poll"
-TICK_SECONDS = 0.05
-_LONGEST_PAUSE = 5.0  # every poll is in the log, so they come further and further apart
 
 
 def begin_wait(waiting: Waiting, content: Json, session: Session) -> Directive:

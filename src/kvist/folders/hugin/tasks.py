@@ -13,6 +13,8 @@ from kvist.folders.templating import rendered
 from kvist.language.schema import try_arguments
 from kvist.values import Json, as_text, to_json
 
+_SEARCHED_DEPTH = 6  # the limit also stops the walk of a value that contains itself
+
 
 @dataclass
 class Task:
@@ -139,9 +141,6 @@ def job_of(task: Task, agent: str, config: Config, folder: Folder) -> Job:
     variables = {name: _Spec(**spec) for name, spec in storable(task.parameters).items()}
     parts = [rendered(s, variables, folder) for s in sources if s != config.system_template]
     return Job(agent, "\n\n".join(parts), parameters=values)
-
-
-_SEARCHED_DEPTH = 6  # the limit also stops the walk of a value that contains itself
 
 
 def storable(value: Any, depth: int = 0) -> Json:

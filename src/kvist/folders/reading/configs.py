@@ -21,6 +21,7 @@ from kvist.tools.mcp.toolset import MCPServer
 _ALIASES = {
     f"{size}-latest": f"anthropic:claude-{size}-4-5" for size in ("haiku", "sonnet", "opus")
 }
+_TRIGGER_KEYS = {"tool_call": "tool_name", "step_count": "min_steps", "state_pattern": "pattern"}
 
 
 def config_of(
@@ -155,9 +156,6 @@ def _server(name: str | None, node: Node, root: Path) -> MCPServer:
     return MCPServer(
         sys.executable if program == "python" else program, *rest, *arguments, **options
     )
-
-
-_TRIGGER_KEYS = {"tool_call": "tool_name", "step_count": "min_steps", "state_pattern": "pattern"}
 
 
 def machine_of(node: Node, tools: tuple[ToolName, ...], names: NameResolver) -> StateMachine | None:

@@ -13,6 +13,35 @@ from kvist.folders.reading.faults import Fault, Place
 from kvist.folders.reading.importer import FolderImporter, ModulePath, is_hugins
 from kvist.text import read_text
 
+_ARTIFACTS = "save Text, or call context.memory.save(text, metadata=...) in a native tool"
+_VIEWS = "artifacts are text with metadata, and need no view of their own"
+_LOG = "Kvist writes the log itself, and session.log reads it"
+UNSUPPORTED_NAMES = {
+    "Agent": "describe the agent in configs/, or use kvist.Agent",
+    "Artifact": _ARTIFACTS,
+    "ArtifactComponent": _VIEWS,
+    "AskOracle": _LOG,
+    "ComponentRegistry": _VIEWS,
+    "Config": "put it in configs/, and get it with config_registry.get(name)",
+    "Environment": "use kvist.Environment.load(folder)",
+    "HumanResponse": "answer with session.answer(...), or with `kvist answer`",
+    "Image": "write the image to a file, and save its path as Text",
+    "Interaction": _LOG,
+    "LocalStorage": "give Environment.load a store=",
+    "OracleResponse": _LOG,
+    "Session": "use kvist.Environment.load(folder).session()",
+    "TaskChain": "give the task a next_task or a task_sequence",
+    "ToolCall": "return a ToolResponse with next_tool",
+    "ToolResult": "use stack.get_last_tool_result_interaction(name)",
+    "with_uuid": _ARTIFACTS,
+}
+_STORAGE = "give Environment.load a store=, and use context.memory in a native tool"
+_UNSUPPORTED_ATTRIBUTES = {
+    "stack.agent.environment.storage": _STORAGE,
+    "stack.agent.session.storage": _STORAGE,
+    "stack.agent.session.state": "use the shared-state methods of stack",
+}
+
 
 class ImportChecker:
     """Follows the imports between a folder's modules, and records their faults."""
@@ -75,37 +104,6 @@ class ImportChecker:
 
 def _is_type_checking(test: ast.expr) -> bool:
     return getattr(test, "id", getattr(test, "attr", None)) == "TYPE_CHECKING"
-
-
-_ARTIFACTS = "save Text, or call context.memory.save(text, metadata=...) in a native tool"
-_VIEWS = "artifacts are text with metadata, and need no view of their own"
-_LOG = "Kvist writes the log itself, and session.log reads it"
-
-UNSUPPORTED_NAMES = {
-    "Agent": "describe the agent in configs/, or use kvist.Agent",
-    "Artifact": _ARTIFACTS,
-    "ArtifactComponent": _VIEWS,
-    "AskOracle": _LOG,
-    "ComponentRegistry": _VIEWS,
-    "Config": "put it in configs/, and get it with config_registry.get(name)",
-    "Environment": "use kvist.Environment.load(folder)",
-    "HumanResponse": "answer with session.answer(...), or with `kvist answer`",
-    "Image": "write the image to a file, and save its path as Text",
-    "Interaction": _LOG,
-    "LocalStorage": "give Environment.load a store=",
-    "OracleResponse": _LOG,
-    "Session": "use kvist.Environment.load(folder).session()",
-    "TaskChain": "give the task a next_task or a task_sequence",
-    "ToolCall": "return a ToolResponse with next_tool",
-    "ToolResult": "use stack.get_last_tool_result_interaction(name)",
-    "with_uuid": _ARTIFACTS,
-}
-_STORAGE = "give Environment.load a store=, and use context.memory in a native tool"
-_UNSUPPORTED_ATTRIBUTES = {
-    "stack.agent.environment.storage": _STORAGE,
-    "stack.agent.session.storage": _STORAGE,
-    "stack.agent.session.state": "use the shared-state methods of stack",
-}
 
 
 def _attribute_fault(node: ast.Attribute) -> str | None:

@@ -21,6 +21,7 @@ from kvist.values import Json
 
 BarKind: TypeAlias = Literal["model", "tool", "question", "timer", "key", "say", "stop"]
 ArrowKind: TypeAlias = Literal["call", "return", "message", "handover", "ask", "answer"]
+WINDOW = 2000
 
 
 @dataclass(frozen=True)
@@ -250,9 +251,6 @@ class _FlowBuilder:
     ) -> None:
         text, failed = label(error or value), error is not None
         self.arrows.append(Arrow(kind, source, target, self.state.length, self.time, text, failed))
-
-
-WINDOW = 2000
 
 
 @dataclass

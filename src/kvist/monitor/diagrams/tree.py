@@ -22,6 +22,8 @@ from kvist.stores.protocol import SessionRecord, Store
 
 _CACHED_SESSIONS = 2000  # more than the largest tree shows
 _BRANCH_MARKERS = (b'"of":"', b'"branches":[{')
+MAX_SESSIONS = 1000
+_NEARBY = 24  # how many entries are searched for a choice, its question or a last output
 
 
 @dataclass
@@ -101,10 +103,6 @@ def _branches(store: Store, session: str, length: int) -> list[Branch]:
 def _end(branch: Branch, seq: int, value: object, error: str | None) -> None:
     branch.status = "done" if error is None else "failed"
     branch.last, branch.output = seq, label(value if error is None else error)
-
-
-MAX_SESSIONS = 1000
-_NEARBY = 24  # how many entries are searched for a choice, its question or a last output
 
 
 @dataclass

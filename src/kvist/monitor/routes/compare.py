@@ -20,6 +20,10 @@ _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|\w+|\s+|.")
 
 # A text in pieces, each with whether it differs from the other side.
 Marked: TypeAlias = list[tuple[str, bool]]
+_MAX_ROWS = 200
+_SHARED_ROWS = 30
+_SHARED_LENGTH = 240
+_MAX_FIELDS = 50
 
 
 def all_marked(text: str) -> Marked:
@@ -72,12 +76,6 @@ def _shortened(pieces: Marked) -> Marked:
             shown.append((text, differs))
             room -= len(text)
     return shown
-
-
-_MAX_ROWS = 200
-_SHARED_ROWS = 30
-_SHARED_LENGTH = 240
-_MAX_FIELDS = 50
 
 
 @dataclass(frozen=True)

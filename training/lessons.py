@@ -15,8 +15,8 @@ from typing import Any, Literal, NamedTuple
 from typing_extensions import TypedDict
 
 from kvist import Agent, KvistError, Program, Runtime, Session
-from kvist.compiler import lints
-from kvist.compiler.context import checked_context
+from kvist.compiler.analysis import dropped_result_errors
+from kvist.compiler.llm import checked_context
 from kvist.compiler.lowering import lower
 from kvist.language.parser import script_program
 from kvist.scripts.checker import check_program, missing_functions
@@ -83,7 +83,7 @@ def faults(lesson: Lesson, context: dict[str, Any]) -> list[str]:
         return [str(error)]
     return [
         *(problem.message for problem in check_program(program, context)),
-        *lints.faults(program),
+        *dropped_result_errors(program),
     ]
 
 

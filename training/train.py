@@ -16,7 +16,7 @@ import transformers
 from frozen import FrozenLinear
 from lessons import FOLDER, App, apps_in
 
-from kvist.compiler import small_prompt
+from kvist.compiler.prompts import ADAPTER_INSTRUCTIONS, adapter_prompt
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 RANK, ALPHA = 4, 16  # the adapter ships in the wheel, so it must stay small
@@ -37,9 +37,9 @@ class Batch(NamedTuple):
 def batch_of(app: App, tokenizer: Any) -> Batch:
     prompts, scripts = [], []
     for lesson in app.lessons:
-        task = small_prompt.bare(lesson.request, app.context)
+        task = adapter_prompt(lesson.request, app.context)
         chat = [
-            {"role": "system", "content": small_prompt.BARE_INSTRUCTIONS},
+            {"role": "system", "content": ADAPTER_INSTRUCTIONS},
             {"role": "user", "content": task.text},
         ]
         text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)

@@ -1,7 +1,6 @@
 """The compiler's way with the model that has an adapter, and what that model was trained on."""
 
-import subprocess
-import sys
+import runpy
 from pathlib import Path
 
 import pytest
@@ -50,5 +49,5 @@ def test_a_function_that_it_makes_up_is_its_way_to_decline():
 
 
 def test_every_lesson_compiles():
-    done = subprocess.run([sys.executable, LESSONS], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    lessons = runpy.run_path(str(LESSONS))
+    assert not lessons["main"](sorted(lessons["FOLDER"].glob("*.txt")))

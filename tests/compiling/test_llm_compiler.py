@@ -3,10 +3,11 @@
 import pytest
 from compiling.small_model import SmallModel
 
-from kvist import Agent, KvistError, OracleError, Reply, Runtime, Session
-from kvist.compiler.llm import MAX_ATTEMPTS, MAX_REQUEST_CHARACTERS, LLMCompiler
-from kvist.language.parser import parse
+from kvist import Agent, KvistError, LLMCompiler, OracleError, Reply, Runtime, Session, StubCompiler
 from kvist.testing import ScriptedOracle
+
+MAX_ATTEMPTS, MAX_REQUEST_CHARACTERS = 4, 10_000
+parse = StubCompiler().compile
 
 
 def tool(description, *names):

@@ -9,10 +9,9 @@ from pathlib import Path
 import pytest
 from models import CAPABLE
 
-from kvist import Agent, KvistError, Message, Model, Runtime, ScriptedIO, Session
+from kvist import Agent, KvistError, LLMCompiler, Message, Model, Runtime, ScriptedIO, Session
 from kvist.cli import main
-from kvist.compiler.llm import LLMCompiler
-from kvist.compiler.small_prompt import BARE_INSTRUCTIONS
+from kvist.compiler.prompts import ADAPTER_INSTRUCTIONS
 from kvist.oracles.local.cache import gguf_file
 from kvist.oracles.local.repeatable import RepeatableRequest
 from kvist.oracles.local.sources import parse_source
@@ -59,7 +58,7 @@ def test_the_adapter_is_on_only_for_the_compiler():
     """The same file, named by its path, has no adapter."""
     plain = Model(f"local:{gguf_file(parse_source(CAPABLE.removeprefix('local:')))}")
     asked = [Message("user", "Functions:\nring(bell: str)\n\nRequest: front door bell, go")]
-    request = RepeatableRequest(BARE_INSTRUCTIONS, asked, max_tokens=12)
+    request = RepeatableRequest(ADAPTER_INSTRUCTIONS, asked, max_tokens=12)
 
     def written(model, request):
         return asyncio.run(model.reply(request)).text

@@ -1,34 +1,41 @@
 import pytest
+from pydantic import BaseModel
 
+from kvist import Agent, KvistError, Program, Runtime, Session, Tool
 from kvist.language import instructions as p
-from kvist.language.checker import check
-from kvist.language.parser import parse
-from kvist.language.program import Program
 
-DAY = {"type": "object", "properties": {"rain": {"type": "number"}}, "additionalProperties": False}
-CONTEXT = {
-    "tools": {
-        "weather": {
-            "parameters": {
-                "properties": {
-                    "city": {"type": "string"},
-                    "days": {"type": "integer", "minimum": 1},
-                    "hours": {"type": "array", "items": {"type": "integer"}},
-                },
-                "required": ["city"],
-            },
-            "returns": {
-                "type": "object",
-                "properties": {"days": {"type": "array", "items": {"$ref": "#/$defs/Day"}}},
-                "additionalProperties": False,
-                "$defs": {"Day": DAY},
-            },
-        },
-        "anything": {},
+
+class Day(BaseModel, extra="forbid"):
+    rain: float
+
+
+class Forecast(BaseModel, extra="forbid"):
+    days: list[Day]
+    later: list["Forecast"]  # so that its schema has references
+
+
+def forecast(**_) -> Forecast: ...
+
+
+PARAMETERS = {
+    "properties": {
+        "city": {"type": "string"},
+        "days": {"type": "integer", "minimum": 1},
+        "hours": {"type": "array", "items": {"type": "integer"}},
     },
-    "agents": {"writer": "Writes."},
-    "scope": ["given"],
+    "required": ["city"],
 }
+TOOLS = [Tool("weather", "", PARAMETERS, forecast), Tool("anything", "", {}, lambda **_: None)]
+
+
+def problems(source):
+    try:
+        Session(runtime=Runtime([Agent("writer")], TOOLS, scope={"given": 1})).compile(source)
+    except KvistError as error:
+        return error.problems
+    return []
+
+
 WEATHER = "tool weather city=Oslo -> w\n"
 
 
@@ -48,7 +55,7 @@ WEATHER = "tool weather city=Oslo -> w\n"
     ],
 )
 def test_a_sound_program_has_no_problems(source):
-    assert check(parse(source), CONTEXT) == []
+    assert problems(source) == []
 
 
 @pytest.mark.parametrize(
@@ -79,22 +86,23 @@ def test_a_sound_program_has_no_problems(source):
         ("each x in 3\nend", 1, 6, "needs a list"),
         ("if {given} > many\nend", 1, 14, "needs a number"),
         (WEATHER + "say {w.dys}", 2, 5, "did you mean 'days'"),
+        (WEATHER + "say {w.later.0.later.0.dys}", 2, 5, "did you mean 'days'"),
         (WEATHER + "say {w.days.rain}", 2, 5, "a list has no part"),
         (WEATHER + "each d in {w.days}\nsay {d.rian}\nend", 3, 5, "did you mean 'rain'"),
         (WEATHER + "tool weather city=x days={w}", 2, 21, "whole number, not an object"),
     ],
 )
 def test_one_slip_gives_one_located_problem(source, line, column, words):
-    (problem,) = check(parse(source), CONTEXT)
+    (problem,) = problems(source)
     assert (problem.line, problem.column) == (line, column)
     assert words in problem.message
 
 
 def test_all_problems_come_in_order_and_a_failed_step_still_binds():
-    found = check(parse("tool nope a={b} -> r\nsay {r} {c}"), {})
+    found = problems("tool nope a={b} -> r\nsay {r} {c}")
     assert [(one.line, one.column) for one in found] == [(1, 6), (1, 13), (2, 9)]
 
 
 def test_a_program_built_by_hand_is_located_in_its_listing():
-    (problem,) = check(Program([p.RepeatBlock(2, [p.SayStep("Hi {who}")])]), CONTEXT)
+    (problem,) = problems(Program([p.RepeatBlock(2, [p.SayStep("Hi {who}")])]))
     assert (problem.line, problem.column) == (2, 10)

@@ -1,9 +1,12 @@
 import pytest
 
-from kvist.errors import KvistError, ProgramError
+from kvist import KvistError, Program, StubCompiler
 from kvist.language import instructions as p
-from kvist.language.parser import MAX_PROBLEMS, MAX_SOURCE, parse, starts_with_sign
-from kvist.language.program import Program, instruction_line, listing
+from kvist.language.parser import starts_with_sign
+from kvist.language.program import instruction_line
+
+MAX_PROBLEMS, MAX_SOURCE = 200, 10_000_000
+parse = StubCompiler().compile
 
 LISTING = """\
 ask Which city? -> city
@@ -22,7 +25,7 @@ until {city} contains x"""
 
 
 def problems(source):
-    with pytest.raises(ProgramError) as caught:
+    with pytest.raises(KvistError) as caught:
         parse(source)
     return caught.value.problems
 
@@ -113,7 +116,7 @@ def test_arguments(typed, expected):
     ],
 )
 def test_other_spellings_of_blocks(typed, usual):
-    assert listing(parse(typed)) == usual
+    assert str(parse(typed)) == usual
 
 
 @pytest.mark.parametrize(
@@ -166,7 +169,7 @@ def test_all_problems_are_reported_up_to_a_limit():
 
 def test_the_deepest_program_prints_and_parses():
     program = parse("repeat\n" * p.MAX_NESTING + "done\n" + "end\n" * p.MAX_NESTING)
-    assert parse(listing(program)) == program
+    assert parse(str(program)) == program
 
 
 @pytest.mark.parametrize(
@@ -175,7 +178,7 @@ def test_the_deepest_program_prints_and_parses():
 )
 def test_an_ill_formed_program_is_never_printed_as_another(instruction):
     with pytest.raises(KvistError):
-        listing(Program([instruction]))
+        str(Program([instruction]))
 
 
 def test_starts_with_sign():

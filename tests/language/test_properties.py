@@ -11,7 +11,7 @@ from kvist.language.checker import check
 from kvist.language.evaluation import fill
 from kvist.language.parser import parse
 from kvist.language.placeholders import Placeholder, compose, escape
-from kvist.language.program import Program, listing
+from kvist.language.program import Program
 from kvist.language.schema import fit_arguments
 
 TOKENS = [
@@ -70,7 +70,7 @@ CONTEXT = {
 @settings(max_examples=150)
 @given(programs)
 def test_a_listing_parses_back(program):
-    text = listing(program)
+    text = str(program)
     assert parse(text) == program
     assert text.encode().decode().splitlines() == (text.split("\n") if text else [])
 
@@ -84,7 +84,7 @@ def test_any_text_gives_a_program_or_a_located_error(source):
         problems = error.problems
         assert problems
     else:
-        assert parse(listing(program)) == program
+        assert parse(str(program)) == program
         problems = check(program, CONTEXT)
     typed = source.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     for problem in problems:

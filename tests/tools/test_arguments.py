@@ -1,18 +1,19 @@
 import datetime
 import enum
+import re
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import BaseModel
+from pydantic import BaseModel, Discriminator, Field, Tag
+from tools.calling import CallFailedError, call, run
 
-from kvist.errors import BadValueError
-from kvist.tools.definition import as_tool
-from kvist.values import to_json
+from kvist import Agent, Environment, ToolUse
+from kvist.testing import ScriptedOracle
 
 
 class Size(enum.Enum):
@@ -29,11 +30,15 @@ class Order(BaseModel):
     lines: list[Line]
 
 
-def taking(kind):
-    def take(value: kind):
-        return value
+def received(kind, value):
+    """What a parameter of this type gets when a model sends `value`."""
+    got = []
 
-    return as_tool(take)
+    def take(value: kind):
+        got.append(value)
+
+    run(take, value=value)
+    return got[0]
 
 
 @pytest.mark.parametrize(
@@ -59,7 +64,7 @@ def taking(kind):
     ],
 )
 def test_a_value_takes_the_form_that_is_needed(kind, value, expected):
-    result = taking(kind)._bind({"value": value})()
+    result = received(kind, value)
     assert (result, type(result)) == (expected, type(expected))
 
 
@@ -71,28 +76,33 @@ def test_a_value_takes_the_form_that_is_needed(kind, value, expected):
     ],
 )
 def test_what_one_tool_returns_another_can_take(value):
-    assert taking(type(value))._bind({"value": to_json(value)})() == value
+    assert received(type(value), run(lambda: value)) == value
 
 
 def test_null_leaves_out_an_optional_argument():
     def page(size: int = 5, after: int | None = 1):
         return size, after
 
-    assert as_tool(page)._bind({"size": None, "after": None})() == (5, None)
+    assert run(page, size=None, after=None) == [5, None]
 
 
 @pytest.mark.parametrize("kind", [Any, list, list[list[str]]])
 def test_the_function_gets_its_own_copy(kind):
-    arguments = {"value": [[1]]}
-    taking(kind)._bind(arguments)()[0].append("more")
-    assert arguments == {"value": [[1]]}
+    def change(value: kind):
+        value[0].append("more")
+
+    model = ScriptedOracle([ToolUse("change", {"value": [[1]]}), "Done."])
+    session = Environment([Agent("a", model=model, tools=[change])]).session()
+    session.call("a", "Go.")
+    [logged] = [entry for entry in session.log if entry.kind == "ToolCall"]
+    assert logged.arguments == model.requests[1].messages[1].calls[0].arguments == {"value": [[1]]}
 
 
 def test_one_message_names_every_fault():
     def book(city: str, nights: int, line: Line | None): ...
 
-    with pytest.raises(BadValueError) as caught:
-        as_tool(book)._bind({"citty": "Oslo", "nights": "many", "line": {"name": "a", "cuont": 1}})
+    with pytest.raises(CallFailedError) as caught:
+        run(book, citty="Oslo", nights="many", line={"name": "a", "cuont": 1})
     message = str(caught.value)
     assert "argument 'city' is missing" in message
     assert "unknown argument 'citty'; did you mean 'city'?" in message
@@ -116,13 +126,24 @@ def test_one_message_names_every_fault():
     ids=range(8),
 )
 def test_what_does_not_fit_is_refused_briefly(kind, value):
-    with pytest.raises(BadValueError, match="'value") as caught:
-        taking(kind)._bind({"value": value})
+    with pytest.raises(CallFailedError, match="'value") as caught:
+        received(kind, value)
     assert len(str(caught.value)) < 2000
     assert "http" not in str(caught.value)
 
 
-def mixed(name: str | Order, count: tuple[int, Size] = (), lines: dict[int, Line | int] = ()): ...
+def test_pydantic_judges_the_patterns_and_unions_of_a_typed_function():
+    """Its schema has lost the flag and the discriminator, so it would refuse these values."""
+    code = Annotated[str, Field(pattern=re.compile("^[a-z]+$", re.IGNORECASE))]
+    assert received(code, "ABC") == "ABC"
+    with pytest.raises(CallFailedError, match="should match pattern"):
+        received(code, "123")
+    either = Annotated[int, Tag("whole")] | Annotated[float, Tag("part")]
+    assert received(Annotated[either, Discriminator(lambda value: "whole")], 3) == 3
+
+
+def mixed(name: str | Order, count: tuple[int, Size] = (), lines: dict[int, Line | int] = ()):
+    return isinstance(name, str | Order)
 
 
 KEYS = st.sampled_from(["name", "count", "lines", "1", "int", "Line", "[key]"])
@@ -136,8 +157,6 @@ VALUES = st.recursive(
 @given(st.dictionaries(KEYS, VALUES, max_size=3) | VALUES)
 def test_any_json_is_bound_or_refused(arguments):
     try:
-        call = as_tool(mixed)._bind(arguments)
-    except BadValueError as error:
+        assert call(mixed, arguments) is True
+    except CallFailedError as error:
         assert "argument" in str(error)
-    else:
-        assert isinstance(call.keywords["name"], str | Order)

@@ -1,4 +1,3 @@
-import asyncio
 import functools
 import gc
 import inspect
@@ -8,11 +7,10 @@ import weakref
 from unittest.mock import AsyncMock, Mock, create_autospec
 
 import pytest
+from tools.calling import CallFailedError, described, run
 
-from kvist.errors import BadValueError, KvistError
-from kvist.tools.context import Context
-from kvist.tools.definition import Tool, as_tool, tool
-from kvist.tools.shared_state import SharedState
+from kvist import Context, Environment, KvistError, SharedState, Tool, tool
+from kvist.tools.definition import as_tool
 
 SCHEMA = {
     "type": "object",
@@ -26,31 +24,31 @@ def add(a: int, b: int = 1) -> int:
     return a + b
 
 
-def run(thing, **arguments):
-    return as_tool(thing)._bind(arguments)()
-
-
 def test_a_tool_from_a_schema_gets_checked_keywords():
     echo = Tool("echo", "Echo.", SCHEMA, lambda **given: given)
-    tags = [["a"]]
-    given = run(echo, n="7", tags=tags)
-    assert given == {"n": 7, "tags": [["a"]]}
-    assert given["tags"][0] is not tags[0]
-    assert (echo._spec.name, echo._spec.parameters) == ("echo", SCHEMA)
-    with pytest.raises(BadValueError, match="n"):
+    assert run(echo, n="7", tags=[["a"]]) == {"n": 7, "tags": [["a"]]}
+    assert (described(echo)["name"], described(echo)["parameters"]) == ("echo", SCHEMA)
+    with pytest.raises(CallFailedError, match="'n' must be a whole number"):
         run(echo, n="seven")
+
+
+def test_a_tool_from_a_schema_gets_its_own_copy():
+    schema = {"properties": {"tags": {}}}
+    spoil = Tool("spoil", "", schema, lambda tags: tags[0].clear())
+    session = Environment(tools=[spoil]).session()
+    assert session.turn('! spoil tags=[["a"]]').status == "done"
+    assert [e.arguments for e in session.log if e.kind == "ToolCall"] == [{"tags": [["a"]]}]
 
 
 def test_a_tool_from_a_schema_gets_what_is_injected_and_only_from_the_engine():
     def keep(n, context: Context, state: SharedState | None = None) -> list[str]:
-        return [n, context, state]
+        return [str(n), type(context).__name__, type(state).__name__]
 
     kept = Tool("keep", "", SCHEMA, keep)
-    assert kept._injected == {"context": Context, "state": SharedState}
-    assert kept._returns == {"type": "array", "items": {"type": "string"}}
-    assert kept._bind({"n": 1}, {"context": "c", "state": "s"})() == [1, "c", "s"]
-    with pytest.raises(BadValueError, match="context"):
-        kept._bind({"n": 1, "context": "mine"})
+    assert described(kept)["returns"] == {"type": "array", "items": {"type": "string"}}
+    assert run(kept, n=1) == ["1", "Context", "SharedState"]
+    with pytest.raises(CallFailedError, match="'context' is not the caller's"):
+        run(kept, n=1, context="mine")
 
 
 @pytest.mark.parametrize(
@@ -98,7 +96,7 @@ def test_the_decorator_leaves_the_function_alone():
     made = as_tool(safe)
     assert (made.name, made.description, made.timeout) == ("sum", "Add two numbers.", 2)
     assert made.approve
-    assert not as_tool(add).approve
+    assert not described(add)["approve"]
     assert vars(add) == {}
 
 
@@ -107,8 +105,9 @@ def test_wrapping_keeps_an_approval_until_it_is_taken_away():
     for wrapped in (functools.partial(safe, b=2), functools.cache(safe), tool(timeout=1)(safe)):
         assert as_tool(wrapped).approve
         assert as_tool(wrapped).name == "add"
+    assert Tool("sum", "", SCHEMA, safe).approve
     assert as_tool(as_tool(safe), "other").approve
-    assert not as_tool(tool(approve=False)(safe)).approve
+    assert not described(tool(approve=False)(safe))["approve"]
 
 
 def test_methods():
@@ -150,12 +149,12 @@ def test_any_callable():
     assert run(functools.partial(add, 5), b=2) == 7
     assert run(tool(functools.partial(add, 5)), b="2") == 7
     assert run(total, scale=2, numbers=["1", 2]) == 6
-    assert run(gap, a=1, c=5) == (1, 2, 5)
+    assert run(gap, a=1, c=5) == [1, 2, 5]
 
 
 @pytest.mark.parametrize("mock", [Mock(), Mock(spec=add), create_autospec(add)])
 def test_mocks(mock):
-    run(mock, a=1)
+    as_tool(mock)._bind({"a": 1}, {})()
     mock.assert_called_once_with(a=1)
 
 
@@ -166,11 +165,11 @@ def test_what_a_partial_has_settled_is_hidden_and_stays():
     settled = functools.partial(fetch, token="secret")
     assert "token" not in str(as_tool(settled).parameters)
     assert run(settled, url="u", page=1) == {"token": "secret", "page": 1}
-    with pytest.raises(BadValueError, match="token"):
+    with pytest.raises(CallFailedError, match="'token' is not the caller's"):
         run(settled, url="u", token="mine")
 
 
-def test_a_bound_call_tells_whether_it_is_async():
+def test_whatever_is_async_is_awaited():
     async def double(n: int):
         return n * 2
 
@@ -182,17 +181,16 @@ def test_a_bound_call_tells_whether_it_is_async():
         *(double, tool(double), functools.partial(double), AsyncMock(return_value=4)),
         *(Doubler(), tool(Doubler()), Doubler().__call__, functools.partial(Doubler())),
     ):
-        call = as_tool(thing)._bind({"n": 2})
-        assert inspect.iscoroutinefunction(call), thing
-        assert asyncio.run(call()) == 4
-    assert not inspect.iscoroutinefunction(as_tool(add)._bind({"a": 1}))
+        assert run(thing, n=2) == 4, thing
+        assert as_tool(thing)._is_async, thing
+    assert not as_tool(add)._is_async
 
 
 def test_renaming_leaves_the_original():
     original = as_tool(add)
-    assert original._spec.name == "add"
+    assert original.name == "add"
     assert as_tool(original) is original
-    assert as_tool(original, "plus")._spec.name == "plus"
+    assert as_tool(original, "plus").name == "plus"
     assert run(as_tool(original, "plus"), a="1") == 2
     assert original.name == "add"
 

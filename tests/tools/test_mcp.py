@@ -10,10 +10,8 @@ from pathlib import Path
 import pytest
 from command_line import wait_until
 
-from kvist import Agent, Environment, KvistError, ToolUse
-from kvist.errors import OutcomeUnknownError
+from kvist import Agent, Environment, KvistError, MCPServer, OutcomeUnknownError, ToolUse
 from kvist.testing import ScriptedOracle
-from kvist.tools.mcp.toolset import MCPServer
 
 SERVER = Path(__file__).parent.parent / "mcp_support" / "server.py"
 SECRET = "hunter2-hunter2"
@@ -223,7 +221,7 @@ def test_exit_without_close_leaves_no_child(tmp_path):
     )
     script = """
 import asyncio, sys
-from kvist.tools.mcp.toolset import MCPServer
+from kvist import MCPServer
 server = MCPServer(sys.executable, "stubborn.py", only=["pid"])
 assert "mcp" not in sys.modules
 print(asyncio.run(server.tools()[0].function()))

@@ -5,9 +5,9 @@ import pytest
 from kvist import Agent, Context, Environment, KvistError, Template, ToolUse, tool
 from kvist.testing import FunctionOracle, ScriptedOracle
 from kvist.tools.memory import Memory
-from kvist.tools.memory_tools import MEMORY_TOOLS
 
-NAMES = [function.__name__ for function in MEMORY_TOOLS]
+NAMES = [f"save_{kind}" for kind in ("insight", "text", "code", "file", "learning")]
+NAMES += ["query_artifacts", "get_artifact_content", "rate_artifact"]
 
 
 @pytest.fixture(params=["in memory", "in a file"])

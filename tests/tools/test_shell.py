@@ -8,19 +8,20 @@ from pathlib import Path
 
 import pytest
 from command_line import PATIENCE, kvist_here, started
+from tools.calling import CallFailedError, call
 
 from kvist import Environment, KvistError
 from kvist.builtin_app import builtin_app
-from kvist.tools.shell import MAX_OUTPUT_BYTES, bash
 
 pytestmark = pytest.mark.usefixtures("folder")
 
+MAX_OUTPUT_BYTES = 30_000
 # It ignores SIGTERM, and holds the FIFO `alive` open for as long as it lives.
 STUBBORN_CHILD = "(trap '' TERM; exec 9>alive; echo >&9; exec sleep 300) &"
 
 
 def run(command, **options):
-    return asyncio.run(bash(command, **options))
+    return call("bash", {"command": command, **options})
 
 
 class Child:
@@ -148,13 +149,13 @@ def test_keys_are_left_out_of_the_environment(monkeypatch):
     ],
 )
 def test_a_bad_call_is_refused(command, timeout, cause):
-    with pytest.raises(KvistError, match=cause):
+    with pytest.raises(CallFailedError, match=cause):
         run(command, timeout=timeout)
 
 
 def test_a_system_without_bash_is_told_so(monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda name: None)
-    with pytest.raises(KvistError, match="bash on the PATH"):
+    with pytest.raises(CallFailedError, match="bash on the PATH"):
         run("true")
 
 

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import pytest
 from pydantic import BaseModel, Field
+from tools.calling import call, described, run
 
-from kvist.core.directives import Ask
-from kvist.errors import KvistError
-from kvist.tools.definition import as_tool, tool
+from kvist import Ask, KvistError, tool
 
 if TYPE_CHECKING:
     from decimal import Decimal
@@ -42,8 +41,8 @@ def test_the_schema_comes_from_hints_and_docstring(section):
     def weather(city: str, days: int = 3): ...
 
     weather.__doc__ = f"Get the weather.\n\nIt is often wrong.\n\n{section}"
-    assert as_tool(weather).description == "Get the weather.\n\nIt is often wrong."
-    assert as_tool(weather).parameters == {
+    assert described(weather)["description"] == "Get the weather.\n\nIt is often wrong."
+    assert described(weather)["parameters"] == {
         "type": "object",
         "properties": {
             "city": {**TEXT, "description": "Where to look."},
@@ -58,13 +57,13 @@ def test_fields():
     def page(n: Annotated[int, Field(ge=1, description="Page.")], size: int = Field(5, le=9)):
         return n, size
 
-    made = as_tool(page)
-    assert made.parameters["required"] == ["n"]
-    assert made.parameters["properties"] == {
+    made = described(page)
+    assert made["parameters"]["required"] == ["n"]
+    assert made["parameters"]["properties"] == {
         "n": {**INTEGER, "minimum": 1, "description": "Page."},
         "size": {**INTEGER, "maximum": 9, "default": 5},
     }
-    assert made._bind({"n": 1})() == (1, 5)
+    assert run(page, n=1) == [1, 5]
 
 
 def test_names_that_pydantic_keeps_for_itself():
@@ -72,24 +71,27 @@ def test_names_that_pydantic_keeps_for_itself():
         return schema + json + model_config + _x + title
 
     names = ["schema", "json", "model_config", "_x", "title"]
-    assert as_tool(odd).parameters["properties"] == dict.fromkeys(names, INTEGER)
-    assert as_tool(odd)._bind(dict.fromkeys(names, "1"))() == 5
+    assert described(odd)["parameters"]["properties"] == dict.fromkeys(names, INTEGER)
+    assert call(odd, dict.fromkeys(names, "1")) == 5
 
 
 def test_names_that_cannot_be_resolved():
     @tool
-    def pay(n: int, sums: list[Decimal], a: Context, b: SharedState | None, c: kvist.Context): ...
+    def pay(n: int, sums: list[Decimal], a: Context, b: SharedState | None, c: kvist.Context):
+        return [type(injected).__name__ for injected in (a, b, c)]
 
-    made = as_tool(pay)
-    assert made.parameters["properties"] == {"n": INTEGER, "sums": {"type": "array", "items": {}}}
-    injected = {name: kind.__name__ for name, kind in made._injected.items()}
-    assert injected == {"a": "Context", "b": "SharedState", "c": "Context"}
+    made = described(pay)
+    assert made["parameters"]["properties"] == {
+        "n": INTEGER,
+        "sums": {"type": "array", "items": {}},
+    }
+    assert run(pay, n=1, sums=[]) == ["Context", "SharedState", "Context"]
 
 
 def test_definitions_are_written_in_place_unless_they_contain_themselves():
     def shelve(book: Book, tree: Tree): ...
 
-    schema = as_tool(shelve).parameters
+    schema = described(shelve)["parameters"]
     assert schema["properties"]["book"]["properties"] == {"title": TEXT}
     assert "title" not in schema["properties"]["book"]
     assert list(schema["$defs"]) == ["Tree"]
@@ -102,7 +104,7 @@ def test_a_type_with_no_json_form(kind):
 
     dump.__annotations__["target"] = kind
     with pytest.raises(KvistError, match=r"tool 'dump': parameter 'target'.*no JSON form"):
-        as_tool(dump)
+        described(dump)
 
 
 @pytest.mark.parametrize(
@@ -120,4 +122,4 @@ def test_what_a_tool_returns(kind, schema):
     def give(): ...
 
     give.__annotations__["return"] = kind
-    assert as_tool(give)._returns == schema
+    assert described(give)["returns"] == schema

@@ -1,1 +1,9 @@
-"""Compilers: from what a person wrote to a program."""
+"""Compilers, which turn what a person wrote into a program.
+
+`protocol` defines a compiler, and the one that only parses. For plain language, start at `llm`:
+
+    prompts -> the model -> attempts: repairs, lowering, the checker, analysis, heuristics
+
+It may import `oracles`, `core`, `scripts` and `language`. It knows nothing of sessions: all that it
+is told of an app is a plain dict, the context.
+"""

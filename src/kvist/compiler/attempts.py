@@ -1,17 +1,18 @@
-"""One reply of the model, taken as far towards a program as it goes."""
+"""Turning one reply of the model into a program: extract, repair, lower, check and lint."""
 
+import ast
+import re
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from kvist.compiler import lints
-from kvist.compiler.guessing import delegation, mends, shape
-from kvist.compiler.guessing import lints as guesses
-from kvist.compiler.guessing.outline import outline
+from kvist.compiler.analysis import dropped_result_errors, dropped_result_warnings
+from kvist.compiler.heuristics import lints
+from kvist.compiler.heuristics.outline import outline
+from kvist.compiler.heuristics.repairs import redirect_to_agents, repair_program
 from kvist.compiler.lowering import lower
 from kvist.compiler.lowering.syntax import script_of
-from kvist.compiler.replies import code_in, refusal_in
-from kvist.compiler.script_mends import mended_script
-from kvist.compiler.showing import with_results_shown
+from kvist.compiler.repairs import repair_script, show_results
 from kvist.core.messages import Reply
 from kvist.errors import ProgramError
 from kvist.language.checker import check
@@ -20,38 +21,47 @@ from kvist.language.parser import parse, script_program
 from kvist.language.program import Program, script_in
 from kvist.scripts.checker import check_program, missing_functions
 from kvist.scripts.functions import functions_of
-from kvist.scripts.syntax import Script
+from kvist.scripts.syntax import Script, nodes
 from kvist.values import Json
 
 _MAX_REASON = 200
 _MAX_FINDINGS = 5
 
+_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+_FENCED = re.compile(
+    r"^[ \t]*```[ \t]*(\w*)[ \t]*\n(.*?)(?:```[ \t]*$|\Z)", re.DOTALL | re.MULTILINE
+)
+_CALL_OR_ASSIGNMENT = re.compile(r"[\w., ]+(?::[^=]*)?=|[\w.]+ ?\(")
+
 
 @dataclass(frozen=True)
 class Attempt:
-    """A program with `faults` is never used. One with a single doubt is, if none is better."""
+    """What came of one reply.
+
+    A program with `errors` is never used. One with a single warning is, if no attempt is better.
+    """
 
     code: str
     program: Program | None = None
-    faults: tuple[str, ...] = ()
-    doubts: tuple[str, ...] = ()
+    errors: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     declined: bool = False
 
     @property
     def findings(self) -> list[str]:
-        return list(dict.fromkeys(self.faults + self.doubts))[:_MAX_FINDINGS]
+        return list(dict.fromkeys(self.errors + self.warnings))[:_MAX_FINDINGS]
 
     @property
     def is_usable(self) -> bool:
-        return not self.faults and len(set(self.doubts)) <= 1
+        return not self.errors and len(set(self.warnings)) <= 1
 
     @property
     def rank(self) -> tuple[bool, bool, int]:
         """Lowest is best. A model that declines overrules its own earlier, doubtful program."""
-        return not self.declined, not self.is_usable, len(self.doubts) if self.is_usable else 0
+        return not self.declined, not self.is_usable, len(self.warnings) if self.is_usable else 0
 
 
-def judged(
+def assess(
     reply: Reply,
     request: str,
     context: Mapping[str, Json],
@@ -59,44 +69,48 @@ def judged(
     is_trained: bool,
     may_lower: bool,
 ) -> Attempt:
-    """`is_trained` says that the model wrote it with the compiler's adapter."""
-    code, functions = code_in(reply.text), functions_of(context)
-    reason = "the model declined" if reply.stop == "refused" else refusal_in(code)
+    """Take a reply as far towards a program as it goes.
+
+    `is_small` turns the heuristics on. `is_trained` says that the reply came from the embedded
+    model with the compiler's adapter.
+    """
+    code, functions = _extract_code(reply.text), functions_of(context)
+    reason = "the model declined" if reply.stop == "refused" else _refusal_in(code)
     if reason is not None:
         reason = " ".join(reason.split())[:_MAX_REASON] or "the model gave no reason"
-        return Attempt(code, faults=(reason,), declined=True)
+        return Attempt(code, errors=(reason,), declined=True)
     if reply.stop != "complete":
-        return Attempt("", faults=("the reply was cut off",))
+        return Attempt("", errors=("the reply was cut off",))
     if is_trained and (missing := missing_functions(code, functions)):
         # It is trained to make up the function that it lacks.
         reason = f"it needs a function such as {missing[0][:_MAX_REASON]}"
-        return Attempt(code, faults=(reason,), declined=True)
-    unasked = tuple(shape.unasked_questions(code, request, context)) if is_small else ()
+        return Attempt(code, errors=(reason,), declined=True)
+    unasked = tuple(lints.unasked_questions(code, request, context)) if is_small else ()
     try:
-        code = delegation.redirected(code, request, context) if is_small else code
+        code = redirect_to_agents(code, request, context) if is_small else code
         if not (program := _lowered(code, context) if may_lower else None):
-            code = mended_script(code, context)
+            code = repair_script(code, context)
             program = script_program(code)
             if problems := check_program(program, context):
                 raise ProgramError(problems)
     except ProgramError as error:
         lines = dict(enumerate(code.split("\n"), 1))
         found = (f"in `{lines.get(p.line, '').strip()[:80]}`: {p.message}" for p in error.problems)
-        return Attempt(code, faults=tuple(found), doubts=unasked)
+        return Attempt(code, errors=tuple(found), warnings=unasked)
     if not script_of(code) or not program.instructions:
-        return Attempt(code, faults=("the reply holds no script",))
-    faults, doubts = list[str](), list[str]()
+        return Attempt(code, errors=("the reply holds no script",))
+    errors, warnings = list[str](), list[str]()
     if script_in(program) is None:
-        program = mends.mended(program, request, context) if is_small else program
-        program = parse(str(with_results_shown(program, context)))  # its lines are the listing's
-        faults += lints.faults(program)
-        doubts += lints.doubts(program, context)
+        program = repair_program(program, request, context) if is_small else program
+        program = parse(str(show_results(program, context)))  # its lines are the listing's
+        errors += dropped_result_errors(program)
+        warnings += dropped_result_warnings(program, context)
     if is_small:
         is_script = script_in(program) is not None
-        steps = outline(code, functions) if is_script else program
-        faults += guesses.faults(steps, request, context, may_compute=is_script)
-        doubts += *guesses.doubts(steps, request, context, code if is_script else ""), *unasked
-    return Attempt(code, program, tuple(faults), tuple(doubts))
+        steps = list(walk((outline(code, functions) if is_script else program).instructions))
+        errors += lints.errors(steps, request, context, may_compute=is_script)
+        warnings += *lints.warnings(steps, request, context, code if is_script else ""), *unasked
+    return Attempt(code, program, tuple(errors), tuple(warnings))
 
 
 def _lowered(code: str, context: Mapping[str, Json]) -> Program | None:
@@ -111,3 +125,44 @@ def _lowered(code: str, context: Mapping[str, Json]) -> Program | None:
     if problems := check(program, {**context, "scope": [*context["scope"], *filter(None, names)]}):
         raise ProgramError(problems)
     return None
+
+
+def _extract_code(reply: str) -> str:
+    """The last block of Python between fences, or else the reply without the prose around it."""
+    reply = _THINKING.sub("", reply.replace("\r\n", "\n").removeprefix("\ufeff"))
+    blocks = _FENCED.findall(reply)
+    python = [code for language, code in blocks if language.lower().startswith("py")]
+    if python or blocks:
+        return textwrap.dedent(python[-1] if python else blocks[0][1]).strip("\n")
+    code = textwrap.dedent(reply).strip().strip("`")
+    if _statements(code) is not None:
+        return code
+    lines = code.split("\n")
+    kept = [n for n, line in enumerate(lines) if line.strip() and not _is_prose(line)]
+    return "\n".join(lines[kept[0] : kept[-1] + 1]) if kept else ""
+
+
+def _refusal_in(code: str) -> str | None:
+    """The reason that the model gave for declining, if it did. One in a branch is only a slip."""
+    unconditional = [
+        one for one in _statements(code) or [] if isinstance(one, ast.Expr | ast.Assign)
+    ]
+    for node in nodes(unconditional):
+        match node:
+            case ast.Call(ast.Name("impossible"), [ast.Constant(str(reason))]):
+                return reason
+            case ast.Call(ast.Name("impossible")):
+                return ""
+    return None
+
+
+def _statements(code: str) -> list[ast.stmt] | None:
+    try:
+        return script_of(code)
+    except ProgramError:
+        return None
+
+
+def _is_prose(line: str) -> bool:
+    """Prose starts with a capital, so that a faulty line of code is reported and not dropped."""
+    return line[0].isupper() and not _CALL_OR_ASSIGNMENT.match(line)

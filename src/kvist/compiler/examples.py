@@ -1,4 +1,4 @@
-"""The worked examples of the prompt.
+"""The worked examples of the few-shot prompt.
 
 Each has its own list of functions, so that a model learns to use the latest list. Most leave some
 unused, so that it does not learn to call all that is listed.

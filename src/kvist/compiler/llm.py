@@ -1,18 +1,22 @@
-"""The compiler for plain language: a model writes Python, which is checked."""
+"""`LLMCompiler`: the loop that asks a model for Python until it writes a sound program.
+
+Each reply is assessed in `attempts`. After a flawed one, the loop takes turns between sending the
+findings back and sampling afresh, since a model that is shown its own script often repeats it.
+"""
 
 import asyncio
+import re
 import time
 import unicodedata
 from functools import partial
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
-from kvist.compiler import prompt, small_prompt
-from kvist.compiler.attempts import Attempt, judged
-from kvist.compiler.context import checked_context
-from kvist.compiler.cues import cues_in
-from kvist.compiler.guessing.size import is_small
+from kvist.compiler import prompts
+from kvist.compiler.attempts import Attempt, assess
+from kvist.compiler.keywords import intent_of
 from kvist.compiler.protocol import METER
 from kvist.core.budget import Budget, Meter
 from kvist.core.decide import back_off
@@ -35,11 +39,31 @@ _SHORT_SCRIPT_TOKENS, _SCRIPT_TOKENS = 400, 4000
 _THINKING_TOKENS = 8000
 _MAX_NAMES_SHOWN = 20
 
+_BILLIONS = 3
+_SIZE = re.compile(r"(?<![a-z\d.])(\d+(?:\.\d+)?)([bm])(?![a-z\d])")
+
 
 class LLMCompiler:
-    """Compiles plain language with `model`: a name such as `local`, or an `Oracle`.
+    """Compiles a request in plain language into a program, with a model.
 
-    The model writes Python. A simple script becomes line syntax, unless `lower` is False.
+    The model writes Python, which is checked but never run while compiling. What the checks find
+    goes back to the model, for at most four calls in all. A program can pass every check and still
+    be wrong, so show it to the person before it runs.
+
+    Args:
+        model: A model's name, such as `"local"`, or an `Oracle`. `None` takes the default model.
+        lower: Whether to turn a simple script into line syntax, which is easier to read. With
+            `False`, every script stays Python.
+
+    Example:
+        ```python
+        from kvist import LLMCompiler
+        from kvist.testing import ScriptedOracle
+
+        model = ScriptedOracle(['print("Hello,", input("Your name?"))'])  # or "local"
+        program = LLMCompiler(model).compile("Ask my name and greet me")
+        assert str(program).splitlines() == ["ask Your name? -> answer", "say Hello, {answer}"]
+        ```
     """
 
     def __init__(self, model: str | Oracle | None = None, *, lower: bool = True) -> None:
@@ -50,7 +74,21 @@ class LLMCompiler:
         self._oracle = oracle_named(model) if isinstance(model, str) else model
 
     def compile(self, source: str, context: dict[str, Any] | None = None) -> Program:
-        """A checked program for the request, or a `KvistError` that says why there is none."""
+        """Have the model write a program for a request, and check it.
+
+        Args:
+            source: The request, of up to 10,000 characters. Text that starts with one of the signs
+                `? ! @ : =`, or with `# kvist: script`, is a program already and needs no model.
+            context: The tools, agents and variables that the program may use. See
+                `Compiler.compile`.
+
+        Returns:
+            The best program that the model wrote.
+
+        Raises:
+            KvistError: The model declined, no attempt was usable, or the turn's budget ran out.
+            OracleError: The model could not be reached, or rejected the request.
+        """
         if starts_with_sign(source):
             return parse(source)
         request = unicodedata.normalize("NFC", source.replace("\r\n", "\n")).strip("\ufeff").strip()
@@ -71,27 +109,30 @@ class LLMCompiler:
         raise KvistError(_refusal(best, context))
 
     async def _attempts(self, request: str, context: dict[str, Any], meter: Meter) -> list[Attempt]:
-        """Ask until a reply settles it, or the budget is used up."""
+        """Ask the model until an attempt is final, or the attempts or the budget run out."""
         name = str(getattr(self._oracle, "name", ""))
-        is_guided = name == "local" or is_small(name)  # which model `local` is shows only later
-        opening = (small_prompt if is_guided else prompt).opening(request, context)
-        max_tokens = (_SHORT_SCRIPT_TOKENS if is_guided else _SCRIPT_TOKENS) + len(request)
+        is_few_shot = name == "local" or is_small(name)  # which model `local` is shows only later
+        opening = (prompts.few_shot_prompt if is_few_shot else prompts.full_prompt)(
+            request, context
+        )
+        max_tokens = (_SHORT_SCRIPT_TOKENS if is_few_shot else _SCRIPT_TOKENS) + len(request)
         attempts: list[Attempt] = []
         asked: list[list[Message]] = []
         while len(attempts) < MAX_ATTEMPTS and not meter.exhausted():
             number, messages = len(attempts), opening
             if number % 2 and attempts[-1].code:  # repairs alternate with fresh samples
-                messages = [*opening, *prompt.repair(attempts[-1].code, attempts[-1].findings)]
+                messages = [
+                    *opening,
+                    *prompts.repair_prompt(attempts[-1].code, attempts[-1].findings),
+                ]
             sample = partial(RepeatableRequest, max_tokens=max_tokens, seed=number)
-            bare = [small_prompt.bare(request, context)]
-            trained = sample(
-                small_prompt.BARE_INSTRUCTIONS, bare, temperature=_temperature(number > 0)
-            )
+            bare = [prompts.adapter_prompt(request, context)]
+            trained = sample(prompts.ADAPTER_INSTRUCTIONS, bare, temperature=_temperature(number))
             sent = sample(
-                (small_prompt if is_guided else prompt).INSTRUCTIONS,
+                prompts.FEW_SHOT_INSTRUCTIONS if is_few_shot else prompts.FULL_INSTRUCTIONS,
                 messages,
-                temperature=_temperature(messages in asked),
-                fixed_messages=len(opening) - 1 if is_guided else 0,
+                temperature=_temperature(asked.count(messages)),
+                fixed_messages=len(opening) - 1 if is_few_shot else 0,
                 as_trained=trained if _suits_adapter(request, context) else None,
             )
             started = time.perf_counter()
@@ -99,13 +140,15 @@ class LLMCompiler:
             meter.add(replace(reply.usage, calls=1), round(time.perf_counter() - started, 6))
             asked.append(messages)
             is_trained = bool(sent.as_trained) and has_adapter(reply.model)
-            is_guessed = is_small(name) or is_small(reply.model)
-            attempts.append(judged(reply, request, context, is_guessed, is_trained, self._lower))
-            if _settles_it(attempts):
+            use_heuristics = is_small(name) or is_small(reply.model)
+            attempts.append(
+                assess(reply, request, context, use_heuristics, is_trained, self._lower)
+            )
+            if _is_final(attempts):
                 break
             # A model that thinks first needs room. One that rambles must not be given more.
             is_thinking = len(reply.text) < max_tokens or "<think>" in reply.text
-            if reply.stop == "cut_off" and (is_thinking or not is_guided):
+            if reply.stop == "cut_off" and (is_thinking or not is_few_shot):
                 max_tokens = _THINKING_TOKENS + len(request)
         return attempts
 
@@ -122,16 +165,16 @@ class LLMCompiler:
 
 
 def _suits_adapter(request: str, context: dict[str, Any]) -> bool:
-    """It was trained on steps, and neither on calculation nor on earlier requests."""
-    cues = cues_in(request, context["agents"])
-    return not (cues.computes or (cues.refers_back and context["history"]))
+    """The adapter was not trained on calculations, nor on references to earlier requests."""
+    intent = intent_of(request, context["agents"])
+    return not (intent.computes or (intent.refers_back and context["history"]))
 
 
-def _temperature(is_repeat: bool) -> float:
-    return _RESAMPLING_TEMPERATURE if is_repeat else 0.0
+def _temperature(repeats: int) -> float:
+    return _RESAMPLING_TEMPERATURE if repeats else 0.0
 
 
-def _settles_it(attempts: list[Attempt]) -> bool:
+def _is_final(attempts: list[Attempt]) -> bool:
     """Whether the last attempt is flawless, or the third to have the same findings."""
     last = attempts[-1]
     is_stuck = len(attempts) == 3 and all(one.findings == last.findings for one in attempts)
@@ -140,7 +183,7 @@ def _settles_it(attempts: list[Attempt]) -> bool:
 
 def _refusal(attempt: Attempt, context: dict[str, Any]) -> str:
     if attempt.declined:
-        lines = [f"this request cannot be done with these tools: {attempt.faults[0]}"]
+        lines = [f"this request cannot be done with these tools: {attempt.errors[0]}"]
     else:
         lines = ["the model wrote no sound program for this request:"]
         lines += [f"  {fault}" for fault in attempt.findings]
@@ -150,3 +193,53 @@ def _refusal(attempt: Attempt, context: dict[str, Any]) -> str:
         more = f" and {rest} more" if (rest := len(names[_MAX_NAMES_SHOWN:])) else ""
         lines.append(f"{kind.title()}: {', '.join(names[:_MAX_NAMES_SHOWN]) or 'none'}{more}")
     return printable("\n".join(lines))
+
+
+def is_small(model: str) -> bool:
+    """Under three billion parameters. An embedded one is, unless its name says otherwise."""
+    name = model.lower()
+    if found := _SIZE.search(name):
+        return float(found[1]) < (_BILLIONS if found[2] == "b" else 1000 * _BILLIONS)
+    return name.startswith("local:") or "smollm" in name
+
+
+class _Tool(msgspec.Struct):
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+    returns: dict[str, Any] | None = None
+    approve: bool = False
+
+
+class _Turn(msgspec.Struct):
+    request: str = ""
+    program: str = ""
+    status: str = "done"
+
+
+class _Context(msgspec.Struct):
+    tools: dict[str, _Tool] | None = None
+    agents: dict[str, str | None] | None = None
+    outputs: dict[str, dict[str, Any]] | None = None
+    types: dict[str, str] | None = None
+    history: list[_Turn] | None = None
+
+
+def checked_context(given: dict[str, Any] | None) -> dict[str, Any]:
+    """Validate a context, which may be written by hand, and fill in what it leaves out."""
+    try:
+        context = msgspec.convert(given or {}, _Context)
+    except msgspec.ValidationError as error:
+        raise KvistError(f"the compiler's context does not fit: {error}") from None
+    return {
+        "tools": {name: _tool_dict(one) for name, one in (context.tools or {}).items()},
+        "agents": {name: about or "" for name, about in (context.agents or {}).items()},
+        "scope": list(map(str, (given or {}).get("scope") or ())),
+        "outputs": context.outputs or {},
+        "types": context.types or {},
+        "history": msgspec.to_builtins(context.history or []),
+    }
+
+
+def _tool_dict(tool: _Tool) -> dict[str, Any]:
+    """Unknown `parameters` stay None, since the checker then lets any argument pass."""
+    return msgspec.structs.asdict(tool) | {"description": tool.description or ""}

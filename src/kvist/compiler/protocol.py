@@ -12,21 +12,59 @@ METER: ContextVar[Meter | None] = ContextVar("meter", default=None)
 
 @runtime_checkable
 class Compiler(Protocol):
-    def compile(self, source: str, context: dict[str, Any] | None = None) -> Program:
-        """The program for `source`, or a `KvistError` that says why there is none.
+    """The protocol of a compiler: any object with a `compile` method.
 
-        `context` may have `tools` (by name: `description`, `approve`, and the JSON Schemas
-        `parameters` and `returns`), `agents` (by name, a description), `outputs` (by agent, the
-        schema of a typed answer), `scope` (bound names), `types` (by bound name, its JSON type) and
-        `history` (the latest turns, oldest first, each with `request`, `program` and `status`).
+    Pass one to `Environment.session(compiler=...)`. The session checks the program that it returns
+    and stores that in the log, so a resume or a replay needs no compiler.
+    """
+
+    def compile(self, source: str, context: dict[str, Any] | None = None) -> Program:
+        """Turn what a person wrote into a program.
+
+        Args:
+            source: What the person wrote.
+            context: What the program may use. Each key is optional:
+
+                - `tools`: by name, a dict of `description`, `approve`, and the JSON Schemas
+                  `parameters` and `returns`, which may be `None`.
+                - `agents`: by name, a description.
+                - `outputs`: by agent, the JSON Schema of its answer, if it has `output=`.
+                - `scope`: the names of the variables that are bound.
+                - `types`: by variable, its JSON type, such as `string`.
+                - `history`: the last 10 turns, oldest first, each with `request`, `program` and
+                  `status`.
+
+        Returns:
+            The program. To make one, write line syntax and have `StubCompiler` parse it.
+
+        Raises:
+            KvistError: There is no program for `source`. The message says why.
         """
         ...
 
 
 class StubCompiler:
-    """Reads line syntax."""
+    """The default compiler. It parses line syntax, or a script marked `# kvist: script`.
+
+    Example:
+        ```python
+        from kvist import StubCompiler
+
+        program = StubCompiler().compile("? Your name? -> name\\n: Hello, {name}")
+        assert [instruction.op for instruction in program.instructions] == ["ask", "say"]
+        ```
+    """
 
     def compile(self, source: str, context: dict[str, Any] | None = None) -> Program:
+        """Parse a program. No model is called.
+
+        Args:
+            source: Line syntax, or Python with the comment `# kvist: script` at its top.
+            context: Not used. The session checks the program against its tools afterwards.
+
+        Raises:
+            KvistError: `source` does not parse. The message gives each problem's line and column.
+        """
         from kvist.language.parser import parse  # an app of agents alone never needs it
 
         return parse(source)

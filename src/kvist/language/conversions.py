@@ -1,8 +1,13 @@
-"""Text as the number, boolean, list or object that a schema or a comparison needs."""
+"""From text to values: numbers, booleans and JSON, and the literals of line syntax.
 
+People and models write text, so each `as_` function takes a value either as it is or spelt out.
+"""
+
+import contextlib
 import json
 import math
 import re
+from collections.abc import Iterator
 
 from kvist.errors import BadValueError
 from kvist.values import Json, as_text, to_json
@@ -20,6 +25,12 @@ _TYPES = {
 }
 _FENCED = re.compile(r"```[a-zA-Z]*+(.*)```", re.DOTALL)
 
+_STRAIGHT = r'"(?:[^"\\]|\\.)*+"'
+_SMART = r"[“„](?:[^“”„\\]|\\.)*+[”“]"
+_SINGLE = r"['‘](?:[^'‘’]|(?<=\w)['’](?=\w))*+['’]"  # an apostrophe does not close it
+_DOUBLE_QUOTED = re.compile(f"{_STRAIGHT}|{_SMART}")
+_QUOTED = re.compile(rf"(?<![^\s=<>,:(\[{{])(?:{_STRAIGHT}|{_SMART}|{_SINGLE})(?!\w)")
+
 
 def read_json(text: str) -> Json:
     """Raises ValueError unless `text` is JSON that can be stored, which NaN and 1e999 are not."""
@@ -32,7 +43,7 @@ def read_json(text: str) -> Json:
 
 
 def type_of(value: Json) -> str:
-    """As JSON Schema names it."""
+    """The name of a value's type in JSON Schema."""
     return _TYPES.get(type(value), "string")
 
 
@@ -78,3 +89,48 @@ def preview(value: Json) -> str:
     """A value as a message shows it: on one line, and short."""
     text = repr(value[:80]) if isinstance(value, str) else as_text(to_json(value))
     return text if len(text) <= 60 else text[:57] + "..."
+
+
+def mask_quotes(text: str) -> str:
+    """`text` with each quoted stretch as a run of `"`, so that a search finds nothing in it.
+
+    A quote counts only if it opens before a word and closes after one. Any other is prose.
+    """
+    return _QUOTED.sub(lambda found: '"' * len(found[0]), text)
+
+
+def split_outside_quotes(separator: re.Pattern[str], text: str) -> Iterator[tuple[int, str]]:
+    """The stretches of `text` between separators, each with its offset."""
+    start = 0
+    for found in separator.finditer(mask_quotes(text)):
+        yield start, text[start : found.start()]
+        start = found.end()
+    yield start, text[start:]
+
+
+def text_literal(typed: str) -> str:
+    """The text of an `ask`, `call` or `say`: one JSON string, or else just what was typed."""
+    typed = typed.strip()
+    return str(_json_or(typed, typed)) if _DOUBLE_QUOTED.fullmatch(typed) else typed
+
+
+def value_literal(typed: str) -> Json:
+    """JSON if `typed` parses as JSON, and otherwise text, without any quotes around it."""
+    typed = typed.strip()
+    return _json_or(typed, typed[1:-1] if _QUOTED.fullmatch(typed) else typed)
+
+
+def list_literal(typed: str) -> list[Json]:
+    """The values in `a, b, c` or `[a, b, c]`."""
+    typed = typed.strip()
+    if typed.startswith("[") and typed.endswith("]"):
+        typed = typed[1:-1]
+    items = split_outside_quotes(re.compile(","), typed)
+    return [value_literal(item) for _, item in items if item.strip()]
+
+
+def _json_or(typed: str, otherwise: str) -> Json:
+    for spelling in dict.fromkeys((typed, re.sub("[“”„]", '"', typed))):
+        with contextlib.suppress(ValueError):
+            return read_json(spelling)
+    return otherwise

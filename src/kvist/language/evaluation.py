@@ -1,4 +1,4 @@
-"""What texts, values and conditions come to in a scope.
+"""Evaluating texts, values and conditions against a scope of variables.
 
 Substitution is one pass over what the author wrote, so a value is never read as syntax.
 """
@@ -16,10 +16,10 @@ from kvist.language.conversions import (
     as_number,
     as_structure,
     is_number,
+    list_literal,
     preview,
 )
 from kvist.language.instructions import Comparison, Condition
-from kvist.language.literals import list_literal
 from kvist.language.placeholders import AS_PYTHON, Placeholder, pieces, sole_placeholder
 from kvist.values import Json, as_text, storable_text, to_json
 
@@ -36,14 +36,14 @@ _LONG_RUN = re.compile(r"([^\w\s]{100})")
 
 def fill(text: str, scope: Scope) -> str:
     """`text` with its placeholders filled in."""
-    return storable_text(_Builder(scope).text(text))
+    return storable_text(_Substituter(scope).text(text))
 
 
 def evaluate(value: Json, scope: Scope) -> Json:
     """A fresh copy of `value`, filled in. A string that is exactly a placeholder keeps its type."""
     if placeholder := sole_placeholder(value):
         return to_json(_look_up(placeholder, scope))  # nothing grows, so no limit applies
-    return to_json(_Builder(scope).value(value))
+    return to_json(_Substituter(scope).value(value))
 
 
 def holds(condition: Condition, scope: Scope) -> bool:
@@ -61,7 +61,7 @@ def items_of(value: Json, scope: Scope) -> list[Json]:
         return list(found)
     if isinstance(found, str):
         return [line.strip() for line in re.split(r"[\r\n]", found) if line.strip()]
-    raise BadValueError(f"'each' needs a list, an object or a text, but {_is(value, found)}")
+    raise BadValueError(f"'each' needs a list, an object or a text, but {_describe(value, found)}")
 
 
 def written_items(value: Json) -> Json:
@@ -75,11 +75,13 @@ def count_of(count: int | str, scope: Scope) -> int:
     found = evaluate(count, scope)
     number = as_integer(found)
     if number is None or number < 0:
-        raise BadValueError(f"'repeat' needs a whole number from 0 up, but {_is(count, found)}")
+        raise BadValueError(
+            f"'repeat' needs a whole number from 0 up, but {_describe(count, found)}"
+        )
     return number
 
 
-class _Builder:
+class _Substituter:
     """Builds one text or value, and stops as soon as it is too big."""
 
     def __init__(self, scope: Scope) -> None:
@@ -161,7 +163,7 @@ def _compare(comparison: Comparison, scope: Scope) -> bool:
     numbers = []
     for written, found in ((comparison.left, left), (comparison.right, right)):
         if (number := as_number(found)) is None:
-            raise BadValueError(f"'{comparator}' needs a number, but {_is(written, found)}")
+            raise BadValueError(f"'{comparator}' needs a number, but {_describe(written, found)}")
         numbers.append(number)
     return bool(ORDERINGS[comparator](*numbers))
 
@@ -196,5 +198,5 @@ def _folded(value: Json) -> str:
     return "".join(unicodedata.normalize("NFC", part) for part in parts)
 
 
-def _is(written: Json, found: Json) -> str:
+def _describe(written: Json, found: Json) -> str:
     return f"{written if sole_placeholder(written) else 'this'} is {preview(found)}"

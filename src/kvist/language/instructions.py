@@ -39,9 +39,17 @@ class Condition:
 
 @dataclass(frozen=True)
 class Instruction:
-    """One line of a program, or one block.
+    """One line of a program, or one block with the lines inside it.
 
-    `line` is where its author wrote it, or 0, and `source` is that line as it was typed.
+    Get these from `Program.instructions`. To make them, write line syntax and compile it.
+
+    Args:
+        line: The number of the line on which its author wrote it, from 1, or 0 if that is unknown.
+        source: That line as it was typed.
+
+    Attributes:
+        op: Its kind: `ask`, `tool`, `call`, `say`, `set`, `done`, `python`, `if`, `each` or
+            `repeat`.
     """
 
     op: ClassVar[str]

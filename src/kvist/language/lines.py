@@ -7,24 +7,15 @@ from itertools import accumulate
 from typing import cast
 
 from kvist.errors import Problem, ProgramError, nearest
-from kvist.language.conversions import preview
-from kvist.language.instructions import (
-    AskStep,
-    CallStep,
-    Comparator,
-    Comparison,
-    Condition,
-    DoneStep,
-    EachBlock,
-    IfBlock,
-    Instruction,
-    RepeatBlock,
-    SayStep,
-    SetStep,
-    ToolStep,
+from kvist.language import instructions as p
+from kvist.language.conversions import (
+    mask_quotes,
+    preview,
+    split_outside_quotes,
+    text_literal,
+    value_literal,
 )
-from kvist.language.literals import mask_quotes, split_outside_quotes, text_literal, value_literal
-from kvist.language.placeholders import is_name, is_word, sole_placeholder
+from kvist.language.placeholders import is_word, sole_placeholder
 from kvist.values import MAX_DEPTH, Json
 
 SIGNS = {"?": "ask", "!": "tool", "@": "call", ":": "say", "=": "set"}
@@ -48,7 +39,7 @@ _WORDY = re.compile(
 
 @dataclass(frozen=True)
 class Span:
-    """A stretch of a line, which knows where it is."""
+    """A piece of a line, with its position for error messages."""
 
     text: str
     line: int
@@ -83,7 +74,7 @@ def keyword(line: Span) -> tuple[str, Span]:
     return "", line
 
 
-def instruction(line: Span) -> Instruction:
+def instruction(line: Span) -> p.Instruction:
     """The instruction on a line. A block comes with an empty body."""
     word, rest = keyword(line)
     if word not in _READERS:
@@ -91,16 +82,16 @@ def instruction(line: Span) -> Instruction:
     return replace(_READERS[word](rest), line=line.line, source=line.source)
 
 
-def condition(span: Span) -> Condition:
+def condition(span: Span) -> p.Condition:
     alternatives = tuple(tuple(map(_comparison, part.split(_AND))) for part in span.split(_OR))
-    return Condition(alternatives, line=span.line, source=span.source)
+    return p.Condition(alternatives, line=span.line, source=span.source)
 
 
 def binding(span: Span) -> tuple[Span, str | None, str | None]:
     """What stands before a final `-> value` or `-> value, error`, and those two names."""
     found = _BINDING.search(span.text)
     names = [name for name in found.groups() if name] if found else []
-    if found and names and all(map(is_name, names)):
+    if found and names and all(map(str.isidentifier, names)):
         return span.cut(0, found.start()), found[1] or None, found[2]
     return span, None, None
 
@@ -135,14 +126,14 @@ def _not_an_instruction(text: str) -> str:
     )
 
 
-def _ask(span: Span) -> AskStep:
+def _ask(span: Span) -> p.AskStep:
     text, target = sole_binding(span, "ask")
     if not text.text:
         raise text.fault("'ask' needs a question, as in 'ask Which city? -> city'")
-    return AskStep(text_literal(text.text), target)
+    return p.AskStep(text_literal(text.text), target)
 
 
-def _tool(span: Span) -> ToolStep:
+def _tool(span: Span) -> p.ToolStep:
     span, target, error_target = binding(span)
     name, rest = _named(span, "tool")
     arguments: dict[str, Json] = {}
@@ -150,7 +141,7 @@ def _tool(span: Span) -> ToolStep:
         if (argument := text_literal(key.text)) in arguments:
             raise key.fault(f"the argument {preview(argument)} is given twice")
         arguments[argument] = _value(value)
-    return ToolStep(name, arguments, target, error_target)
+    return p.ToolStep(name, arguments, target, error_target)
 
 
 def _pairs(span: Span) -> list[tuple[Span, Span]]:
@@ -171,12 +162,12 @@ def _pairs(span: Span) -> list[tuple[Span, Span]]:
     return pairs
 
 
-def _call(span: Span) -> CallStep:
+def _call(span: Span) -> p.CallStep:
     span, target, error_target = binding(span)
     name, text = _named(span, "agent")
     if not text.text:
         raise text.fault(f"'call' needs a prompt after the agent's name {preview(name)}")
-    return CallStep(name, text_literal(text.text), target, error_target)
+    return p.CallStep(name, text_literal(text.text), target, error_target)
 
 
 def _named(span: Span, what: str) -> tuple[str, Span]:
@@ -193,7 +184,7 @@ def _is_label(typed: str) -> bool:
     return is_word(typed) or text_literal(typed) != typed
 
 
-def _set(span: Span) -> SetStep:
+def _set(span: Span) -> p.SetStep:
     found = re.match(r"([^\s=]*)\s*(=?)", span.text)
     assert found
     value = span.cut(found.end())
@@ -201,20 +192,20 @@ def _set(span: Span) -> SetStep:
     has_sign = span.source.lstrip().startswith("=")
     if not found[1] or not (found[2] or (has_sign and value.text)):
         raise span.fault("write 'set name = value' or '= name value'")
-    return SetStep(_variable(span.cut(0, found.end(1))), _value(value))
+    return p.SetStep(_variable(span.cut(0, found.end(1))), _value(value))
 
 
-def _done(span: Span) -> DoneStep:
+def _done(span: Span) -> p.DoneStep:
     if span.text:
         raise span.fault("'done' stands alone; to say something first, use 'say'")
-    return DoneStep()
+    return p.DoneStep()
 
 
-def _if(span: Span) -> IfBlock:
-    return IfBlock(condition(span.without(r":|\sthen")), [])
+def _if(span: Span) -> p.IfBlock:
+    return p.IfBlock(condition(span.without(r":|\sthen")), [])
 
 
-def _each(span: Span) -> EachBlock:
+def _each(span: Span) -> p.EachBlock:
     span = span.without(":")
     found = re.match(r"(\S+)\s+(?i:in)\s", span.text)
     if not found:
@@ -224,22 +215,22 @@ def _each(span: Span) -> EachBlock:
         raise rest.cut(rest.text.rindex("->")).fault("'each' binds on its last line: 'end -> name'")
     items = rest.without(r"\sin\s+parallel")
     item = _variable(span.cut(0, found.end(1)))
-    return EachBlock(item, _value(items), [], parallel=items != rest)
+    return p.EachBlock(item, _value(items), [], parallel=items != rest)
 
 
-def _repeat(span: Span) -> RepeatBlock:
+def _repeat(span: Span) -> p.RepeatBlock:
     count = span.without(":").without(r"\stimes?").text
     if re.fullmatch("[0-9]{1,100}", count):
-        return RepeatBlock(int(count), [])
+        return p.RepeatBlock(int(count), [])
     if count and not sole_placeholder(count):
         raise span.fault(
             f"'repeat' takes a whole number, a placeholder or nothing, not {preview(count)}; "
             "'until' goes on the block's last line"
         )
-    return RepeatBlock(count or None, [])
+    return p.RepeatBlock(count or None, [])
 
 
-def _comparison(span: Span) -> Comparison:
+def _comparison(span: Span) -> p.Comparison:
     found = _COMPARATOR.search(mask_quotes(span.text))
     if not found or not found.start():
         raise span.fault(
@@ -247,19 +238,19 @@ def _comparison(span: Span) -> Comparison:
             "contains, <, > or is empty, and put quotes around a value that holds 'and' or 'or'"
         )
     word = " ".join(found[0].lower().split())
-    comparator = cast(Comparator, _SYMBOLS.get(word, word))
+    comparator = cast(p.Comparator, _SYMBOLS.get(word, word))
     left, right = _value(span.cut(0, found.start())), span.cut(found.end())
     if comparator.endswith("empty"):
-        return Comparison(left, comparator)
+        return p.Comparison(left, comparator)
     if not right.text:
         raise right.fault(f"a value is missing after {word!r}")
     if comparator.startswith("is") and _WORDY.match(right.text):
         raise right.fault("compare with one of is, <, >, <= and >=, or put this text in quotes")
-    return Comparison(left, comparator, _value(right))
+    return p.Comparison(left, comparator, _value(right))
 
 
 def _variable(span: Span) -> str:
-    if not is_name(span.text):
+    if not span.text.isidentifier():
         raise span.fault(
             f"{preview(span.text)} cannot name a variable: use letters, digits and _, "
             "and start with a letter"
@@ -276,11 +267,11 @@ def _value(span: Span) -> Json:
     return value
 
 
-_READERS: dict[str, Callable[[Span], Instruction]] = {
+_READERS: dict[str, Callable[[Span], p.Instruction]] = {
     "ask": _ask,
     "tool": _tool,
     "call": _call,
-    "say": lambda span: SayStep(text_literal(span.text)),
+    "say": lambda span: p.SayStep(text_literal(span.text)),
     "set": _set,
     "done": _done,
     "if": _if,

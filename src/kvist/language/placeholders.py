@@ -27,10 +27,6 @@ class Placeholder:
         return "{" + ".".join((self.name, *self.parts)) + "}"
 
 
-def is_name(text: str) -> bool:
-    return text.isidentifier()
-
-
 def is_word(text: str) -> bool:
     """Whether `text` is letters, digits, dots and hyphens, as the name of a tool may be."""
     return bool(text) and ("_" + text.replace("-", "_").replace(".", "_")).isidentifier()
@@ -95,4 +91,4 @@ def compose(parts: Iterable[str | Placeholder]) -> str:
 
 def _is_path(text: str) -> bool:
     name, *parts = text.split(".")
-    return is_name(name) and all(map(is_word, parts))
+    return name.isidentifier() and all(map(is_word, parts))

@@ -1,4 +1,4 @@
-"""A program, and its listing: line syntax that parses back to an equal program."""
+"""`Program`, and the printer that writes one as line syntax which parses back to it."""
 
 import json
 import re
@@ -6,43 +6,45 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from kvist.errors import KvistError
-from kvist.language.instructions import (
-    MAX_NESTING,
-    AskStep,
-    CallStep,
-    Comparison,
-    Condition,
-    DoneStep,
-    EachBlock,
-    IfBlock,
-    Instruction,
-    PythonStep,
-    RepeatBlock,
-    SayStep,
-    SetStep,
-    ToolStep,
-)
-from kvist.language.literals import text_literal, value_literal
-from kvist.language.placeholders import is_name, is_word, sole_placeholder
+from kvist.language import instructions as p
+from kvist.language.conversions import text_literal, value_literal
+from kvist.language.placeholders import is_word, sole_placeholder
 from kvist.text import HIDDEN, printable_json
 from kvist.values import Json, to_json
 
 
 @dataclass(frozen=True)
 class Program:
-    """`str(program)` is line syntax that parses back to an equal program."""
+    """A compiled program: what a compiler returns and a session runs.
 
-    instructions: list[Instruction]
-    source: str = field(default="", compare=False, repr=False)  # the request, for the log
+    `str(program)` is its listing, in line syntax that parses back to an equal program.
+
+    Args:
+        instructions: Its steps, in order.
+        source: The request that it was compiled from, for the log. Equality ignores it.
+
+    Example:
+        ```python
+        from kvist import Session
+
+        session = Session()
+        program = session.compile("= name World\\n: Hello, {name}")
+        assert str(program).splitlines() == ["set name = World", "say Hello, {name}"]
+        assert session.turn(program).output == "Hello, World"
+        ```
+    """
+
+    instructions: list[p.Instruction]
+    source: str = field(default="", compare=False, repr=False)
 
     def __str__(self) -> str:
-        return listing(self)
+        return "\n".join(_lines(self.instructions, 0))
 
 
 def script_in(program: Program) -> str | None:
     """The Python of a program that is one script and nothing else."""
     match program.instructions:
-        case [PythonStep(code)]:
+        case [p.PythonStep(code)]:
             return code
     return None
 
@@ -54,63 +56,58 @@ _UNSAFE_AMONG_OTHERS = re.compile(
 )
 
 
-def listing(program: Program) -> str:
-    """The word form, with one line for each instruction, `else`, `end` and `until`."""
-    return "\n".join(_lines(program.instructions, 0))
-
-
-def instruction_line(instruction: Instruction) -> str:
+def instruction_line(instruction: p.Instruction) -> str:
     """An instruction's line, or a block's first."""
     match instruction:
-        case AskStep(text, target):
+        case p.AskStep(text, target):
             return f"ask {_prompt(text)}{_binding(target)}"
-        case ToolStep(tool, arguments, target, error_target):
+        case p.ToolStep(tool, arguments, target, error_target):
             pairs = "".join(f" {_label(key)}={_value(value)}" for key, value in arguments.items())
             return f"tool {_label(tool)}{pairs}{_binding(target, error_target)}"
-        case CallStep(agent, text, target, error_target):
+        case p.CallStep(agent, text, target, error_target):
             return f"call {_label(agent)} {_prompt(text)}{_binding(target, error_target)}"
-        case SayStep(text):
+        case p.SayStep(text):
             return f"say {_text(text)}"
-        case SetStep(target, value):
+        case p.SetStep(target, value):
             return f"set {_name(target)} = {_value(value, _UNSAFE_LAST)}"
-        case DoneStep():
+        case p.DoneStep():
             return "done"
-        case PythonStep():
+        case p.PythonStep():
             return "python"
-        case IfBlock(condition):
+        case p.IfBlock(condition):
             return f"if {_condition(condition)}"
-        case EachBlock(item, items, _, parallel):
+        case p.EachBlock(item, items, _, parallel):
             manner = " in parallel" if parallel else ""
             return f"each {_name(item)} in {_value(items, _UNSAFE_LAST)}{manner}"
-        case RepeatBlock(count):
+        case p.RepeatBlock(count):
             if isinstance(count, str) and not sole_placeholder(count):
                 raise KvistError(f"'repeat' takes a whole number or a placeholder, not {count!r}")
             return "repeat" if count is None else f"repeat {count}"
     raise KvistError(f"a program holds instructions, not a {type(instruction).__name__}")
 
 
-def _lines(instructions: Sequence[Instruction], depth: int) -> Iterator[str]:
-    if depth > MAX_NESTING:
-        raise KvistError(f"the program's blocks are nested more than {MAX_NESTING} deep")
+def _lines(instructions: Sequence[p.Instruction], depth: int) -> Iterator[str]:
+    if depth > p.MAX_NESTING:
+        raise KvistError(f"the program's blocks are nested more than {p.MAX_NESTING} deep")
     indent = "  " * depth
     for instruction in instructions:
         yield indent + instruction_line(instruction)
-        if isinstance(instruction, PythonStep):
+        if isinstance(instruction, p.PythonStep):
             yield from (row and f"{indent}  {row}" for row in instruction.code.split("\n"))
             yield f"{indent}end"
-        if not isinstance(instruction, IfBlock | EachBlock | RepeatBlock):
+        if not isinstance(instruction, p.IfBlock | p.EachBlock | p.RepeatBlock):
             continue
         yield from _lines(instruction.body, depth + 1)
-        if isinstance(instruction, IfBlock) and instruction.otherwise:
+        if isinstance(instruction, p.IfBlock) and instruction.otherwise:
             yield f"{indent}else"
             yield from _lines(instruction.otherwise, depth + 1)
         yield indent + _last_line(instruction)
 
 
-def _last_line(block: Instruction) -> str:
-    if isinstance(block, RepeatBlock) and block.until:
+def _last_line(block: p.Instruction) -> str:
+    if isinstance(block, p.RepeatBlock) and block.until:
         return f"until {_condition(block.until)}"
-    return f"end{_binding(block.target)}" if isinstance(block, EachBlock) else "end"
+    return f"end{_binding(block.target)}" if isinstance(block, p.EachBlock) else "end"
 
 
 def _binding(target: str | None, error_target: str | None = None) -> str:
@@ -120,16 +117,16 @@ def _binding(target: str | None, error_target: str | None = None) -> str:
 
 
 def _name(name: str) -> str:
-    if not is_name(name):
+    if not name.isidentifier():
         raise KvistError(f"{name!r} cannot name a variable: use letters, digits and _")
     return name
 
 
-def _condition(condition: Condition) -> str:
+def _condition(condition: p.Condition) -> str:
     return " or ".join(" and ".join(map(_comparison, all_of)) for all_of in condition.alternatives)
 
 
-def _comparison(comparison: Comparison) -> str:
+def _comparison(comparison: p.Comparison) -> str:
     start = f"{_value(comparison.left)} {comparison.comparator}"
     return start if start.endswith("empty") else f"{start} {_value(comparison.right)}"
 

@@ -1,13 +1,18 @@
-"""Fitting a value to a JSON Schema: checking it, and converting text where that is needed.
+"""Checking a value against a JSON Schema, and converting it where the schema needs another type.
 
-A validator would only check. What people type and models write is text, so `"3"` has to become
-3 where the schema says so. Keywords and type names that are not known here allow anything.
+This is written by hand because people and models send text: `"3"` must become 3 before it can be
+checked, and finding where to convert takes the same walk through unions and references as checking.
+A validator library would replace only the bounds and `pattern`, and would add to the base install
+(`jsonschema` five packages, and 80 ms to import). Keywords that are not known here allow anything.
 """
 
+import contextlib
+import functools
 import operator
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, Literal, TypeAlias
 from urllib.parse import unquote
 
 from kvist.errors import BadValueError, nearest, unknown
@@ -45,7 +50,16 @@ _LENGTHS = {
     "array": ("Items", "items"),
     "object": ("Properties", "fields"),
 }
+_UNCHECKED = {
+    *("format", "multipleOf", "uniqueItems", "contains", "not", "if", "propertyNames"),
+    *("patternProperties", "dependentRequired", "dependentSchemas", "dependencies"),
+    *("additionalItems", "unevaluatedItems", "unevaluatedProperties", "$dynamicRef"),
+}
 _MAX_FAULTS_SHOWN = 10
+
+# "convert" changes a value's type where the schema needs that, and "exact" does not. "certain" is
+# as "exact", but it also fails on a keyword that is not checked here.
+_Mode: TypeAlias = Literal["convert", "exact", "certain"]
 
 
 @dataclass(frozen=True)
@@ -69,22 +83,32 @@ class Fault:
 _Fitted: TypeAlias = tuple[Json, list[Fault]]
 
 
-def fit_arguments(arguments: Mapping[str, Json], parameters: Json) -> dict[str, Json]:
+def fit_arguments(
+    arguments: Mapping[str, Json], parameters: Json, strict: bool = True
+) -> dict[str, Json]:
     """The arguments as the schema needs them, or a `BadValueError` that names each one at fault.
 
-    A name must be among the `properties`, unless the schema allows others.
+    A name must be among the `properties`, unless the schema allows others. Without `strict`,
+    `pattern` is skipped and `oneOf` may match twice. That is for a schema that Pydantic wrote and
+    will apply itself: it knows what the schema leaves out, such as regex flags and discriminators.
     """
-    fitted, faults = try_arguments(to_json(arguments, "the call"), parameters)
-    if not faults:
-        return dict(fitted)
-    messages = list(map(str, faults[:_MAX_FAULTS_SHOWN]))
-    if len(faults) > _MAX_FAULTS_SHOWN:
-        messages.append(f"and {len(faults) - _MAX_FAULTS_SHOWN} more")
-    raise BadValueError("; ".join(messages))
+    fitted, faults = try_arguments(to_json(arguments, "the call"), parameters, strict)
+    if faults:
+        raise BadValueError(summary(faults, str))
+    return dict(fitted)
 
 
-def try_arguments(arguments: Mapping[str, Json], parameters: Json) -> _Fitted:
-    """The fitted arguments, and the faults that `fit_arguments` would raise."""
+def summary(faults: Sequence[Any], describe: Callable[[Any], str]) -> str:
+    """The first few faults in one message."""
+    more = [f"and {rest} more"] if (rest := len(faults[_MAX_FAULTS_SHOWN:])) else []
+    return "; ".join([*map(describe, faults[:_MAX_FAULTS_SHOWN]), *more])
+
+
+def try_arguments(arguments: Mapping[str, Json], parameters: Json, strict: bool = False) -> _Fitted:
+    """The converted arguments and their faults, with nothing raised.
+
+    It is not strict by default, since a check before the run cannot tell who wrote a schema.
+    """
     parts = list(branches(parameters, parameters))
     known = tuple(name for part in parts for name in properties(part))
     is_open = parameters == {"type": "object"} or any(
@@ -93,7 +117,7 @@ def try_arguments(arguments: Mapping[str, Json], parameters: Json) -> _Fitted:
     )
     strays = [] if is_open else [name for name in arguments if name not in known]
     rest = {name: value for name, value in arguments.items() if name not in strays}
-    fitted, faults = _Fitter(parameters).run(rest, parameters)
+    fitted, faults = _Validator(parameters, strict).run(rest)
     return fitted, [Fault((name,), known=known) for name in strays] + faults
 
 
@@ -141,48 +165,53 @@ def types(schema: dict[str, Json]) -> list[str]:
     return [*names, "null"] if schema.get("nullable") is True else names
 
 
-class _Fitter:
-    def __init__(self, root: Json) -> None:
+class _Validator:
+    def __init__(self, root: Json, strict: bool) -> None:
         self._root = root
+        self._steps = [_typed, self._unions, _enum, self._parts, _bounded]
+        self._steps += [_pattern, self._only_one] if strict else []
         # Without this, a recursive union takes exponential time. The value is kept for its id.
-        self._unions: dict[tuple[int, int, bool], tuple[Json, _Fitted]] = {}
+        self._cache: dict[tuple[int, int, _Mode], tuple[Json, _Fitted]] = {}
 
-    def run(self, value: Json, schema: Json) -> _Fitted:
+    def run(self, value: Json) -> _Fitted:
         try:
-            return self._fit(value, schema, True)
+            return self._fit(value, self._root, "convert")
         except RecursionError:
             return value, [Fault((), "cannot be checked: its schema refers to itself without end")]
 
-    def _fit(self, value: Json, schema: Json, convert: bool) -> _Fitted:
-        if schema is False:
+    def _fit(self, value: Json, schema: Json, mode: _Mode) -> _Fitted:
+        if schema is False or (mode == "certain" and _is_unchecked(schema, self._root)):
             return value, [Fault((), "is not allowed")]
         if value is UNKNOWN or not isinstance(schema, dict):
             return value, []
         for part in (referent(schema, self._root), *listed(schema, "allOf")):
-            value, faults = self._fit(value, part, convert)
+            value, faults = self._fit(value, part, mode)
             if faults:
                 return value, faults
-        for step in (_typed, self._union, _chosen, self._parts, _bounded):
-            value, faults = step(value, schema, convert)
+        for step in self._steps:
+            fitted, faults = step(value, schema, mode)
+            value = value if mode == "certain" else fitted  # a copy would miss the cache
             if faults:
                 break
         return value, faults
 
-    def _union(self, value: Json, schema: dict[str, Json], convert: bool) -> _Fitted:
-        options = listed(schema, "anyOf") or listed(schema, "oneOf")
+    def _option(self, value: Json, option: Json, mode: _Mode) -> _Fitted:
+        if (key := (id(value), id(option), mode)) not in self._cache:
+            self._cache[key] = value, self._fit(value, option, mode)
+        return self._cache[key][1]
+
+    def _unions(self, value: Json, schema: dict[str, Json], mode: _Mode) -> _Fitted:
+        value, faults = self._any_of(value, listed(schema, "anyOf"), mode)
+        return (value, faults) if faults else self._any_of(value, listed(schema, "oneOf"), mode)
+
+    def _any_of(self, value: Json, options: list[Json], mode: _Mode) -> _Fitted:
+        """The first option that fits with no conversion, or else with some."""
         if not options:
             return value, []
-        key = (id(value), id(schema), convert)
-        if key not in self._unions:
-            self._unions[key] = value, self._best(value, options, convert)
-        return self._unions[key][1]
-
-    def _best(self, value: Json, options: list[Json], convert: bool) -> _Fitted:
-        """The first option that fits with no conversion, or else with some."""
-        for converting in (False, True) if convert else (False,):
+        for each_mode in _passes(mode):
             misses = []
             for option in options:
-                fitted, faults = self._fit(value, option, converting)
+                fitted, faults = self._option(value, option, each_mode)
                 if not faults:
                     return fitted, []
                 misses.append(faults)
@@ -192,11 +221,23 @@ class _Fitter:
         telling = [one for one in complaints if not one.startswith("must be null,")] or complaints
         return value, [Fault((), "; or it ".join(list(telling)[:3]))]
 
-    def _parts(self, value: Json, schema: dict[str, Json], convert: bool) -> _Fitted:
+    def _only_one(self, value: Json, schema: dict[str, Json], mode: _Mode) -> _Fitted:
+        """`oneOf`, on the value as the other keywords have converted it.
+
+        Only certain matches count. Options that differ in an unchecked keyword, such as `format`,
+        would otherwise all match, and no value could pass.
+        """
+        options = listed(schema, "oneOf")
+        matches = sum(not self._option(value, option, "certain")[1] for option in options)
+        if matches > 1:
+            return value, [Fault((), f"must fit exactly one of its options, but fits {matches}")]
+        return self._any_of(value, options if mode == "convert" and not matches else [], "exact")
+
+    def _parts(self, value: Json, schema: dict[str, Json], mode: _Mode) -> _Fitted:
         faults: list[Fault] = []
 
         def fit_part(key: object, item: Json, part: Json) -> Json:
-            fitted, inner = self._fit(item, part, convert)
+            fitted, inner = self._fit(item, part, mode)
             faults.extend(Fault((str(key), *f.path), f.complaint, f.known) for f in inner)
             return fitted
 
@@ -219,13 +260,13 @@ class _Fitter:
         ]
 
 
-def _typed(value: Json, schema: dict[str, Json], convert: bool) -> _Fitted:
+def _typed(value: Json, schema: dict[str, Json], mode: _Mode) -> _Fitted:
     wanted, actual = types(schema), type_of(value)
     if not wanted or actual in wanted or (actual == "integer" and "number" in wanted):
         return value, []
     if actual == "number" and "integer" in wanted and value.is_integer():
         return int(value), []
-    if convert and value is not None:
+    if mode == "convert" and value is not None:
         for name, conversion in _CONVERSIONS.items():
             converted = conversion(value) if name in wanted else None
             if converted is not None and (name == "number" or type_of(converted) == name):
@@ -234,14 +275,14 @@ def _typed(value: Json, schema: dict[str, Json], convert: bool) -> _Fitted:
     return value, [Fault((), f"must be {expected}, not {_shown(value)}")]
 
 
-def _chosen(value: Json, schema: dict[str, Json], convert: bool) -> _Fitted:
+def _enum(value: Json, schema: dict[str, Json], mode: _Mode) -> _Fitted:
     choices = [schema["const"]] if "const" in schema else listed(schema, "enum")
     if not choices or _has_unknown(value):
         return value, []
-    for converting in (False, True) if convert else (False,):
+    for each_mode in _passes(mode):
         for choice in choices:
             kind = "number" if is_number(choice) else type_of(choice)
-            converted, faults = _typed(value, {"type": kind}, converting)
+            converted, faults = _typed(value, {"type": kind}, each_mode)
             if not faults and converted == choice:
                 return choice, []
     shown = ", ".join(map(preview, choices[:20])) + (", ..." if len(choices) > 20 else "")
@@ -251,7 +292,7 @@ def _chosen(value: Json, schema: dict[str, Json], convert: bool) -> _Fitted:
     return value, [Fault((), complaint)]
 
 
-def _bounded(value: Json, schema: dict[str, Json], _convert: bool) -> _Fitted:
+def _bounded(value: Json, schema: dict[str, Json], _mode: _Mode) -> _Fitted:
     if is_number(value):
         return value, [
             Fault((), f"must be {words} {schema[keyword]}, not {preview(value)}")
@@ -267,6 +308,45 @@ def _bounded(value: Json, schema: dict[str, Json], _convert: bool) -> _Fitted:
         if isinstance(limit := schema.get(keyword[:3] + suffix), int)
         and not within(len(value), limit)
     ]
+
+
+def _pattern(value: Json, schema: dict[str, Json], _mode: _Mode) -> _Fitted:
+    pattern = schema.get("pattern")
+    matches = isinstance(value, str) and isinstance(pattern, str) and _matcher(pattern)
+    if matches and not matches(value):
+        return value, [Fault((), f"must match the pattern {pattern}, not {preview(value)}")]
+    return value, []
+
+
+@functools.lru_cache(maxsize=256)
+def _matcher(pattern: str) -> Callable[[str], object] | None:
+    """A search for `pattern`, or None if it does not compile.
+
+    Pydantic's engine comes first: it knows `\\p{L}`, and takes linear time whatever a model sends.
+    It has no look-around or back-references, so Python's is the fallback.
+    """
+    from pydantic_core import SchemaError, SchemaValidator
+
+    with contextlib.suppress(SchemaError):
+        return SchemaValidator({"type": "str", "pattern": pattern}).isinstance_python
+    with contextlib.suppress(re.error, OverflowError):
+        # Python's `$` would also match before a final line break.
+        return re.compile(re.sub(r"(?<!\\)\$$", r"\\Z", pattern)).search
+    return None
+
+
+def _is_unchecked(schema: Json, root: Json) -> bool:
+    """Whether `schema` itself has a rule that is skipped here."""
+    if not isinstance(schema, dict):
+        return False
+    is_bad_pattern = "pattern" in schema and not _matcher(str(schema["pattern"]))
+    is_remote = "$ref" in schema and referent(schema, root) is None
+    return is_bad_pattern or is_remote or bool(_UNCHECKED & schema.keys())
+
+
+def _passes(mode: _Mode) -> tuple[_Mode, ...]:
+    """A choice that fits as it is wins over one that needs a conversion."""
+    return ("exact", mode) if mode == "convert" else (mode,)
 
 
 def _has_unknown(value: Json) -> bool:

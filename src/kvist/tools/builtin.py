@@ -1,11 +1,11 @@
 """The tools that a string in `tools=` can name."""
 
+import datetime
 from collections.abc import Callable
 from typing import Any
 
 from kvist.core.directives import Ask, Delegate, Finish, Job, RunScript
 from kvist.errors import BadValueError
-from kvist.tools.clock import now
 from kvist.tools.context import Context
 from kvist.tools.definition import tool
 from kvist.tools.files import FILE_TOOLS
@@ -59,6 +59,12 @@ def run_python(code: str, *, context: Context) -> RunScript:
     To make calls at once, write `parallel(tool(x) for x in items)`.
     """
     return RunScript(context._running.checked_script(context, code))
+
+
+@tool(idempotent=True)
+def now() -> str:
+    """Get the current date and time."""
+    return datetime.datetime.now().astimezone().isoformat(timespec="seconds")
 
 
 BUILTIN_TOOLS: dict[str, Callable[..., Any]] = {

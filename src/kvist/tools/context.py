@@ -1,4 +1,4 @@
-"""What the engine hands to a tool that asks for it by annotation."""
+"""`Context`: what a running tool is told about its call, and how it reaches its session."""
 
 from collections.abc import Iterable
 from copy import deepcopy
@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 
 class SessionAccess(Protocol):
-    """The session around a call. Only code on the driver's loop may ask who is running."""
+    """What a `Context` needs of its session. The engine implements it.
+
+    `running` reads the session's live state, so only code on the driver's event loop may call it.
+    """
 
     def configuring(
         self, agent: str, instructions: Any, task: Any, tools: Any, model: Any
@@ -48,9 +51,29 @@ class SessionAccess(Protocol):
 class Context:
     """The call that a tool is running in.
 
-    `key` is the same for every attempt at one call: pass it to services that take an idempotency
-    key. `entry` is the number of the `ToolCall`. `agent` is None when a program made the call.
-    `task` and `parameters` are those of the task that the agent is working on, if any.
+    Annotate a parameter with `Context`, and Kvist fills it in. The model does not see that
+    parameter. A test may make one itself, but then it has no `memory`, `configure` or `hand_over`.
+
+    Args:
+        key: An idempotency key. It is the same for every attempt at one call, so pass it to
+            services that take one.
+        session: The session's id.
+        agent: The name of the agent that made the call, or `None` if a program did.
+        stack: The id of the conversation or program that made the call.
+        entry: The number of the call's `ToolCall` entry in the log.
+        task: The name of the task that the agent is working on, or empty.
+
+    Example:
+        ```python
+        from kvist import Context, Environment
+
+        def whoami(context: Context) -> str:
+            "Name the session."
+            return context.session
+
+        session = Environment(tools=[whoami]).session("demo")
+        assert session.turn("tool whoami -> id\\nsay {id}").output == "demo"
+        ```
     """
 
     key: str = ""
@@ -68,6 +91,7 @@ class Context:
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
+        """A copy of the parameters of the agent's task. It is empty if there is no task."""
         return deepcopy(self._job.parameters) if self._job else {}
 
     @cached_property
@@ -84,15 +108,29 @@ class Context:
         tools: Iterable[Any] | None = None,
         model: Any = None,
     ) -> None:
-        """As `Session.configure`, for the calling agent unless another is named.
+        """Change an agent for this session, as `Session.configure` does.
 
-        The change commits with the tool's result, or not at all.
+        The change commits with the tool's result. If the tool raises, nothing changes.
+
+        Args:
+            agent: The agent's name. The default is the agent that made the call.
+            instructions: Its new instructions, as text or a `Template`.
+            task: What replaces the prompt that it is working on: text, a `Template` or a `Task`.
+            tools: Its new tools, in place of those that it has.
+            model: Its new model, as a name or an `Oracle`.
         """
         name = agent or self.agent or ""
         self._changes.append(self._running.configuring(name, instructions, task, tools, model))
 
     def hand_over(self, agent: str) -> None:
-        """Have another agent go on with this conversation and task, from the next model call."""
+        """Have another agent go on with this conversation and task, from the next model call.
+
+        Args:
+            agent: The other agent's name.
+
+        Raises:
+            KvistError: There is no such agent, or a program made the call.
+        """
         if self.agent is None:
             raise KvistError("only an agent has a conversation to hand over")
         if agent not in (agents := self._running.agents()):

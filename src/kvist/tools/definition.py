@@ -1,4 +1,7 @@
-"""What a tool is, and how any callable becomes one."""
+"""`Tool`, the `@tool` decorator, and `as_tool`, which makes a `Tool` of any callable.
+
+To run a call, the engine asks `Tool._bind` to check the arguments, and calls what that returns.
+"""
 
 import dataclasses
 import functools
@@ -7,14 +10,21 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from types import MappingProxyType
 from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
 
 from kvist.core.messages import ToolSpec
 from kvist.errors import BadValueError, KvistError, unknown
 from kvist.language.schema import fit_arguments, try_arguments
-from kvist.tools.hints import Hints, docstring_of, hints_of, layers, name_of
-from kvist.tools.signature import Signature, result_schema, signature_of
+from kvist.tools.signature import (
+    Hints,
+    Signature,
+    docstring_of,
+    hints_of,
+    layers,
+    name_of,
+    result_schema,
+    signature_of,
+)
 from kvist.values import Json, to_json
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -24,11 +34,46 @@ OPTIONS_MARK = "__kvist_tool__"  # `@tool` leaves it, even with no options
 
 @dataclass(frozen=True, eq=False)
 class Tool:
-    """A tool from a JSON Schema. `function` gets the arguments as keywords.
+    """A tool that is described by a JSON Schema. For a typed function, `@tool` is simpler.
 
-    With `approve`, a person allows each call first. Only an `idempotent` tool runs again by itself:
-    after a crash, or up to `retries` times after a failure. `timeout` is in seconds. A `hidden`
-    one is not offered to anyone, and runs only when another tool passes the call on to it.
+    Kvist checks each call's arguments against the schema, and first converts them where it can, so
+    `"3"` becomes 3 for an integer. A call that does not fit goes back to the model as an error.
+
+    It checks `type`, `properties`, `required`, `additionalProperties`, `items`, `prefixItems`,
+    `enum`, `const`, `pattern`, `allOf`, `anyOf`, `oneOf`, local `$ref`s, and bounds on numbers and
+    lengths. It leaves the rest to the function: `format`, `multipleOf`, `uniqueItems`, `contains`,
+    `not`, `if`, `propertyNames`, `patternProperties`, `dependentRequired`, `dependentSchemas`,
+    `dependencies`, `additionalItems`, `unevaluatedItems`, `unevaluatedProperties`, `$dynamicRef`, a
+    `pattern` that does not compile, and a remote `$ref`, which is never fetched.
+
+    Args:
+        name: What models and programs call it. It has no spaces.
+        description: What it does, for the model to read.
+        parameters: The JSON Schema of an object, with one property for each argument.
+        function: What runs, sync or async. It gets the arguments as keywords, and a `Context` or
+            `SharedState` for each parameter that is annotated so.
+        approve: Whether a person must allow each call first.
+        idempotent: Whether it is safe to run twice. Only then does a call run again by itself after
+            a crash or a time-out. Otherwise a person is asked.
+        timeout: The seconds that a call may take, or `None` for no limit.
+        retries: How often to try again after an exception or a time-out. It needs
+            `idempotent=True`.
+        hidden: Whether to offer it to no one, so that it runs only when another tool returns a
+            `ToolUse` of it.
+
+    Raises:
+        KvistError: An option is invalid, or `parameters` is not the schema of an object.
+
+    Example:
+        ```python
+        from kvist import Environment, Tool
+
+        schema = {"properties": {"n": {"type": "integer", "minimum": 0}}, "required": ["n"]}
+        double = Tool("double", "Double a number.", schema, lambda n: 2 * n)
+
+        session = Environment(tools=[double]).session()
+        assert session.turn("tool double n=21 -> result\\nsay {result}").output == "42"
+        ```
     """
 
     name: str
@@ -66,7 +111,7 @@ class Tool:
 
     @functools.cached_property
     def _callee(self) -> Callable[..., Any]:
-        return _telling_async(self.function)
+        return _unwrap_async(self.function)
 
     @functools.cached_property
     def _is_async(self) -> bool:
@@ -78,25 +123,21 @@ class Tool:
         return self._hints.injected
 
     def _bind(
-        self, arguments: dict[str, Json], injected: Mapping[str, object] = MappingProxyType({})
+        self, arguments: dict[str, Json], injected: Mapping[str, object]
     ) -> Callable[[], Any]:
         """The call, ready to run on its own copy of the arguments, or a `BadValueError`."""
+        return functools.partial(self._callee, **self._fit(arguments, strict=True), **injected)
+
+    def _fit(self, arguments: dict[str, Json], strict: bool) -> dict[str, Json]:
         copy = to_json(arguments, "the arguments")
         if not isinstance(copy, dict):
             raise BadValueError("the arguments must be a JSON object")
         for name in copy.keys() & {*self._injected, *self._hints.fixed}:
             raise BadValueError(f"argument {name!r} is not the caller's to give")
-        fitted = fit_arguments(_without_blanks(copy, self.parameters), self.parameters)
-        positional, keywords = self._arrange(fitted, injected)
-        return functools.partial(self._callee, *positional, **keywords)
+        return fit_arguments(_drop_nulls(copy, self.parameters), self.parameters, strict)
 
     def _check(self, arguments: dict[str, Json]) -> None:
         self._bind(arguments, dict.fromkeys(self._injected))
-
-    def _arrange(
-        self, arguments: dict[str, Json], injected: Mapping[str, object]
-    ) -> tuple[list[Any], dict[str, Any]]:
-        return [], {**arguments, **injected}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -114,16 +155,12 @@ class _FunctionTool(Tool):
         return self._signature.returns
 
     def _bind(
-        self, arguments: dict[str, Json], injected: Mapping[str, object] = MappingProxyType({})
-    ) -> Callable[[], Any]:
-        if self._signature.takes_as_they_are(arguments):
-            return functools.partial(self._callee, **arguments, **injected)
-        return super()._bind(arguments, injected)
-
-    def _arrange(
         self, arguments: dict[str, Json], injected: Mapping[str, object]
-    ) -> tuple[list[Any], dict[str, Any]]:
-        return self._signature.arrange(arguments, injected)
+    ) -> Callable[[], Any]:
+        if self._signature.needs_no_validation(arguments):
+            return functools.partial(self._callee, **arguments, **injected)
+        args, keywords = self._signature.arrange(self._fit(arguments, strict=False), injected)
+        return functools.partial(self._callee, *args, **keywords)
 
 
 class _Options(TypedDict, total=False):
@@ -139,10 +176,37 @@ def tool(function: _Function, /, **options: Unpack[_Options]) -> _Function: ...
 @overload
 def tool(**options: Unpack[_Options]) -> Callable[[_Function], _Function]: ...
 def tool(function: Any = None, /, **options: Unpack[_Options]) -> Any:
-    """Give a function a `name`, or the `approve`, `idempotent`, `timeout` and `retries` of `Tool`.
+    """Give a function the options of a tool.
 
-    The result is a new function that does the same. Options that it had already stay, unless they
-    are given again.
+    Any typed function can be a tool without this: its schema comes from its type hints, and its
+    description from its docstring. Use `@tool(...)` to set options.
+
+    Args:
+        function: The function, sync or async. Leave it out to get a decorator.
+        **options: `name`, which defaults to the function's, and `approve`, `idempotent`, `timeout`
+            and `retries`, as for `Tool`. Options that the function already has stay, unless given
+            again.
+
+    Returns:
+        A new function that does the same, and can still be called directly.
+
+    Raises:
+        KvistError: An option is unknown or invalid.
+
+    Example:
+        ```python
+        from kvist import Environment, tool
+
+        @tool(approve=True)
+        def refund(order: str) -> str:
+            "Refund an order."
+            return f"Refunded {order}."
+
+        session = Environment(tools=[refund]).session()
+        [question] = session.turn("tool refund order=A7 -> note\\nsay {note}").questions
+        session.answer(question.id, "yes")
+        assert session.resume().output == "Refunded A7."
+        ```
     """
     for key in options.keys() - _Options.__annotations__.keys():
         raise KvistError(unknown("tool option", key, _Options.__annotations__))
@@ -154,9 +218,9 @@ def tool(function: Any = None, /, **options: Unpack[_Options]) -> Any:
         raise KvistError(f"tool() takes a function, and its options by keyword, not {function!r}")
     merged: dict[str, Any] = {**options_of(function), **options}
     _check_options(**{"name": name_of(function), **merged})
-    twin = _twin(function)
-    setattr(twin, OPTIONS_MARK, merged)
-    return twin
+    wrapper = _wrapper(function)
+    setattr(wrapper, OPTIONS_MARK, merged)
+    return wrapper
 
 
 def as_tool(thing: object, name: str | None = None) -> Tool:
@@ -180,13 +244,13 @@ def as_tool(thing: object, name: str | None = None) -> Tool:
 
 
 def options_of(function: Callable[..., Any]) -> dict[str, Any]:
-    """Looks through partials and other decorators, so that wrapping never drops an approval."""
+    """The options that `@tool` gave, seen through any wrappers, so none drops an approval."""
     marked = (layer for layer in layers(function) if hasattr(layer, OPTIONS_MARK))
     return cast(dict[str, Any], getattr(next(marked, None), OPTIONS_MARK, {}))
 
 
-def _without_blanks(arguments: dict[str, Json], parameters: Json) -> dict[str, Json]:
-    """Models write null for "leave it out", also where null is not allowed."""
+def _drop_nulls(arguments: dict[str, Json], parameters: Json) -> dict[str, Json]:
+    """Drop each null that the schema does not allow. Models write null for "leave it out"."""
     nulls = {name: None for name, value in arguments.items() if value is None}
     if not nulls:
         return arguments
@@ -195,26 +259,26 @@ def _without_blanks(arguments: dict[str, Json], parameters: Json) -> dict[str, J
     return {name: value for name, value in arguments.items() if name not in blank}
 
 
-def _telling_async(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`inspect` does not see that an object is async when its `__call__` is."""
+def _unwrap_async(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For an object with an async `__call__`, that method, so that `inspect` sees it is async."""
     if type(function) is functools.partial:
-        return functools.partial(_telling_async(function.func), *function.args, **function.keywords)
+        return functools.partial(_unwrap_async(function.func), *function.args, **function.keywords)
     if inspect.iscoroutinefunction(type(function).__call__):
         return cast(Callable[..., Any], function.__call__)  # type: ignore[operator]
     return function
 
 
-def _twin(function: Callable[..., Any]) -> Callable[..., Any]:
+def _wrapper(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
 
     async def acall(*args: Any, **kwargs: Any) -> Any:
         return await function(*args, **kwargs)
 
-    twin = acall if inspect.iscoroutinefunction(_telling_async(function)) else call
-    functools.update_wrapper(twin, function, updated=["__dict__"] * inspect.isfunction(function))
-    twin.__name__, twin.__doc__ = name_of(function), docstring_of(function) or None
-    return twin
+    wrapper = acall if inspect.iscoroutinefunction(_unwrap_async(function)) else call
+    functools.update_wrapper(wrapper, function, updated=["__dict__"] * inspect.isfunction(function))
+    wrapper.__name__, wrapper.__doc__ = name_of(function), docstring_of(function) or None
+    return wrapper
 
 
 def _check_options(

@@ -1,4 +1,4 @@
-"""One scope of a store's long-term memory."""
+"""`Memory`, one scope of a store's long-term memory, and the previews of search results."""
 
 import hashlib
 import itertools
@@ -17,12 +17,33 @@ from kvist.values import storable_text, to_json
 PERSON = "user"  # who rates, outside any session
 _ID_BYTES = 8
 
+_PREVIEW_LENGTH = 200
+_MAX_WORDS = 32
+_MAX_PLACES = 200  # for each word
+# Chinese and Japanese have no spaces, so they are matched two characters at a time.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\W_{_UNSPACED}]+")
+_STEM = 6
+
 
 class Memory:
-    """Artifacts that outlive sessions. To this view, those of other scopes do not exist.
+    """One scope of long-term memory: texts, called artifacts, that outlive sessions.
 
-    What it saves records `session`, `entry` and `agent`. With a tool call's `key`, the nth save
-    has the same id in every attempt at that call, so a repeat after a crash adds nothing.
+    Get one from `Environment.memory(scope)`, or in a tool from `Context.memory`. It cannot see the
+    artifacts of any other scope. In a tool, each save gets the same id in every attempt at the
+    call, so a retry after a crash adds nothing.
+
+    Attributes:
+        scope: The scope's name.
+
+    Example:
+        ```python
+        from kvist import Environment
+
+        memory = Environment().memory("customer-7")
+        saved = memory.save("She prefers delivery on Fridays.")
+        assert [found.id for found in memory.search("delivery")] == [saved.id]
+        ```
     """
 
     def __init__(
@@ -52,7 +73,19 @@ class Memory:
         sources: Sequence[str] = (),
         supersedes: Sequence[str] = (),
     ) -> Artifact:
-        """`sources` are the ids that it cites. A learning replaces those that it `supersedes`."""
+        """Save an artifact.
+
+        Args:
+            content: Its text, which must not be empty.
+            kind: `insight`, `text`, `code`, `file` or `learning`.
+            title: A label, which searches also cover.
+            metadata: Any JSON values to keep with it.
+            sources: The ids of the artifacts in this scope that it is drawn from.
+            supersedes: For a learning, the ids of the older learnings that it replaces.
+
+        Returns:
+            The saved artifact, with its `id`.
+        """
         id = self._next_id()
         if not _text(content, "the content").strip():
             raise BadValueError("there is nothing to save: the content is empty")
@@ -74,32 +107,67 @@ class Memory:
         return self._store.artifacts().save(artifact)
 
     def search(self, query: str, limit: int = 5, kind: Kind | None = None) -> Sequence[Artifact]:
-        """The best matches first, and no superseded learning. Any text is a valid query."""
+        """Find artifacts, the best match first. Superseded learnings are left out.
+
+        Args:
+            query: What to look for. Any text is valid.
+            limit: The most artifacts to return.
+            kind: Only artifacts of this kind, or `None` for all.
+        """
         query, kind = _text(query, "the query"), None if kind is None else _kind(kind)
         hits = self._store.artifacts().search(self.scope, query, limit, kind)
         return [hit.artifact for hit in hits]
 
     def get(self, id: str) -> Artifact:
+        """Read one artifact.
+
+        Args:
+            id: The artifact's id.
+
+        Raises:
+            KvistError: This scope has no such artifact.
+        """
         if artifact := self._store.artifacts().get(self.scope, _id(id)):
             return artifact
         raise BadValueError(f"unknown artifact {id[:100]!r}")
 
     def list(self, limit: int | None = None, kind: Kind | None = None) -> Sequence[Artifact]:
-        """The newest first, superseded learnings too."""
+        """List artifacts, the newest first. Superseded learnings are included.
+
+        Args:
+            limit: The most artifacts to return, or `None` for all.
+            kind: Only artifacts of this kind, or `None` for all.
+        """
         kind = None if kind is None else _kind(kind)
         return self._store.artifacts().list(self.scope, limit, kind)
 
     def rate(self, id: str, stars: int, comment: str = "") -> Artifact:
-        """Give 1 to 5 stars. Each agent of each session has one vote, and its latest counts."""
+        """Rate an artifact, so that searches put the best first.
+
+        Each agent of each session has one vote, and its latest counts.
+
+        Args:
+            id: The artifact's id.
+            stars: From 1 to 5.
+            comment: Why.
+
+        Returns:
+            The artifact, with its new `rating`.
+        """
         rater = "/".join(filter(None, (self._session, self._agent))) or PERSON
         comment = _text(comment, "the comment")
         return self._store.artifacts().rate(self.scope, self.get(id).id, rater, stars, comment)
 
     def remove(self, id: str) -> None:
+        """Erase an artifact and its ratings. Logs that hold its text do not change.
+
+        Args:
+            id: The artifact's id.
+        """
         self._store.artifacts().remove(self.scope, self.get(id).id)
 
     def learnings(self) -> str:
-        """Up to five of the best learnings, each on a line that starts with a dash."""
+        """The text of `{{ learnings }}`: up to five of the best, each on a line after a dash."""
         best = self._store.artifacts().best_learnings(self.scope)
         return "\n".join(f"- {' '.join(learning.content.split())}" for learning in best)
 
@@ -132,23 +200,14 @@ def _kind(given: Kind) -> Kind:
     return given
 
 
-_LENGTH = 200
-_MAX_WORDS = 32
-_MAX_PLACES = 200  # for each word
-# Chinese and Japanese have no spaces, so they are matched two characters at a time.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\W_{_UNSPACED}]+")
-_STEM = 6
-
-
-def preview_of(artifact: Artifact, query: str = "", length: int = _LENGTH) -> str:
+def preview_of(artifact: Artifact, query: str = "", length: int = _PREVIEW_LENGTH) -> str:
     """One line of about `length` characters, from where most of the query's words stand."""
     title = f"{artifact.title} - " if artifact.title else ""
     line = " ".join((title + artifact.content).split())
     if len(line) <= length:
         return line
     lead = length // 4
-    start = _best_place(_folded(line), query, length - lead) - lead if query else 0
+    start = _best_start(_folded(line), query, length - lead) - lead if query else 0
     start = max(min(start, len(line) - length), 0)
     if start:  # begin at a word, if one is near
         start = line.find(" ", start, start + lead // 2) + 1 or start
@@ -156,7 +215,7 @@ def preview_of(artifact: Artifact, query: str = "", length: int = _LENGTH) -> st
     return ("…" if start else "") + line[start:end].strip() + ("…" if end < len(line) else "")
 
 
-def _best_place(line: str, query: str, span: int) -> int:
+def _best_start(line: str, query: str, span: int) -> int:
     """Where the span begins that holds the most words. A rare word counts for more."""
     stems = list(dict.fromkeys(word[:_STEM] for word in _WORD.findall(_folded(query))))
     found: list[tuple[int, str]] = []
@@ -167,11 +226,11 @@ def _best_place(line: str, query: str, span: int) -> int:
         weights[stem] = len(stem) / max(len(places), 1)
     found.sort()
 
-    def worth(first: int) -> float:
+    def score(first: int) -> float:
         last = bisect_right(found, (found[first][0] + span, ""))
         return sum(weights[stem] for stem in sorted({stem for _, stem in found[first:last]}))
 
-    return found[max(range(len(found)), key=worth)][0] if found else 0
+    return found[max(range(len(found)), key=score)][0] if found else 0
 
 
 def _folded(text: str) -> str:

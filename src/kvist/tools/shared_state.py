@@ -1,4 +1,8 @@
-"""Shared state as one tool call sees it: its own copy, under its agent's rights."""
+"""Shared state as one tool call sees it.
+
+A call must not touch the session's state, since that changes only through the log. So it works on
+a copy, made key by key as it reads. When it returns, the differences become `StateWrite` entries.
+"""
 
 from collections.abc import Iterator, Mapping, MutableMapping
 from copy import deepcopy
@@ -12,7 +16,7 @@ COMMON = "common"
 
 
 def rights_of(namespaces: Mapping[str, str] | None, owner: str) -> dict[str, str]:
-    """`namespaces=` checked, and with the namespace that is open to all."""
+    """Validate `namespaces=`, and add `common`, which every agent may read and write."""
     given = {} if namespaces is None else namespaces
     if not isinstance(given, Mapping) or not all(
         isinstance(name, str) and right in ("r", "rw") for name, right in given.items()
@@ -22,10 +26,27 @@ def rights_of(namespaces: Mapping[str, str] | None, owner: str) -> dict[str, str
 
 
 class SharedState(Mapping[str, MutableMapping[str, Any]]):
-    """`state[namespace][key]`. A value may be changed in place.
+    """The JSON values that the agents and tools of one session share: `state[namespace][key]`.
 
-    Tools that take it run one at a time in a session. Their writes commit with their result, or
-    not at all. A namespace that the agent has no right to raises `PermissionError`.
+    Annotate a parameter with `SharedState`, and Kvist fills it in. The model does not see that
+    parameter. Every agent may use the namespace `common`. Using another without a right to it in
+    `namespaces=` raises `PermissionError`.
+
+    A value may be changed in place. Tools that take shared state run one at a time in a session,
+    and their writes commit with their result, or not at all.
+
+    Example:
+        ```python
+        from kvist import Environment, SharedState
+
+        def add_to_cart(item: str, state: SharedState) -> None:
+            "Put an item in the cart."
+            state["common"].setdefault("cart", []).append(item)
+
+        session = Environment(tools=[add_to_cart]).session()
+        session.turn("tool add_to_cart item=tea")
+        assert session.state["common"] == {"cart": ["tea"]}
+        ```
     """
 
     def __init__(self, shared: Mapping[str, dict[str, Json]], rights: Mapping[str, str]) -> None:

@@ -1,27 +1,136 @@
-"""A function's JSON Schema, from its type hints and its docstring."""
+"""Reading a Python callable: its name, docstring and type hints, and from those a JSON Schema.
+
+Pydantic writes the schema and turns JSON arguments into the annotated types. It is slow to import,
+so that happens when the first schema is needed, and not when `@tool` is applied.
+"""
 
 import contextlib
 import functools
+import inspect
+import sys
+import types
+import typing
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from inspect import Parameter, ismethod
-from typing import TYPE_CHECKING, Annotated, Any, NotRequired
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, NotRequired
 
 import msgspec
 
 from kvist.errors import BadValueError, KvistError, describe
 from kvist.language.conversions import preview
-from kvist.tools.hints import alternatives, docstring_of, hints_of
+from kvist.language.schema import summary
+from kvist.tools.context import Context
+from kvist.tools.shared_state import SharedState
 from kvist.values import Json, to_json
 
 if TYPE_CHECKING:
-    from pydantic import TypeAdapter, ValidationError
+    from pydantic import TypeAdapter
+    from pydantic_core import ErrorDetails
 
-_MAX_FAULTS_SHOWN = 10
+
+_INJECTABLE = {"Context": Context, "SharedState": SharedState}
+
 _SCALARS = str, int, float, bool
 _HOLD_A_SCHEMA = {"items", "additionalProperties", "propertyNames", "contentSchema", "not"}
 _HOLD_A_LIST = {"anyOf", "oneOf", "allOf", "prefixItems"}
 _HOLD_A_MAP = {"properties", "patternProperties"}
+# The cache of signatures, by identity: closures share their code, and
+# callable objects may be equal or unhashable.
+_cache: dict[tuple[int, bool], "Signature"] = {}
+
+
+class Hints(NamedTuple):
+    """Annotations are resolved, and `Any` where they are missing or cannot be."""
+
+    parameters: list[Parameter]
+    returns: Any
+    injected: dict[str, type]
+    fixed: frozenset[str]  # the keywords that a `functools.partial` has settled
+
+
+def layers(function: Any) -> Iterator[Any]:
+    """A callable, then what it wraps, and so on through partials and decorators."""
+    while function is not None:
+        yield function
+        if isinstance(function, functools.partial):
+            function = function.func
+        elif inspect.isroutine(function) or inspect.isclass(function):
+            function = getattr(function, "__wrapped__", None)
+        else:
+            call = type(function).__call__
+            function = getattr(function, "__wrapped__", call if inspect.isfunction(call) else None)
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    while isinstance(function, functools.partial) and not hasattr(function, "__name__"):
+        function = function.func
+    name = getattr(function, "__name__", None)
+    return name.strip("<>") if isinstance(name, str) else type(function).__name__
+
+
+def docstring_of(function: Callable[..., Any]) -> str:
+    written = (layer for layer in layers(function) if not isinstance(layer, functools.partial))
+    return next((inspect.cleandoc(layer.__doc__) for layer in written if layer.__doc__), "")
+
+
+def hints_of(function: Callable[..., Any]) -> Hints:
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):  # some functions written in C have none
+        signature = inspect.Signature([Parameter("keywords", Parameter.VAR_KEYWORD)])
+    chain = list(layers(function))
+    module = sys.modules.get(getattr(chain[-1], "__module__", ""))
+    names = getattr(chain[-1], "__globals__", getattr(module, "__dict__", {}))
+    fixed = frozenset(
+        key for layer in chain if isinstance(layer, functools.partial) for key in layer.keywords
+    )
+    parameters = [
+        parameter.replace(annotation=_resolve(parameter.annotation, names))
+        for parameter in signature.parameters.values()
+        if parameter.name not in fixed
+    ]
+    injected = {p.name: kind for p in parameters if (kind := _injectable(p.annotation))}
+    returns = function if inspect.isclass(function) else signature.return_annotation
+    return Hints(parameters, _resolve(returns, names), injected, fixed)
+
+
+def alternatives(annotation: Any) -> list[Any]:
+    """The members of a union, or else the type alone, without `Annotated`."""
+    origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Annotated:
+        return alternatives(parts[0])
+    if origin in (typing.Union, types.UnionType):
+        return [member for part in parts for member in alternatives(part)]
+    return [annotation]
+
+
+def _injectable(annotation: Any) -> type | None:
+    members = alternatives(annotation)
+    return next((kind for kind in _INJECTABLE.values() if kind in members), None)
+
+
+def _resolve(annotation: Any, names: dict[str, Any]) -> Any:
+    """Evaluate an annotation. A name that does not exist at run time becomes `Any`."""
+    if annotation is Parameter.empty:
+        return Any
+    holder = types.SimpleNamespace(__annotations__={"it": annotation})
+    guessed: dict[str, Any] = {}
+    while True:
+        try:
+            return typing.get_type_hints(holder, names, guessed, include_extras=True)["it"]
+        except NameError as error:
+            if not error.name or error.name in guessed:
+                return Any
+            guessed[error.name] = _guess(error.name)
+        except (AttributeError, SyntaxError, TypeError):
+            return Any
+
+
+def _guess(name: str) -> Any:
+    if name == "kvist":
+        return types.SimpleNamespace(**_INJECTABLE)
+    return _INJECTABLE.get(name) or getattr(typing, name, Any)
 
 
 class Signature:
@@ -44,9 +153,9 @@ class Signature:
             and (parameter is self._rest or not parameter.kind.name.startswith("VAR"))
         ]
         try:
-            self._adapter, self.schema = _describe(offered, keywords)
+            self._adapter, self.schema = _schema_of(offered, keywords)
         except Exception as error:  # a type's own schema hooks may raise anything
-            raise _blame(tool, [*offered, keywords] if keywords else offered) from error
+            raise _no_json_form(tool, [*offered, keywords] if keywords else offered) from error
         for parameter in offered:
             _document(self.schema["properties"].get(parameter.name, {}), parameter, notes)
         self._required = frozenset(self.schema.get("required", ()))
@@ -54,8 +163,8 @@ class Signature:
         has_fields = any(type(p.default).__name__ == "FieldInfo" for p in offered)
         self._is_simple = not (self._positional or self._rest or has_fields)
 
-    def takes_as_they_are(self, arguments: dict[str, Json]) -> bool:
-        """Whether each is a scalar of exactly its type. Most are, which spares validating."""
+    def needs_no_validation(self, arguments: dict[str, Json]) -> bool:
+        """The fast path: whether each argument is a scalar of exactly its annotated type."""
         if not (self._is_simple and type(arguments) is dict and arguments.keys() >= self._required):
             return False
         return list(map(type, arguments.values())) == list(map(self._scalars.get, arguments))
@@ -70,7 +179,7 @@ class Signature:
             # As JSON text, so that strict models also take a date or an enum in its JSON form.
             values = self._adapter.validate_json(msgspec.json.encode(arguments))
         except ValidationError as error:
-            raise BadValueError(_explain(error)) from None
+            raise BadValueError(summary(error.errors(), _explain)) from None
         except Exception as error:  # from a validator of the tool's author
             raise BadValueError(f"the arguments do not fit: {describe(error)}") from error
         values.update(injected)
@@ -82,19 +191,15 @@ class Signature:
         return result_schema(self.hints.returns)
 
 
-# By identity: closures share their code, and callable objects may be equal or unhashable.
-_known: dict[tuple[int, bool], Signature] = {}
-
-
 def signature_of(function: Callable[..., Any], tool: str) -> Signature:
-    """Worked out once, and forgotten with the function."""
+    """The signature of `function`, cached for as long as the function lives."""
     owner = function.__func__ if ismethod(function) else function
     key = id(owner), owner is function
-    if (signature := _known.get(key)) is None:
+    if (signature := _cache.get(key)) is None:
         signature = Signature(function, tool)
         with contextlib.suppress(TypeError):  # it takes no weak reference
-            weakref.finalize(owner, _known.pop, key, None)
-            _known[key] = signature
+            weakref.finalize(owner, _cache.pop, key, None)
+            _cache[key] = signature
     return signature
 
 
@@ -126,7 +231,7 @@ def _adapter(fields: dict[str, Any], **options: Any) -> "TypeAdapter[Any]":
     return TypeAdapter(with_config(config)(shape))
 
 
-def _describe(
+def _schema_of(
     parameters: list[Parameter], keywords: Parameter | None
 ) -> tuple["TypeAdapter[Any]", dict[str, Json]]:
     fields = {parameter.name: _field(parameter) for parameter in parameters}
@@ -145,10 +250,10 @@ def _field(parameter: Parameter) -> Any:
     return annotation if parameter.default is Parameter.empty else NotRequired[annotation]
 
 
-def _blame(tool: str, parameters: list[Parameter]) -> KvistError:
+def _no_json_form(tool: str, parameters: list[Parameter]) -> KvistError:
     for parameter in parameters:
         try:
-            _describe([parameter], None)
+            _schema_of([parameter], None)
         except Exception:
             kind = parameter.annotation
             return KvistError(
@@ -159,15 +264,9 @@ def _blame(tool: str, parameters: list[Parameter]) -> KvistError:
     return KvistError(f"tool {tool!r}: its parameters have no JSON form")
 
 
-def _explain(error: "ValidationError") -> str:
-    faults = [
-        f"argument {'.'.join(map(str, fault['loc']))!r}: {fault['msg']}"
-        f" (got {preview(str(fault['input']))})"
-        for fault in error.errors()[:_MAX_FAULTS_SHOWN]
-    ]
-    if (more := error.error_count() - len(faults)) > 0:
-        faults.append(f"and {more} more")
-    return "; ".join(faults)
+def _explain(fault: "ErrorDetails") -> str:
+    where = ".".join(map(str, fault["loc"]))
+    return f"argument {where!r}: {fault['msg']} (got {preview(str(fault['input']))})"
 
 
 def _read_docstring(docstring: str) -> tuple[str, dict[str, str]]:

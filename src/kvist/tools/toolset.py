@@ -1,4 +1,4 @@
-"""Tools that come as a set, and are known only once something has been asked."""
+"""A group of tools that are known only at run time, such as those of an MCP server."""
 
 from abc import ABC, abstractmethod
 
@@ -16,4 +16,4 @@ class Toolset(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Let go of what it holds open. It opens again if it is used afterwards."""
+        """Close any connection. It opens again if the toolset is used afterwards."""

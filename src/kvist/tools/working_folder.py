@@ -1,4 +1,8 @@
-"""What the file tools may touch: the working folder, without the store."""
+"""The paths that the file tools may touch: the working folder, less the session's store.
+
+A model chooses these paths, so each is judged by where it really leads, after links. The store is
+also recognised by its inode, since a hard link would give it another name.
+"""
 
 import contextlib
 import os

@@ -1,15 +1,18 @@
-"""From a simple script to the six instructions, which are easier to read than Python.
+"""Lowering: translating a simple Python script to line syntax, which is easier to review.
 
-A script is lowered only if that keeps its meaning. The one licence is for the answer of a person or
-an agent: a comparison with a literal ignores its case and outer spaces.
+A script is lowered only if it keeps its meaning. Anything doubtful raises `NeedsPythonError`, and
+the script then stays Python. There is one deliberate difference: comparing the answer of a person
+or an agent with a literal ignores case and outer spaces.
+
+Start at `lower`. `statements` and `expressions` walk the syntax tree and emit instructions through
+a `builder`. The package imports `scripts` and `language`, and nothing else of the compiler.
 """
 
 from collections.abc import Mapping
 
-from kvist.compiler.lowering.draft import Draft
-from kvist.compiler.lowering.files import with_file_tools
+from kvist.compiler.lowering.builder import Builder
 from kvist.compiler.lowering.statements import lower_script
-from kvist.compiler.lowering.syntax import NeedsPythonError, script_of
+from kvist.compiler.lowering.syntax import FileToolRewriter, NeedsPythonError, script_of
 from kvist.compiler.lowering.terms import UNTYPED
 from kvist.language.program import Program
 from kvist.scripts.functions import functions_of
@@ -24,12 +27,12 @@ def lower(code: str, context: Mapping[str, Json] | None = None) -> Program | Non
     """
     context = context or {}
     functions = functions_of(context)
-    script = with_file_tools(script_of(code), functions)
+    script = list(map(FileToolRewriter(functions).visit, script_of(code)))
     scope: dict[str, Json] = dict.fromkeys(context.get("scope") or (), UNTYPED)
     scope |= {name: {"type": kind} for name, kind in (context.get("types") or {}).items()}
-    draft = Draft(script, functions, scope)
+    builder = Builder(script, functions, scope)
     try:
-        lower_script(draft, script)
+        lower_script(builder, script)
     except (NeedsPythonError, RecursionError):
         return None
-    return Program(draft.instructions)
+    return Program(builder.instructions)

@@ -1,14 +1,15 @@
-"""The statements of a script, and which names a piece of code touches."""
+"""Preparing a script's syntax tree for lowering, and finding the names that it uses."""
 
 import ast
 
-from kvist.scripts.syntax import nodes, tree_of
+from kvist.scripts.functions import Function, file_tools
+from kvist.scripts.syntax import dotted, nodes, tree_of
 
 NORMALISERS = {"strip", "lower", "upper", "casefold"}
 
 
 class NeedsPythonError(Exception):
-    """Line syntax cannot say this."""
+    """Line syntax cannot express this exactly, so the whole script stays Python."""
 
 
 def script_of(code: str) -> list[ast.stmt]:
@@ -22,9 +23,7 @@ def _unwrapped(statements: list[ast.stmt]) -> list[ast.stmt]:
         match statement:
             case ast.Import() | ast.ImportFrom():
                 pass
-            case ast.If(
-                test=ast.Compare(ast.Name("__name__"), [ast.Eq()], [ast.Constant("__main__")])
-            ):
+            case ast.If(ast.Compare(ast.Name("__name__"), [ast.Eq()], [ast.Constant("__main__")])):
                 script += statement.body
             case _:
                 script.append(statement)
@@ -60,3 +59,34 @@ def names_bound(*roots: ast.AST) -> set[str]:
         for node in nodes(roots)
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
     }
+
+
+class FileToolRewriter(ast.NodeTransformer):
+    """Rewrites a `with open(...)` that reads or writes a whole file as a call of a file tool."""
+
+    def __init__(self, functions: dict[str, Function]) -> None:
+        self._tools = file_tools(functions)
+
+    def visit_With(self, block: ast.With) -> ast.stmt:
+        match block:
+            case ast.With(
+                [ast.withitem(ast.Call(ast.Name("open"), [path, *mode], options), ast.Name(file))],
+                [ast.Expr() | ast.Assign() as statement],
+            ) if all(option.arg == "encoding" for option in options):
+                inside = list(ast.walk(statement))
+                if sum(isinstance(node, ast.Name) and node.id == file for node in inside) != 1:
+                    return block
+                for call in inside:
+                    if isinstance(call, ast.Call) and (tool := self._tool_for(call, file, mode)):
+                        call.func = ast.copy_location(ast.Name(tool, ast.Load()), call)
+                        call.args.insert(0, path)
+                        return statement
+        return block
+
+    def _tool_for(self, call: ast.Call, file: str, mode: list[ast.expr]) -> str | None:
+        match call, mode:
+            case ast.Call(callee, [], []), [] | [ast.Constant("r")]:
+                return self._tools["read"] if dotted(callee) == f"{file}.read" else None
+            case ast.Call(callee, [_], []), [ast.Constant("w")]:
+                return self._tools["write"] if dotted(callee) == f"{file}.write" else None
+        return None

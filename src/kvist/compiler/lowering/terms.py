@@ -1,4 +1,7 @@
-"""What an expression comes to: a constant, a `Variable`, a `Text`, or a list or dict of those."""
+"""Terms: what an expression is lowered to.
+
+A term is a constant, a `Variable`, a `Text`, or a list or dict of terms.
+"""
 
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -20,8 +23,10 @@ UNTYPED = {"title": "untyped"}
 class Variable:
     """A variable or a part of one, such as `order.total`, and what is known of its type.
 
-    An answer is what a person or an agent said. Python would have made something else of one that
-    is raw: stripped or recased it, or read it as a number.
+    `is_answer` marks text from a person or an agent. `is_raw` marks an answer to which the script
+    applied `strip`, `lower`, `int` or the like. Line syntax cannot do those, so the variable holds
+    the answer unchanged, and may be used only where that makes no difference: in a comparison, or
+    as a tool's numeric argument.
     """
 
     path: str
@@ -36,13 +41,13 @@ class Text:
 
 
 def exact(term: Term) -> Term:
-    """`term`, if it is just what Python would have."""
+    """`term`, unless it is a raw answer, whose value differs from what Python would have."""
     if isinstance(term, Variable) and term.is_raw:
         raise NeedsPythonError
     return term
 
 
-def joined(terms: list[Term]) -> str | Text:
+def concatenate(terms: list[Term]) -> str | Text:
     """Terms one after the other, as text. None of them is a list or a dict."""
     parts: list[str | Variable] = []
     for term in terms:
@@ -58,7 +63,7 @@ def joined(terms: list[Term]) -> str | Text:
     return str(parts[0]) if parts else ""
 
 
-def printed(term: Term) -> Term:
+def python_str(term: Term) -> Term:
     """What Python's `str` makes of a term that is no list or dict. Line syntax would give JSON."""
     is_plain = kind_of(term) in ("string", *NUMBERS) or schema_of(term) == UNTYPED
     if isinstance(term, Variable) and not is_plain:
@@ -66,7 +71,7 @@ def printed(term: Term) -> Term:
     return term if isinstance(term, Variable | Text) else str(term)
 
 
-def written(term: Term) -> Json:
+def to_value(term: Term) -> Json:
     """A term as a value of line syntax."""
     match term:
         case str():
@@ -76,16 +81,16 @@ def written(term: Term) -> Json:
         case Text((Variable() as only,)) if kind_of(only) in NUMBERS:  # or it would stay a number
             return str(_placeholder(Variable(f"{only.path}.{AS_PYTHON}")))
         case Text():
-            return spoken(term)
+            return to_template(term)
         case list():
-            return [written(item) for item in term]
+            return [to_value(item) for item in term]
         case dict():
-            return {escape(key): written(item) for key, item in term.items()}
+            return {escape(key): to_value(item) for key, item in term.items()}
     return term
 
 
-def spoken(text: str | Text) -> str:
-    """A text as that of `say`, `ask` or `call`."""
+def to_template(text: str | Text) -> str:
+    """A text as the template of a `say`, `ask` or `call`."""
     parts = text.parts if isinstance(text, Text) else [text]
     return compose(part if isinstance(part, str) else _placeholder(part) for part in parts)
 

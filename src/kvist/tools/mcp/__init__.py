@@ -1,1 +1,4 @@
-"""The tools of an MCP server. Only `connection` and `transports` import the SDK."""
+"""The client for Model Context Protocol servers. Start at `toolset`, which has `MCPServer`.
+
+Only `connection` imports the SDK, and it is itself imported on first use.
+"""

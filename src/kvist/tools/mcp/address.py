@@ -1,4 +1,4 @@
-"""Where a server is, and which parts of that must never be shown."""
+"""A server's command or URL, and the secrets in it that no message may show."""
 
 import itertools
 import os

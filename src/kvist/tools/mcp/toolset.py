@@ -1,4 +1,4 @@
-"""An MCP server as a set of tools."""
+"""`MCPServer`: the tools of a server as Kvist tools, and their results as values."""
 
 import functools
 import importlib.util
@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Self
 
 from kvist.errors import KvistError, missing_extra, unknown
+from kvist.language.schema import properties
 from kvist.threads import in_thread
 from kvist.tools.definition import Tool
 from kvist.tools.mcp.address import Word, address_of, without_secrets
-from kvist.tools.mcp.results import schema_of_value, text_of, value_of
 from kvist.tools.toolset import Toolset
 from kvist.values import Json, storable_text
 
@@ -37,11 +37,38 @@ class _RemoteTool(Tool):
 
 
 class MCPServer(Toolset):
-    """The tools of an MCP server: a command, given word by word, or a URL.
+    """The tools of a Model Context Protocol server. It needs the extra `mcp`.
 
-    It connects on first use, and again after the server has died. `only`, `approve` and
-    `idempotent` take the server's own names, without `prefix`. With `idempotent="hints"`, the
-    server is believed about which tools are safe to repeat. The time-outs are in seconds.
+    In `tools=`, it stands for all of the server's tools. It connects on first use, and again if the
+    server has died. One connection serves all sessions and threads, until `close()`, the end of a
+    `with` or `async with` block, `Environment.close()`, or the exit of Python.
+
+    `only`, `approve` and `idempotent` take the server's own names, without `prefix`. A name that
+    the server does not have is an error.
+
+    Args:
+        command_or_url: The program to start, which speaks stdio, or a URL for streamable HTTP.
+        *arguments: The program's arguments, one word each.
+        env: Environment variables for the program. On POSIX it inherits only `HOME`, `LOGNAME`,
+            `PATH`, `SHELL`, `TERM` and `USER`.
+        cwd: The folder in which the program starts. The default is the current one.
+        headers: Headers to send with each HTTP request.
+        name: What errors call the server. The default comes from the command or URL.
+        prefix: Text to put before the name of each tool.
+        only: The tools to take, or `None` for all.
+        approve: The tools whose calls a person must allow, or `True` for all.
+        idempotent: The tools that are safe to run twice, or `True` for all. `"hints"` believes the
+            server's own idempotent and read-only hints, which are otherwise ignored.
+        timeout: The seconds that a call may take, or `None` for no limit.
+        connect_timeout: The seconds that starting, connecting and listing the tools may take.
+
+    Example:
+        ```python
+        from kvist import Agent, MCPServer
+
+        shop = MCPServer("python", "shop_server.py", prefix="shop_", approve=["refund"])
+        clerk = Agent("clerk", "Handle refunds.", tools=[shop])  # the server has not started yet
+        ```
     """
 
     def __init__(
@@ -66,9 +93,9 @@ class MCPServer(Toolset):
             raise KvistError(f"MCPServer: prefix= takes letters, digits, _ and -, not {prefix!r}")
         self._prefix = prefix
         self._trusts_hints = idempotent == "hints"
-        self._only = _Choice("only", True if only is None else only)
-        self._approve = _Choice("approve", approve)
-        self._idempotent = _Choice("idempotent", False if self._trusts_hints else idempotent)
+        self._only = _Selection("only", True if only is None else only)
+        self._approve = _Selection("approve", approve)
+        self._idempotent = _Selection("idempotent", False if self._trusts_hints else idempotent)
         self._timeout = None if timeout is None else _seconds("timeout", timeout)
         self._connect_timeout = _seconds("connect_timeout", connect_timeout)
         self._lock = threading.Lock()
@@ -79,16 +106,22 @@ class MCPServer(Toolset):
         return f"<MCPServer {self.name!r}>"
 
     def tools(self) -> list[Tool]:
+        """List the server's tools. The first call connects, and later ones return the same tools.
+
+        Raises:
+            KvistError: The server cannot be reached, or lacks a tool that an option names.
+        """
         if self._tools is None:
             listed = self._connection().listing.result()
             try:
-                self._tools = self._chosen(listed)
+                self._tools = self._selected(listed)
             except KvistError as error:
                 self.close()
                 raise KvistError(f"MCP server {self.name!r}: {error}") from None
         return list(self._tools)
 
     def close(self) -> None:
+        """End the connection and any child process. Using the server again opens a new one."""
         with self._lock:
             connections = list(self._connections)
         for connection in connections:
@@ -118,7 +151,7 @@ class MCPServer(Toolset):
                 self._connections = [*(old for old in self._connections if not old.is_gone), new]
             return self._connections[-1]
 
-    def _chosen(self, listed: list["types.Tool"]) -> list[Tool]:
+    def _selected(self, listed: list["types.Tool"]) -> list[Tool]:
         by_name = {tool.name: tool for tool in listed}
         for choice in self._only, self._approve, self._idempotent:
             choice.check(by_name)
@@ -129,15 +162,15 @@ class MCPServer(Toolset):
                 raise KvistError(
                     f"{other.name!r} and {tool.name!r} would both be {name!r}; pick one with only="
                 )
-        return [self._local(name, tool) for name, tool in chosen.items()]
+        return [self._as_tool(name, tool) for name, tool in chosen.items()]
 
-    def _local(self, name: str, remote: "types.Tool") -> Tool:
+    def _as_tool(self, name: str, remote: "types.Tool") -> Tool:
         async def call(**arguments: Json) -> Json:
             result = await self._call(remote.name, arguments)
             if result.is_error:
-                text = text_of(result) or f"{remote.name} failed, and gave no reason"
+                text = _text_of(result) or f"{remote.name} failed, and gave no reason"
                 raise MCPToolError(without_secrets(text, self._address))
-            return value_of(result, remote)
+            return _value_of(result, remote)
 
         hints = remote.annotations if self._trusts_hints else None
         is_hinted = bool(hints and (hints.idempotent_hint or hints.read_only_hint))
@@ -149,7 +182,7 @@ class MCPServer(Toolset):
             approve=remote.name in self._approve,
             idempotent=is_hinted or remote.name in self._idempotent,
             timeout=self._timeout,
-            _value_schema=schema_of_value(remote),
+            _value_schema=_value_schema_of(remote),
         )
 
     async def _call(self, tool: str, arguments: dict[str, Json]) -> "types.CallToolResult":
@@ -161,7 +194,7 @@ class MCPServer(Toolset):
             return await self._connection().call(tool, arguments)
 
 
-class _Choice:
+class _Selection:
     """All of a server's tools, none, or those that are named."""
 
     def __init__(self, option: str, given: bool | Collection[str]) -> None:
@@ -186,3 +219,39 @@ def _seconds(option: str, given: float) -> float:
     if type(given) not in (int, float) or not 0 < given < math.inf:
         raise KvistError(f"MCPServer: {option}= takes a number of seconds above 0, not {given!r}")
     return given
+
+
+def _value_of(result: "types.CallToolResult", tool: "types.Tool") -> Json:
+    structured = result.structured_content
+    if structured is None:
+        return _text_of(result)
+    if _wraps(tool) and isinstance(structured, dict):
+        return structured.get("result", structured)
+    return structured
+
+
+def _value_schema_of(tool: "types.Tool") -> dict[str, Json] | None:
+    schema = tool.output_schema
+    if not schema or not _wraps(tool):
+        return schema
+    inner = properties(schema)["result"]
+    return {"$defs": schema.get("$defs", {}), **inner} if isinstance(inner, dict) else None
+
+
+def _text_of(result: "types.CallToolResult") -> str:
+    return "\n".join(map(_block_text, result.content))
+
+
+def _wraps(tool: "types.Tool") -> bool:
+    """Servers send what is not an object as `{"result": ...}`."""
+    return list(properties(tool.output_schema or {})) == ["result"]
+
+
+def _block_text(block: "types.ContentBlock") -> str:
+    if block.type == "text":
+        return block.text
+    if block.type == "resource_link":
+        return f"[{block.name}: {block.uri}]"
+    if block.type == "resource":
+        return getattr(block.resource, "text", f"[{block.resource.uri}, left out]")
+    return f"[{block.mime_type}, left out]"

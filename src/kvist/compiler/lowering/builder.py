@@ -1,14 +1,23 @@
-"""The program being written, and what is known of its variables."""
+"""The builder, which collects the instructions and tracks what is known of each variable."""
 
 import ast
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 from kvist.compiler.lowering.syntax import NeedsPythonError, names_bound, names_read
-from kvist.compiler.lowering.terms import Term, Text, Variable, joined, printed, schema_of, written
-from kvist.language.instructions import Instruction, SetStep
+from kvist.compiler.lowering.terms import (
+    Term,
+    Text,
+    Variable,
+    concatenate,
+    kind_of,
+    python_str,
+    schema_of,
+    to_value,
+)
+from kvist.language.instructions import EachBlock, Instruction, SetStep
 from kvist.scripts.functions import Function
 from kvist.scripts.syntax import nodes
 from kvist.values import Json
@@ -18,8 +27,8 @@ MAX_BLOCK_DEPTH = 20
 MAX_WORK = 500_000
 
 
-class Draft:
-    """`scope` has the schema of each variable that the session has already."""
+class Builder:
+    """Collects instructions. `scope` has the schemas of the variables that the session has."""
 
     def __init__(
         self, script: list[ast.stmt], functions: dict[str, Function], scope: Mapping[str, Json]
@@ -28,8 +37,8 @@ class Draft:
         self.instructions: list[Instruction] = []
         self.statement: ast.stmt | None = None
         self.variables = {name: Variable(name, schema) for name, schema in scope.items()}
-        # Variables whose value in Python is one that a pass of `each` keeps to itself.
-        self.lost: set[str] = set()
+        # Bound inside an `each`. Python could still read them after the loop; line syntax cannot.
+        self.out_of_scope: set[str] = set()
         # Variables that were set to `[]` and have not been touched since.
         self.empty_lists: set[str] = set()
         self._taken = {*scope, *names_read(*script), *names_bound(*script)}
@@ -37,7 +46,7 @@ class Draft:
         self._count = self._depth = self._work = 0
 
     def spend(self, work: int) -> None:
-        """Count nodes and characters, since jumps, tests and `format` copy what they are given."""
+        """Bound the work. Jumps, tests and `format` copy their input, which can be exponential."""
         self._work += work
         if self._work > MAX_WORK:
             raise NeedsPythonError
@@ -55,16 +64,20 @@ class Draft:
         if self._depth == MAX_BLOCK_DEPTH:
             raise NeedsPythonError
         outer, statement = self.instructions, self.statement
-        variables, lost, empty_lists = dict(self.variables), {*self.lost}, {*self.empty_lists}
+        variables, out_of_scope, empty_lists = (
+            dict(self.variables),
+            {*self.out_of_scope},
+            {*self.empty_lists},
+        )
         self.instructions = []
         self._depth += 1
         yield self.instructions
         self._depth -= 1
         self.instructions, self.statement = outer, statement
-        self.lost |= lost
+        self.out_of_scope |= out_of_scope
         self.empty_lists &= empty_lists
         self.variables |= {
-            name: _either(old, self.variables[name]) for name, old in variables.items()
+            name: _merge(old, self.variables[name]) for name, old in variables.items()
         }
 
     def fresh(self, hint: str) -> str:
@@ -76,13 +89,13 @@ class Draft:
 
     def bind(self, variable: Variable) -> Variable:
         self.variables[variable.path] = variable
-        self.lost.discard(variable.path)
+        self.out_of_scope.discard(variable.path)
         self.empty_lists.discard(variable.path)
         return variable
 
     def assign(self, name: str, term: Term) -> Variable:
         if not (isinstance(term, Variable) and term.path == name):
-            self.emit(SetStep(name, written(term)))
+            self.emit(SetStep(name, to_value(term)))
         if isinstance(term, Variable):
             return self.bind(replace(term, path=name))
         # The `answer = ""` before a loop that asks stands in for an answer.
@@ -93,11 +106,11 @@ class Draft:
         """Terms one after the other, as `print` writes them, or as an agent is given them."""
         parts = []
         for term in terms:
-            self.spend(len(str(written(term))) + 1)
+            self.spend(len(str(to_value(term))) + 1)
             if isinstance(term, list | dict):
                 term = self.assign(self.fresh("data"), term)
-            parts.append(term if as_json else printed(term))
-        return joined(parts)
+            parts.append(term if as_json else python_str(term))
+        return concatenate(parts)
 
 
 def _asked(script: list[ast.stmt], functions: dict[str, Function]) -> set[str]:
@@ -112,7 +125,30 @@ def _asked(script: list[ast.stmt], functions: dict[str, Function]) -> set[str]:
     }
 
 
-def _either(one: Variable, other: Variable) -> Variable:
+def _merge(one: Variable, other: Variable) -> Variable:
     """What is known of a variable that may be either."""
     schema = one.schema if one.schema == other.schema else None
     return Variable(one.path, schema, one.is_answer and other.is_answer, one.is_raw or other.is_raw)
+
+
+@contextmanager
+def each_block(
+    builder: Builder,
+    item: str,
+    items: Term,
+    body: Sequence[ast.AST],
+    target: str | None,
+    leaks: bool,
+) -> Iterator[None]:
+    """Emit an `each` around what is lowered inside. With `leaks`, Python keeps `item`."""
+    if kind_of(items) not in (None, "array", "object"):
+        raise NeedsPythonError
+    own = names_bound(*body)
+    with builder.block() as instructions:
+        builder.out_of_scope |= own
+        builder.bind(Variable(item, schema_of(items).get("items")))
+        yield
+    builder.out_of_scope |= own | ({item} if leaks else set())
+    builder.emit(EachBlock(item, to_value(items), instructions, target=target))
+    if target:
+        builder.bind(Variable(target, {"type": "array"}))

@@ -1,9 +1,17 @@
-"""What a model takes for granted when it writes a script, made good. Its comments are kept."""
+"""Repairs for the harmless habits of all models, which save asking again.
+
+`repair_script` edits the text of a script that stays Python, so that its comments survive. For
+line syntax, lowering has done most of that, and `show_results` does the rest.
+"""
 
 import ast
 import importlib
 from collections.abc import Mapping
+from dataclasses import replace
 
+from kvist.compiler.analysis import changes_things, returned_type, variables_read
+from kvist.language.instructions import CallStep, SayStep, ToolStep, walk
+from kvist.language.program import Program
 from kvist.scripts.functions import Function, functions_of, identifier
 from kvist.scripts.modules import MODULES
 from kvist.scripts.syntax import Script, dotted, nodes, own_nodes, tree_of
@@ -12,14 +20,14 @@ from kvist.values import Json
 _VALUES = ast.Name, ast.JoinedStr, ast.Subscript, ast.Attribute, ast.BinOp
 
 
-def mended_script(code: str, context: Mapping[str, Json]) -> str:
-    """For a script that stays Python. Lowering does as much for the others."""
+def repair_script(code: str, context: Mapping[str, Json]) -> str:
+    """Fix top-level `return`s and imports, and print a final result."""
     functions = functions_of(context)
-    code = _with_result_shown(_with_returns(code), functions)
-    return _with_imports(_without_imports(code, functions), functions, context["scope"])
+    code = _print_result(_fix_returns(code), functions)
+    return _add_imports(_remove_imports(code, functions), functions, context["scope"])
 
 
-def _with_returns(code: str) -> str:
+def _fix_returns(code: str) -> str:
     """A `return` at the top says its value and ends, and a lone function is meant to be run."""
     body = tree_of(code).body
     match [one for one in body if not isinstance(one, ast.Import | ast.ImportFrom)]:
@@ -36,8 +44,8 @@ def _returns(body: list[ast.stmt]) -> list[ast.Return]:
     return [node for node in own_nodes(body) if isinstance(node, ast.Return)]
 
 
-def _with_result_shown(code: str, functions: Mapping[str, Function]) -> str:
-    """As `showing` does for instructions."""
+def _print_result(code: str, functions: Mapping[str, Function]) -> str:
+    """Print a final value or result, as a notebook would."""
     body = tree_of(code).body
     match body[-1:]:
         case [
@@ -59,8 +67,8 @@ def _with_result_shown(code: str, functions: Mapping[str, Function]) -> str:
     return _replaced(code, body[-1], f"print({_text(code, value)})")
 
 
-def _without_imports(code: str, functions: Mapping[str, Function]) -> str:
-    """Without `from tools import search`, and an unused import of what the sandbox lacks."""
+def _remove_imports(code: str, functions: Mapping[str, Function]) -> str:
+    """Remove `from tools import search`, and an unused import of what the sandbox lacks."""
     body = tree_of(code).body
     used = {node.id for node in nodes(body) if isinstance(node, ast.Name)} - functions.keys()
     for one in reversed(body):
@@ -73,8 +81,8 @@ def _without_imports(code: str, functions: Mapping[str, Function]) -> str:
     return code.strip("\n")
 
 
-def _with_imports(code: str, functions: Mapping[str, Function], scope: list[str]) -> str:
-    """With `import csv`, if it calls `csv.reader` and has forgotten that."""
+def _add_imports(code: str, functions: Mapping[str, Function], scope: list[str]) -> str:
+    """Add `import csv`, if the script calls `csv.reader` without it."""
     script = Script(code, functions)
     missing = {name.id for name in script.global_reads} & MODULES
     missing -= {*script.variables, *functions, *scope}
@@ -99,3 +107,30 @@ def _replaced(code: str, node: ast.stmt, new: str) -> str:
     line = lines[node.lineno - 1][: node.col_offset] + new.encode()
     lines[node.lineno - 1 : last] = [line + lines[last - 1][node.end_col_offset :]]
     return b"\n".join(lines).decode()
+
+
+def show_results(program: Program, context: Mapping[str, Json]) -> Program:
+    """Say the last result, or all of them if the program is only a series of look-ups."""
+    steps = program.instructions
+    if variables_read(program.instructions) or not all(
+        isinstance(step, ToolStep) and not changes_things(step.tool, context) for step in steps
+    ):
+        return _show_last_result(program, context)
+    shown = (_show_last_result(Program([step]), context) for step in steps)
+    return Program([step for part in shown for step in part.instructions])
+
+
+def _show_last_result(program: Program, context: Mapping[str, Json]) -> Program:
+    """An agent's last answer is always shown, and a tool's if the program is otherwise silent."""
+    *start, last = program.instructions
+    match last:
+        case CallStep():
+            pass
+        case ToolStep(tool) if not any(isinstance(step, SayStep) for step in walk(start)):
+            if returned_type(tool, context) == "null":
+                return program
+        case _:
+            return program
+    taken = {*variables_read(program.instructions), *context["scope"]}
+    name = last.target or identifier("result", taken)
+    return Program([*start, replace(last, target=name), SayStep(f"{{{name}}}", line=last.line)])

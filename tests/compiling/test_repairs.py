@@ -1,10 +1,9 @@
-"""Slips that are mended, findings that lead to another attempt, and right scripts left alone."""
+"""Mistakes that are repaired, warnings that lead to another attempt, and right scripts."""
 
 import pytest
 from compiling.small_model import SmallModel
 
-from kvist import Agent, Runtime, Session
-from kvist.compiler.llm import LLMCompiler
+from kvist import Agent, LLMCompiler, Runtime, Session
 
 
 def parcel_info(code: str) -> dict:
@@ -65,7 +64,7 @@ def compiled(request, *replies):
     ],
     ids=["twice", "stray", "agent", "unseen draft"],
 )
-def test_a_slip_is_mended(asked, script, listing):
+def test_a_mistake_is_repaired(asked, script, listing):
     assert compiled(asked, script)[0] == listing.split("; ")
 
 
@@ -74,6 +73,7 @@ def test_a_slip_is_mended(asked, script, listing):
     [
         ("Roll a die for each of us", "print(roll())\nprint(roll())", "tool roll", 2),
         ("Roll, and test it", "a = roll()\nb = roll()\nif a > b:\n  print(a)", "a = roll", 1),
+        ("Roll for the postage", "print(roll())\nprint(postage(roll()))", "tool roll", 2),
         (
             "Add the label x and show all depots",
             "add_label('x')\nprint(depots())",
@@ -128,7 +128,7 @@ def test_a_right_script_is_left_alone(asked, script, start, count):
         ),
     ],
 )
-def test_a_doubt_leads_to_another_attempt(asked, wrong, note, right):
+def test_a_warning_leads_to_another_attempt(asked, wrong, note, right):
     listing, requests = compiled(asked, wrong, right)
     assert note in requests[1].messages[-1].text
     assert listing == compiled(asked, right)[0]

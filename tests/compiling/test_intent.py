@@ -2,8 +2,8 @@
 
 import pytest
 
-from kvist.compiler.cues import cues_in
 from kvist.compiler.examples import COMPUTING_EXAMPLES, EXAMPLES
+from kvist.compiler.keywords import intent_of
 
 
 @pytest.mark.parametrize(
@@ -25,26 +25,26 @@ from kvist.compiler.examples import COMPUTING_EXAMPLES, EXAMPLES
         ("Check with me which room", "asks"),
         ("Check with me before you post it", "asks needs_consent has_condition"),
         ("Hold my mail until Friday", ""),
-        ("Show each of them", "goes_through shows"),
+        ("Show each of them", "iterates shows"),
         ("Say 'ask me if I agree'", ""),
         ("who is on call?", "is_question"),
         ("who is on call? page them", ""),
     ],
 )
-def test_cues(asked, expected):
-    found = cues_in(asked, ["poet"])._asdict()
+def test_intent(asked, expected):
+    found = intent_of(asked, ["poet"])._asdict()
     assert {name for name, is_there in found.items() if is_there} == set(expected.split())
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.request)
 def test_the_examples_bear_out_their_hints(example):
-    cues = cues_in(example.request)
-    assert cues.asks == ("input(" in example.script)
-    assert cues.repeats == ("while " in example.script)
-    assert "if " in example.script or not cues.has_condition
-    assert not cues.computes
+    intent = intent_of(example.request)
+    assert intent.asks == ("input(" in example.script)
+    assert intent.repeats == ("while " in example.script)
+    assert "if " in example.script or not intent.has_condition
+    assert not intent.computes
 
 
 @pytest.mark.parametrize("example", COMPUTING_EXAMPLES, ids=lambda example: example.request)
 def test_the_computing_examples_are_told_from_the_others(example):
-    assert cues_in(example.request).computes
+    assert intent_of(example.request).computes

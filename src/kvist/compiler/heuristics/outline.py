@@ -1,4 +1,7 @@
-"""Roughly what a script does, as instructions for the lints to read. They could not run."""
+"""A rough outline of a Python script as instructions, so that the lints can read it too.
+
+The outline is never run. It keeps only the calls, tests, loops and literals.
+"""
 
 import ast
 from collections.abc import Iterable, Mapping

@@ -1,10 +1,11 @@
 """A small model is second-guessed, and a larger one is taken at its word."""
 
+from contextlib import nullcontext
+
 import pytest
 from compiling.small_model import SmallModel
 
 from kvist import Agent, KvistError, LLMCompiler, Reply, Runtime, Session, tool
-from kvist.compiler.guessing.size import is_small
 from kvist.testing import ScriptedOracle
 
 
@@ -51,7 +52,10 @@ def compiled(oracle, request):
     ],
 )
 def test_a_model_is_small_by_its_name(model, expected):
-    assert is_small(model) is expected
+    oracle = ScriptedOracle(["print('Two fish are in a tank.')", "impossible('no')"])
+    oracle.name = model
+    with pytest.raises(KvistError, match="cannot be done") if expected else nullcontext():
+        compiled(oracle, "How deep is the Baltic?")
 
 
 @pytest.mark.parametrize(
@@ -116,7 +120,7 @@ def test_a_guessed_value_must_be_looked_up(asked, guess):
     ],
     ids=["a record for its field", "dead ends", "a repeat on purpose"],
 )
-def test_mends(asked, script, listing):
+def test_repairs(asked, script, listing):
     assert compiled(SmallModel([script]), asked) == listing.split("; ")
 
 

@@ -5,15 +5,14 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 from command_line import wait_until
+from mcp_support.forked import SERVER, start
 
 from kvist import Agent, Environment, KvistError, MCPServer, OutcomeUnknownError, ToolUse
 from kvist.testing import ScriptedOracle
 
-SERVER = Path(__file__).parent.parent / "mcp_support" / "server.py"
 SECRET = "hunter2-hunter2"
 KEY = {"Authorization": "Bearer right-key\n"}
 
@@ -41,19 +40,12 @@ def exists(pid):
 @contextmanager
 def http_server(folder, port=0, **env):
     with socket.create_server(("127.0.0.1", port)) as listener:
-        port, descriptor = listener.getsockname()[1], listener.fileno()
-        process = subprocess.Popen(
-            [sys.executable, SERVER, str(descriptor)],
-            pass_fds=[descriptor],
-            cwd=folder,
-            env=os.environ | env,
-            stderr=subprocess.DEVNULL,
-        )
-    with process:
-        try:
-            yield port
-        finally:
-            process.kill()
+        port, process = listener.getsockname()[1], start(listener, folder, env)
+    try:
+        yield port
+    finally:
+        process.kill()
+        process.join()
 
 
 def url_of(port):

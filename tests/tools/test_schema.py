@@ -92,6 +92,7 @@ def test_fits(value, schema, expected):
         ({"lines": [{"count": "x"}]}, ORDER, "'it.lines.0.count' must be .* 'it.id' is missing"),
         ({"id": "", "lines": [{"cont": 1}]}, ORDER, "'it.lines.0': unknown field 'cont'; did"),
         ("b", {"pattern": "^a"}, r"argument 'it' must match the pattern \^a, not 'b'"),
+        (12, {"allOf": [{"pattern": "^a"}], "type": "string"}, "must match"),
         ("ab\n", {"pattern": "^[a-z]+$"}, "must match"),
         ("ab", {"pattern": "^(?=.*[0-9]).+$"}, "must match"),
         ("a1\n", {"pattern": "^(?=.*[0-9]).+$"}, "must match"),

@@ -76,6 +76,12 @@ def returned_type(tool: str, context: Mapping[str, Json]) -> Json:
     return (context["tools"][tool].get("returns") or {}).get("type")
 
 
+def records(steps: Iterable[p.Instruction], context: Mapping[str, Json]) -> dict[str, str]:
+    """The placeholders that hold an object from a tool, each with that tool's name."""
+    calls = (step for step in steps if isinstance(step, p.ToolStep))
+    return {f"{{{c.target}}}": c.tool for c in calls if returned_type(c.tool, context) == "object"}
+
+
 def changes_things(tool: str, context: Mapping[str, Json]) -> bool:
     """Whether a tool seems to have a side effect, by its name, description or `approve`."""
     about = context["tools"][tool]

@@ -143,11 +143,9 @@ def _extract_code(reply: str) -> str:
 
 
 def _refusal_in(code: str) -> str | None:
-    """The reason that the model gave for declining, if it did. One in a branch is only a slip."""
-    unconditional = [
-        one for one in _statements(code) or [] if isinstance(one, ast.Expr | ast.Assign)
-    ]
-    for node in nodes(unconditional):
+    """The reason that the model gave for declining, if it did. One in a branch does not count."""
+    script = _statements(code) or []
+    for node in nodes(one for one in script if isinstance(one, ast.Expr | ast.Assign)):
         match node:
             case ast.Call(ast.Name("impossible"), [ast.Constant(str(reason))]):
                 return reason

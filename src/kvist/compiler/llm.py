@@ -39,8 +39,8 @@ _SHORT_SCRIPT_TOKENS, _SCRIPT_TOKENS = 400, 4000
 _THINKING_TOKENS = 8000
 _MAX_NAMES_SHOWN = 20
 
-_BILLIONS = 3
-_SIZE = re.compile(r"(?<![a-z\d.])(\d+(?:\.\d+)?)([bm])(?![a-z\d])")
+_SMALL_BILLIONS = 3
+_MODEL_SIZE = re.compile(r"(?<![a-z\d.])(\d+(?:\.\d+)?)([bm])(?![a-z\d])")
 
 
 class LLMCompiler:
@@ -198,8 +198,8 @@ def _refusal(attempt: Attempt, context: dict[str, Any]) -> str:
 def is_small(model: str) -> bool:
     """Under three billion parameters. An embedded one is, unless its name says otherwise."""
     name = model.lower()
-    if found := _SIZE.search(name):
-        return float(found[1]) < (_BILLIONS if found[2] == "b" else 1000 * _BILLIONS)
+    if found := _MODEL_SIZE.search(name):
+        return float(found[1]) < (_SMALL_BILLIONS if found[2] == "b" else 1000 * _SMALL_BILLIONS)
     return name.startswith("local:") or "smollm" in name
 
 

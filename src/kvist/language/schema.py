@@ -167,7 +167,7 @@ def types(schema: dict[str, Json]) -> list[str]:
 
 class _Validator:
     def __init__(self, root: Json, strict: bool) -> None:
-        self._root = root
+        self._root, self._strict = root, strict
         self._steps = [_typed, self._unions, _enum, self._parts, _bounded]
         self._steps += [_pattern, self._only_one] if strict else []
         # Without this, a recursive union takes exponential time. The value is kept for its id.
@@ -175,9 +175,14 @@ class _Validator:
 
     def run(self, value: Json) -> _Fitted:
         try:
-            return self._fit(value, self._root, "convert")
+            fitted, faults = self._fit(value, self._root, "exact")
+            if faults:
+                fitted, faults = self._fit(value, self._root, "convert")
+                if self._strict and not faults:  # a keyword may have seen the value unconverted
+                    fitted, faults = self._fit(fitted, self._root, "exact")
         except RecursionError:
             return value, [Fault((), "cannot be checked: its schema refers to itself without end")]
+        return fitted, faults
 
     def _fit(self, value: Json, schema: Json, mode: _Mode) -> _Fitted:
         if schema is False or (mode == "certain" and _is_unchecked(schema, self._root)):
@@ -201,13 +206,14 @@ class _Validator:
         return self._cache[key][1]
 
     def _unions(self, value: Json, schema: dict[str, Json], mode: _Mode) -> _Fitted:
-        value, faults = self._any_of(value, listed(schema, "anyOf"), mode)
-        return (value, faults) if faults else self._any_of(value, listed(schema, "oneOf"), mode)
+        faults: list[Fault] = []
+        for keyword in "anyOf", "oneOf":
+            if keyword in schema and not faults and (options := listed(schema, keyword)):
+                value, faults = self._any_of(value, options, mode)
+        return value, faults
 
     def _any_of(self, value: Json, options: list[Json], mode: _Mode) -> _Fitted:
         """The first option that fits with no conversion, or else with some."""
-        if not options:
-            return value, []
         for each_mode in _passes(mode):
             misses = []
             for option in options:
@@ -221,8 +227,8 @@ class _Validator:
         telling = [one for one in complaints if not one.startswith("must be null,")] or complaints
         return value, [Fault((), "; or it ".join(list(telling)[:3]))]
 
-    def _only_one(self, value: Json, schema: dict[str, Json], mode: _Mode) -> _Fitted:
-        """`oneOf`, on the value as the other keywords have converted it.
+    def _only_one(self, value: Json, schema: dict[str, Json], _mode: _Mode) -> _Fitted:
+        """The other half of `oneOf`: no second option may match the converted value.
 
         Only certain matches count. Options that differ in an unchecked keyword, such as `format`,
         would otherwise all match, and no value could pass.
@@ -231,7 +237,7 @@ class _Validator:
         matches = sum(not self._option(value, option, "certain")[1] for option in options)
         if matches > 1:
             return value, [Fault((), f"must fit exactly one of its options, but fits {matches}")]
-        return self._any_of(value, options if mode == "convert" and not matches else [], "exact")
+        return value, []
 
     def _parts(self, value: Json, schema: dict[str, Json], mode: _Mode) -> _Fitted:
         faults: list[Fault] = []

@@ -6,15 +6,18 @@ from typing import Any
 
 from kvist.core.directives import Ask, Delegate, Finish, Job, RunScript
 from kvist.errors import BadValueError
+from kvist.tools import files, memory_tools, shell, team
 from kvist.tools.context import Context
-from kvist.tools.definition import tool
-from kvist.tools.files import FILE_TOOLS
-from kvist.tools.memory_tools import MEMORY_TOOLS
-from kvist.tools.shell import bash
-from kvist.tools.team import TEAM_TOOLS
+from kvist.tools.definition import OPTIONS_MARK, tool
 from kvist.values import as_text
 
 MAX_BRANCHES = 32
+
+
+@tool(idempotent=True)
+def now() -> str:
+    """Get the current date and time."""
+    return datetime.datetime.now().astimezone().isoformat(timespec="seconds")
 
 
 @tool(idempotent=True)
@@ -61,23 +64,10 @@ def run_python(code: str, *, context: Context) -> RunScript:
     return RunScript(context._running.checked_script(context, code))
 
 
-@tool(idempotent=True)
-def now() -> str:
-    """Get the current date and time."""
-    return datetime.datetime.now().astimezone().isoformat(timespec="seconds")
-
-
+# Every function with `@tool` in these modules and in this one.
 BUILTIN_TOOLS: dict[str, Callable[..., Any]] = {
-    function.__name__: function
-    for function in (
-        *FILE_TOOLS,
-        *TEAM_TOOLS,
-        *MEMORY_TOOLS,
-        bash,
-        now,
-        ask_user,
-        finish,
-        create_branch,
-        run_python,
-    )
+    name: function
+    for names in (vars(files), vars(team), vars(memory_tools), vars(shell), dict(globals()))
+    for name, function in names.items()
+    if hasattr(function, OPTIONS_MARK)
 }

@@ -80,9 +80,6 @@ def write_file(path: str, text: str, *, context: Context) -> str:
     return f"Wrote {len(text)} character{'' if len(text) == 1 else 's'} to {path}"
 
 
-FILE_TOOLS = (read_file, list_files, search_files, write_file)
-
-
 @contextlib.contextmanager
 def _reporting(verb: str, path: str) -> Iterator[None]:
     """The system's own message would name the absolute path, or a temporary one."""

@@ -122,18 +122,6 @@ def rate_artifact(artifact_id: str, rating: int, comment: str = "", *, context: 
     return f"Rated {context.memory.rate(artifact_id, rating, comment).id} {rating} of 5"
 
 
-MEMORY_TOOLS = (
-    save_insight,
-    save_text,
-    save_code,
-    save_file,
-    save_learning,
-    query_artifacts,
-    get_artifact_content,
-    rate_artifact,
-)
-
-
 def _labels(**labels: str) -> tuple[str, dict[str, Json]]:
     """Those that were given: as a title, which a search covers, and one by one."""
     given = {name: label for name, label in labels.items() if label}

@@ -35,8 +35,8 @@ _SCALARS = str, int, float, bool
 _HOLD_A_SCHEMA = {"items", "additionalProperties", "propertyNames", "contentSchema", "not"}
 _HOLD_A_LIST = {"anyOf", "oneOf", "allOf", "prefixItems"}
 _HOLD_A_MAP = {"properties", "patternProperties"}
-# The cache of signatures, by identity: closures share their code, and
-# callable objects may be equal or unhashable.
+
+# Keyed by identity: closures share their code, and callable objects may be equal or unhashable.
 _cache: dict[tuple[int, bool], "Signature"] = {}
 
 

@@ -75,14 +75,3 @@ async def wait_for_state(key: str, namespace: str = COMMON, *, state: SharedStat
 def _require_agent(name: str, context: Context) -> None:
     if name not in (agents := context._running.agents()):
         raise BadValueError(unknown("agent", name, agents))
-
-
-TEAM_TOOLS = (
-    launch_agent,
-    list_agents,
-    list_running_agents,
-    send_message,
-    read_state,
-    write_state,
-    wait_for_state,
-)

@@ -12,6 +12,7 @@ from kvist.compiler.analysis import (
     changes_things,
     literal_text,
     looks_up,
+    records,
     returned_type,
     variables_read,
 )
@@ -21,8 +22,6 @@ from kvist.language import instructions as p
 from kvist.values import Json
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-
-_ASKS_UNASKED = "the script must not use input(); take the values from the request"
 _YES_OR_NO = re.compile(r"\b(?:y|n|yes|no|ok\w*|go|sure|approve\w*|confirm\w*|agree\w*)\b", re.I)
 _MUST_ASK = "the script must ask the user, with input()"
 
@@ -166,19 +165,14 @@ def _control_flow_warnings(
     if intent.repeats and p.RepeatBlock not in kinds:
         yield "the script must repeat, with while"
     loops = [step for step in steps if isinstance(step, p.RepeatBlock)]
-    if len(loops) == 1 and not any(
-        isinstance(one, p.ToolStep | p.CallStep) for one in p.walk(loops)
-    ):
+    loop_calls = any(isinstance(step, p.ToolStep | p.CallStep) for step in p.walk(loops))
+    if len(loops) == 1 and not loop_calls:
         for step in steps[: steps.index(loops[0])]:
             if isinstance(step, p.CallStep):
                 yield f"the script must call {step.agent} inside the while loop"
-    records = {
-        f"{{{step.target}}}": step.tool
-        for step in steps
-        if isinstance(step, p.ToolStep) and returned_type(step.tool, context) == "object"
-    }
+    makers = records(steps, context)
     for step in steps:
-        if isinstance(step, p.EachBlock) and (tool := records.get(str(step.items))):
+        if isinstance(step, p.EachBlock) and (tool := makers.get(str(step.items))):
             yield f"{tool} gives a dict; loop over one of its fields"
 
 
@@ -186,7 +180,7 @@ def unasked_questions(code: str, request: str, context: Mapping[str, Json]) -> I
     """A warning that needs only the code, so it also applies to a script with errors."""
     is_invited = keywords.intent_of(request, context["agents"]).asks
     if re.search(r"\binput\(", code) and keywords.is_english(request) and not is_invited:
-        yield _ASKS_UNASKED
+        yield "the script must not use input(); take the values from the request"
 
 
 def _waits_for_consent(steps: list[p.Instruction], context: Mapping[str, Json]) -> bool:

@@ -14,7 +14,7 @@ from kvist.compiler.analysis import (
     changes_things,
     literal_text,
     looks_up,
-    returned_type,
+    records,
     variables_needed,
     variables_read,
 )
@@ -75,18 +75,14 @@ def _remove_dead_code(steps: _Steps, context: Mapping[str, Json]) -> _Steps:
 
 def _pick_fields(program: _Steps, context: Mapping[str, Json]) -> _Steps:
     """Pass `{order.id}` where a whole `{order}` is given for a parameter called `id`."""
-    records = {
-        f"{{{step.target}}}": context["tools"][step.tool]
-        for step in p.walk(program)
-        if isinstance(step, p.ToolStep) and returned_type(step.tool, context) == "object"
-    }
+    makers = records(p.walk(program), context)
 
     def picked(step: p.Instruction) -> _Steps:
         if not isinstance(step, p.ToolStep):
             return [step]
         given = dict(step.arguments)
         for name, schema in properties(context["tools"][step.tool]["parameters"] or {}).items():
-            maker = records.get(str(given.get(name)))
+            maker = context["tools"].get(makers.get(str(given.get(name))))
             if maker and StaticType(schema).kind() != "object":
                 described = re.findall(r"\w+", maker["description"].partition("fields")[2])
                 if name in {*properties(maker["returns"]), *described}:

@@ -24,24 +24,18 @@ from kvist.compiler.lowering.terms import (
     to_value,
 )
 from kvist.errors import BadValueError
+from kvist.language import instructions as p
 from kvist.language.evaluation import ORDERINGS
-from kvist.language.instructions import (
-    AskStep,
-    CallStep,
-    Comparator,
-    Comparison,
-    Condition,
-    IfBlock,
-    ToolStep,
-)
 from kvist.language.placeholders import AS_PYTHON, is_word
 from kvist.scripts.functions import Function, prompt_lines
 from kvist.scripts.syntax import dotted
 from kvist.values import Json, to_json
 
 MAX_COMPARISONS = 100
-_Alternatives = list[tuple[Comparison, ...]]
-_COMPARATORS: dict[type, Comparator] = {
+
+_Alternatives = list[tuple[p.Comparison, ...]]
+
+_COMPARATORS: dict[type, p.Comparator] = {
     ast.Eq: "is",
     ast.NotEq: "is not",
     ast.Lt: "<",
@@ -49,7 +43,7 @@ _COMPARATORS: dict[type, Comparator] = {
     ast.LtE: "<=",
     ast.GtE: ">=",
 }
-_PAIRS: dict[Comparator, Comparator] = {
+_PAIRS: dict[p.Comparator, p.Comparator] = {
     "is": "is not",
     "contains": "does not contain",
     "is empty": "is not empty",
@@ -152,7 +146,7 @@ def _conditional(
         with builder.block() as branch:
             builder.assign(name, value(builder, node, name))
         branches.append(branch)
-    builder.emit(IfBlock(holds, *branches))
+    builder.emit(p.IfBlock(holds, *branches))
     return builder.bind(builder.variables[name])
 
 
@@ -221,7 +215,7 @@ def lower_call(builder: Builder, call: ast.Call, name: str, target: str | None) 
     keywords = {keyword.arg or "": keyword.value for keyword in call.keywords}
     if name == "input" and not keywords and len(call.args) <= 1:
         question = builder.text(map(text, call.args)) or "Your answer?"
-        builder.emit(AskStep(to_template(question).strip(), target))
+        builder.emit(p.AskStep(to_template(question).strip(), target))
         return (
             builder.bind(Variable(target, {"type": "string"}, is_answer=True)) if target else None
         )
@@ -233,10 +227,10 @@ def lower_call(builder: Builder, call: ast.Call, name: str, target: str | None) 
         if not lines:
             raise NeedsPythonError
         prompt = builder.text([term for line in lines for term in ("\n", *line)][1:], as_json=True)
-        builder.emit(CallStep(function.name, to_template(prompt), target))
+        builder.emit(p.CallStep(function.name, to_template(prompt), target))
     else:
         arguments = _tool_arguments(builder, function, call.args, keywords)
-        builder.emit(ToolStep(function.name, arguments, target))
+        builder.emit(p.ToolStep(function.name, arguments, target))
     is_answer = function.is_agent and function.returns == {"type": "string"}
     return builder.bind(Variable(target, function.returns, is_answer)) if target else None
 
@@ -257,9 +251,9 @@ def _tool_arguments(
     return {name: to_value(term) for name, term in terms.items()}
 
 
-def condition(builder: Builder, test: ast.expr, negated: bool = False) -> Condition:
+def condition(builder: Builder, test: ast.expr, negated: bool = False) -> p.Condition:
     """Lower a test. A `Condition` has no `not` or brackets, so it is put in disjunctive form."""
-    return Condition(tuple(_ConditionBuilder(builder).alternatives(test, negated)))
+    return p.Condition(tuple(_ConditionBuilder(builder).alternatives(test, negated)))
 
 
 def _is_answer(term: Term) -> bool:
@@ -329,7 +323,7 @@ class _ConditionBuilder:
         return self._with_literal(second, "contains", first, negated)
 
     def _with_literal(
-        self, left: Term, comparator: Comparator, right: Term, negated: bool
+        self, left: Term, comparator: p.Comparator, right: Term, negated: bool
     ) -> _Alternatives:
         """Line syntax compares loosely. That suits an answer, and would be wrong for data."""
         answer, literal = (left, right) if _is_answer(left) else (right, left)
@@ -339,10 +333,10 @@ class _ConditionBuilder:
         return self._single(left, comparator, right, negated)
 
     def _single(
-        self, left: Term, comparator: Comparator, right: Term, negated: bool
+        self, left: Term, comparator: p.Comparator, right: Term, negated: bool
     ) -> _Alternatives:
         comparator = _OPPOSITES[comparator] if negated else comparator
-        comparison = Comparison(to_value(left), comparator, to_value(right))
+        comparison = p.Comparison(to_value(left), comparator, to_value(right))
         self.builder.spend(len(str([comparison.left, comparison.right])))
         return [(comparison,)]
 

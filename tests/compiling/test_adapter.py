@@ -1,6 +1,7 @@
 """The compiler's way with the model that has an adapter, and what that model was trained on."""
 
-import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -49,5 +50,5 @@ def test_a_function_that_it_makes_up_is_its_way_to_decline():
 
 
 def test_every_lesson_compiles():
-    lessons = runpy.run_path(str(LESSONS))
-    assert not lessons["main"](sorted(lessons["FOLDER"].glob("*.txt")))
+    done = subprocess.run([sys.executable, LESSONS], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -38,6 +38,20 @@ def test_the_prompt_has_the_form_that_the_adapter_was_trained_on():
     ]
 
 
+def test_a_description_is_cut_as_it_was_in_training():
+    oracle = ScriptedOracle(["print('hi')"])
+    LLMCompiler(oracle).compile("Say hi", {"tools": {"f": {"description": "x" * 400}}})
+    assert f"f()  # {'x' * 300}\n" in oracle.requests[0].as_trained.messages[0].text
+
+
+def test_the_adapter_is_not_used_for_what_it_was_not_trained_on():
+    assert asked_of("print(sorted(tides('Brest')))", request="Sort the tides in Brest") == [None]
+    oracle = ScriptedOracle(["print('hi')"] * 2)
+    for history in [], [{"request": "Say hi", "program": "say hi"}]:
+        LLMCompiler(oracle).compile("The same again", {"history": history})
+    assert [bool(request.as_trained) for request in oracle.requests] == [True, False]
+
+
 def test_a_faulty_script_leads_to_fresh_samples():
     requests = asked_of("tides(", "print(port)", "print(tides('Brest'))")
     assert len({request.messages[-1].text for request in requests}) == 1

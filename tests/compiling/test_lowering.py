@@ -120,6 +120,7 @@ def test_text_is_never_read_as_line_syntax(code, said):
         "print((1, 2))",
         "try:\n  get_page(a)\nexcept Exception as e:\n  print(e)",
         "try:\n  get_page(order['url'])\nexcept Exception:\n  pass",
+        "try:\n  a = get_page(b)\nexcept Exception:\n  pass\nprint(a)",
         "if input() and is_up(): exit()",
         "x = ''\nfor u in items:\n  x = u\nprint(x)",
         "while True:\n  print(a)\n  for u in items:\n    a = u",

@@ -80,6 +80,12 @@ def test_a_mistake_is_repaired(asked, script, listing):
             "tool depots",
             1,
         ),
+        (
+            "Add the label x, and add the outcome as a label",
+            "add_label('x')\nadd_label(add_label('x'))",
+            "tool add_label text=x",
+            2,
+        ),
         ("Simplify my letter", "print(guide('Simplify my letter'))", "call guide", 1),
     ],
 )

@@ -40,6 +40,7 @@ def test_fill(text, expected):
         ("{ordr}", "did you mean 'order'"),
         ("{order.totl}", "did you mean 'total'"),
         ("{items.3}", "no item 3; it is a list of 3"),
+        ("{items.-4}", "no item -4"),
         ("{items.first}", "no item first"),
         ("{none.a}", "none is null, which has no parts"),
         ("{word.__class__}", "has no parts"),

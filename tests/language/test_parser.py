@@ -72,6 +72,7 @@ def test_nothing_is_an_empty_program(source):
 )
 def test_one_line(typed, expected):
     assert parse(typed).instructions == [expected]
+    assert parse(str(Program([expected]))).instructions == [expected]
 
 
 @pytest.mark.parametrize(

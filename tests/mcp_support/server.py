@@ -111,7 +111,7 @@ def guarded(app):
         if scope["type"] != "http" or key == b"Bearer right-key":
             if scope["type"] != "http" or not Path("gateway-down").exists():
                 return await app(scope, receive, send)
-            status = 504
+            status = int(Path("gateway-down").read_text())
         else:
             status = 401
         await send({"type": "http.response.start", "status": status})

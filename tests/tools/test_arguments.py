@@ -98,6 +98,13 @@ def test_the_function_gets_its_own_copy(kind):
     assert logged.arguments == model.requests[1].messages[1].calls[0].arguments == {"value": [[1]]}
 
 
+def test_a_missing_argument_is_named_also_when_the_others_are_exact():
+    def book(city: str, nights: int): ...
+
+    with pytest.raises(CallFailedError, match="argument 'nights' is missing"):
+        run(book, city="Oslo")
+
+
 def test_one_message_names_every_fault():
     def book(city: str, nights: int, line: Line | None): ...
 

@@ -131,14 +131,16 @@ def test_a_call_that_times_out_is_in_doubt(url, tmp_path):
         assert call(server, "add", a=1, b=1) == 2
 
 
-def test_a_gateway_that_gives_up_leaves_the_outcome_unknown(url, web_folder):
+@pytest.mark.parametrize(("status", "may_have_run"), [(504, True), (429, False)])
+def test_a_gateways_status_tells_if_the_outcome_is_unknown(url, web_folder, status, may_have_run):
     with MCPServer(url, headers=KEY) as server:
-        (flag := web_folder / "gateway-down").touch()
+        (flag := web_folder / "gateway-down").write_text(str(status))
         try:
-            with pytest.raises(OutcomeUnknownError, match="HTTP 504"):
+            with pytest.raises(KvistError, match=f"HTTP {status}") as caught:
                 call(server, "add", a=1, b=1)
         finally:
             flag.unlink()
+    assert isinstance(caught.value, OutcomeUnknownError) == may_have_run
 
 
 def test_two_servers_serve_two_runs_and_close_from_another_task(capfd, tmp_path):

@@ -138,6 +138,13 @@ def test_keys_are_left_out_of_the_environment(monkeypatch):
     assert set(shown) & {*hidden, *kept} == set(kept)
 
 
+def test_passwords_are_left_out_of_the_environment_under_any_name(monkeypatch):
+    monkeypatch.setenv("A", "postgresql://me:dummy@127.0.0.1/shop")
+    monkeypatch.setenv("B", "host=127.0.0.1 password=dummy")
+    monkeypatch.setenv("C", "http://127.0.0.1:80/@me")
+    assert run("echo $A,$B,$C")["output"] == ",,http://127.0.0.1:80/@me\n"
+
+
 @pytest.mark.parametrize(
     ("command", "timeout", "cause"),
     [

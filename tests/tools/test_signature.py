@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import pytest
 from pydantic import BaseModel, Field
-from tools.calling import call, described, run
+from tools.calling import CallFailedError, call, described, run
 
 from kvist import Ask, KvistError, tool
 
@@ -64,6 +64,13 @@ def test_fields():
         "size": {**INTEGER, "maximum": 9, "default": 5},
     }
     assert run(page, n=1) == [1, 5]
+
+    def plain(n: int, size: int = Field(5, le=9)):
+        return size
+
+    assert run(plain, n=1) == 5
+    with pytest.raises(CallFailedError, match="at most 9"):
+        run(plain, n=1, size=10)
 
 
 def test_names_that_pydantic_keeps_for_itself():

@@ -179,13 +179,16 @@ def tool(function: Any = None, /, **options: Unpack[_Options]) -> Any:
     """Give a function the options of a tool.
 
     Any typed function can be a tool without this: its schema comes from its type hints, and its
-    description from its docstring. Use `@tool(...)` to set options.
+    description from its docstring. Use `@tool(...)` to set options. Those that the function already
+    has stay, unless they are given again.
 
     Args:
         function: The function, sync or async. Leave it out to get a decorator.
-        **options: `name`, which defaults to the function's, and `approve`, `idempotent`, `timeout`
-            and `retries`, as for `Tool`. Options that the function already has stay, unless given
-            again.
+        name: What models and programs call it. The default is the function's name.
+        approve: Whether a person must allow each call first.
+        idempotent: Whether it is safe to run twice, so that a call in doubt runs again by itself.
+        timeout: The seconds that a call may take. The default is no limit.
+        retries: How often to try again after an exception or a time-out, if it is `idempotent`.
 
     Returns:
         A new function that does the same, and can still be called directly.

@@ -25,7 +25,7 @@ from kvist.core.messages import ToolSpec
 from kvist.history.diff import Comparison
 from kvist.history.replay import Difference
 from kvist.history.results import PastTurn
-from kvist.monitor.server import _PARTS
+from kvist.monitor.server import ROUTE_MODULES
 from kvist.stores.artifacts.protocol import Artifact, Rating
 from kvist.stores.protocol import Append
 from kvist.tools.builtin import BUILTIN_TOOLS
@@ -160,7 +160,7 @@ def other_lines():
     yield from (f"exit {status.value}: {status.name.lower()}" for status in Exit)
     yield from (f"variable {name}" for name in re.findall(r"""["'](KVIST_\w+)["']""", source))
     yield from (f"extra {name}" for name in project["optional-dependencies"] if name != "dev")
-    for route in (route for part in _PARTS for route in part.ROUTES):
+    for route in (route for part in ROUTE_MODULES for route in part.ROUTES):
         path = re.sub(r":\w+}", "}", route.path)
         yield from (f"route {path}: {method}" for method in route.methods - {"HEAD"})
 

@@ -65,7 +65,7 @@ class RuntimeCatalog:
             return Job(found.name, fit_arguments(arguments, PROMPT_PARAMETER)["prompt"])
         if not isinstance(stack, AgentStack):
             with suppress(BadValueError):  # binding has the last word, and the better message
-                arguments = fit_arguments(arguments, found.parameters)
+                arguments = fit_arguments(arguments, found.parameters, strict=False)
         found._check(arguments)
         return Plan(arguments, found.approve, found.idempotent, found.hidden)
 

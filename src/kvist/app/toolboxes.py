@@ -11,8 +11,7 @@ from kvist.app.task import Task
 from kvist.core.directives import RunScript
 from kvist.core.messages import ToolSpec
 from kvist.errors import KvistError, unknown
-from kvist.tools.definition import Tool, as_tool
-from kvist.tools.toolset import Toolset
+from kvist.tools.definition import Tool, Toolset, as_tool
 from kvist.values import Json
 
 Toolbox: TypeAlias = dict[str, Tool | Agent]

@@ -101,7 +101,7 @@ class TurnRunner:
         budget = self._budget(recovery.budget_of(catalog, [job.agent for job in jobs]))
         speaker = jobs[0].agent if len(jobs) == 1 else None
         return self._drive(
-            lambda: run_blocking(self._session._start_jobs(jobs, budget, self._paused)), speaker
+            lambda: run_blocking(self._session._runner.jobs(jobs, budget, self._paused)), speaker
         )
 
     def resume(self) -> Exit:

@@ -13,8 +13,8 @@ from typing import Any, Literal
 
 from kvist.core.budget import Budget
 from kvist.language.program import Program
+from kvist.tools.definition import Toolset
 from kvist.tools.shared_state import COMMON
-from kvist.tools.toolset import Toolset
 from kvist.values import Json
 
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {

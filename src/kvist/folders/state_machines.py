@@ -17,9 +17,8 @@ from kvist.errors import OutcomeUnknownError, describe
 from kvist.folders.contents import COMPARISONS, StateMachine, Transition
 from kvist.threads import call
 from kvist.tools.context import Context
-from kvist.tools.definition import Tool
+from kvist.tools.definition import Tool, Toolset
 from kvist.tools.shared_state import COMMON, SharedState
-from kvist.tools.toolset import Toolset
 from kvist.values import Json
 
 

@@ -23,7 +23,7 @@ from kvist.monitor.routes import actions, compare, events, memory, new_turn, ses
 from kvist.monitor.security import AccessPolicy, SecurityMiddleware
 
 _PAGE = Path(__file__).parent / "page"
-_PARTS = sessions, events, actions, new_turn, compare, memory
+ROUTE_MODULES = sessions, events, actions, new_turn, compare, memory
 
 
 def bound_socket(host: str, port: int) -> socket.socket:
@@ -80,7 +80,7 @@ def serve(
 
 def _web_app(backend: Backend) -> Starlette:
     mimetypes.add_type("text/javascript", ".js")  # some systems say otherwise
-    routes = [route for part in _PARTS for route in part.ROUTES]
+    routes = [route for part in ROUTE_MODULES for route in part.ROUTES]
     app = Starlette(
         routes=[*routes, Mount("/page", StaticFiles(directory=_PAGE)), Route("/{_:path}", _page)],
         exception_handlers=dict.fromkeys([KvistError, HTTPException, ClientDisconnect], _failure),

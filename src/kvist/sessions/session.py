@@ -22,7 +22,6 @@ from kvist.app.task import Task
 from kvist.app.templates import Template
 from kvist.compiler.protocol import Compiler, StubCompiler
 from kvist.core.budget import Budget
-from kvist.core.directives import Job
 from kvist.core.entries import AnyEntry, OutsideInput
 from kvist.core.questions import Question
 from kvist.core.state import State
@@ -296,7 +295,7 @@ class Session:
         """The async form of `task`."""
         catalog = RuntimeCatalog(self.runtime)
         job = catalog.prompts.job(name, parameters or {}, agent, catalog.agents)
-        return await self._start_jobs([job], budget, paused)
+        return await self._runner.jobs([job], budget, paused)
 
     def branch(
         self, at: int, prompts: Sequence[str], *, budget: Budget | None = None
@@ -635,11 +634,6 @@ class Session:
     @property
     def _runner(self) -> Runner:
         return Runner(self._handle, self.runtime, self.runtime.io, self.compiler)
-
-    async def _start_jobs(
-        self, jobs: list[Job], budget: Budget | None, paused: bool = False
-    ) -> Result:
-        return await self._runner.jobs(jobs, budget, paused)
 
 
 def _agent_name(agent: object) -> str:

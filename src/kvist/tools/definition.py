@@ -8,6 +8,7 @@ import functools
 import inspect
 import math
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
@@ -324,3 +325,17 @@ def _checked_schema(name: str, parameters: object) -> dict[str, Json]:
             '{"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}'
         )
     return {"type": "object", **schema}
+
+
+class Toolset(ABC):
+    """In `tools=`, it stands for all of its tools."""
+
+    name: str
+
+    @abstractmethod
+    def tools(self) -> list[Tool]:
+        """The tools, or a `KvistError`. Only the first call may block."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Close any connection. It opens again if the toolset is used afterwards."""

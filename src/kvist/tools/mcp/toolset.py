@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING, Literal, Self
 from kvist.errors import KvistError, missing_extra, unknown
 from kvist.language.schema import properties
 from kvist.threads import in_thread
-from kvist.tools.definition import Tool
+from kvist.tools.definition import Tool, Toolset
 from kvist.tools.mcp.address import Word, address_of, without_secrets
-from kvist.tools.toolset import Toolset
 from kvist.values import Json, storable_text
 
 if TYPE_CHECKING:

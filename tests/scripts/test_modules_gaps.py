@@ -55,7 +55,7 @@ def test_each_attribute_of_an_everyday_type_exists_or_is_refused():
         ("import time\ntime.strptime('Z', '%z')", "datetime.strptime()"),
         ("import re\nfrom time import process_time", "perf_counter()"),
         ("from datetime import date\ndate.today().replace(2030)", "year=2030"),
-        ("from datetime import datetime\ndatetime(2024, 1, 2, fold=1)", "fixed offset"),
+        ("from datetime import datetime\ndatetime(2024, 1, 2, fold=1)", "ZoneInfo"),
         ("import textwrap\ntextwrap.fill('a', fix_sentence_endings=True)", "leave it out"),
     ],
 )

@@ -65,8 +65,8 @@ MODULE_HINTS = {
     **dict.fromkeys(["asyncio", "concurrent", "multiprocessing", "threading"], _AT_ONCE),
     **dict.fromkeys(["http", "requests", "smtplib", "socket", "subprocess", "urllib"], _USE_TOOLS),
     **dict.fromkeys(["numpy", "pandas"], "use csv, statistics and plain lists"),
-    **dict.fromkeys(["pytz", "zoneinfo"], "use datetime.timezone(timedelta(hours=...))"),
-    "dateutil": "use datetime and calendar",
+    "pytz": "use zoneinfo.ZoneInfo",
+    "dateutil": "use datetime, calendar and zoneinfo",
     "enum": "use plain constants",
     "logging": "use print()",
     "pprint": "use print(json.dumps(value, indent=2, default=str))",
@@ -125,7 +125,7 @@ _KEYWORDS = {
     ),
     "textwrap": {"fix_sentence_endings": "leave it out"},
 }
-_FIXED_OFFSET = "give the time a fixed offset, with timezone(timedelta(hours=...))"
+_NEEDS_ZONE = "give the time a zoneinfo.ZoneInfo"
 # The attributes that objects lack, by the module that the objects come from.
 _ATTRIBUTES = {
     "": {
@@ -145,7 +145,8 @@ _ATTRIBUTES = {
             "use formatmonth()"
         ),
     },
-    "datetime": {"fold": _FIXED_OFFSET, "fromutc": "use astimezone()"},
+    "datetime": {"fold": _NEEDS_ZONE, "fromutc": "use astimezone()"},
+    "zoneinfo": {"no_cache from_file clear_cache": "use ZoneInfo(key)"},
     "difflib": {
         "quick_ratio real_quick_ratio": "use ratio()",
         "set_seqs set_seq1 set_seq2": "make a new SequenceMatcher",
@@ -181,6 +182,7 @@ def gaps_in(script: Script, functions: Collection[str]) -> _Found:
         if not module or module in reached(script.modules)
         for names, hint in groups.items()
         for name in names.split()
+        if not (name == "fold" and "zoneinfo" in script.modules)
     }
     for node in script.nodes:
         match node:
@@ -313,7 +315,8 @@ def _arguments(script: Script, call: ast.Call) -> _Found:
     lacking = _KEYWORDS.get(path) or _KEYWORDS.get(module, {})
     if "datetime" in script.modules:
         is_replace = getattr(call.func, "attr", "") == "replace" and "replace" not in script.members
-        lacking = {"fold": _FIXED_OFFSET} if is_replace or module == "datetime" else lacking
+        if (is_replace or module == "datetime") and "zoneinfo" not in script.modules:
+            lacking = {"fold": _NEEDS_ZONE}
         if is_replace and type(literal) is int:
             yield call, "name what to replace, as in .replace(year=2030)"
     for keyword in call.keywords:

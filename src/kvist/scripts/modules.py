@@ -47,7 +47,8 @@ class Additions(NamedTuple):
 def reached(modules: Collection[str]) -> set[str]:
     """With the modules whose objects these can give to a script."""
     parents = {name.partition(".")[0] for name in modules}
-    return {*modules, *parents, *(["datetime"] if parents & {"calendar", "tomllib"} else [])}
+    has_dates = parents & {"calendar", "tomllib", "zoneinfo"}
+    return {*modules, *parents, *(["datetime"] if has_dates else [])}
 
 
 def additions(modules: Collection[str]) -> Additions:

@@ -113,7 +113,8 @@ class _Rewriter(ast.NodeTransformer):
         options = {keyword.arg for keyword in script.all(ast.keyword)}
         self._guards_attributes = "frozen" in options or bool(self._decorated & script.members)
         self._reads_errors = any(handler.name for handler in script.all(ast.ExceptHandler))
-        self._has_durations = "datetime" in reached(script.modules)
+        self._operators = {ast.Mult, ast.Div} if "datetime" in reached(script.modules) else set()
+        self._operators |= {ast.Add, ast.Sub} if "zoneinfo" in script.modules else set()
         used = map(script.path_of, [*script.all(ast.Name), *script.all(ast.Attribute)])
         self._has_ordered_dicts = "collections.OrderedDict" in used
         kept = [one.value for one in script.all(ast.Assign)]
@@ -303,7 +304,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
-        if self._has_durations and isinstance(node.op, ast.Mult | ast.Div):
+        if type(node.op) in self._operators:
             return self._operating(node.op, node.left, node.right)
         if isinstance(node.op, ast.Mod) and isinstance(getattr(node.left, "value", None), str):
             node.right = expression("$text.operands(FORM, ALL)", FORM=node.left, ALL=node.right)
@@ -311,7 +312,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
         self.generic_visit(node)
-        if not (self._has_durations and isinstance(node.op, ast.Mult | ast.Div)):
+        if type(node.op) not in self._operators:
             return node
         match node.target:  # whose parts are worked out only once
             case ast.Name():
@@ -323,8 +324,8 @@ class _Rewriter(ast.NodeTransformer):
                 parts = {"WHOLE": whole, "KEY": key}
             case _:
                 return node
-        scaling = f"{start}\n{target} = $objects.scale({type(node.op).__name__!r}, {target}, VALUE)"
-        return statements(scaling, VALUE=node.value, **parts)
+        update = f"{start}\n{target} = $objects.update({type(node.op).__name__!r}, {target}, VALUE)"
+        return statements(update, VALUE=node.value, **parts)
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)

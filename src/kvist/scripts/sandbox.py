@@ -186,7 +186,11 @@ def _library(*, name: str, args: tuple[Any, ...], **_: Any) -> str:
     """All that the sandbox gets of the operating system."""
     if name != "Path.read_text":
         raise NotImplementedError(f"a script cannot use {name}")
-    if (source := source_at(str(args[0]))) is None:
+    if (path := str(args[0])).startswith("/zoneinfo"):
+        from kvist.scripts.zones import zone_json  # few scripts need it
+
+        return zone_json(path.removeprefix("/zoneinfo").removeprefix("/"))
+    if (source := source_at(path)) is None:
         raise FileNotFoundError(args[0])
     return source
 

@@ -14,7 +14,7 @@ DAYS = [date(2001, 1, day).strftime("%A") for day in range(1, 8)]
 struct_time = namedtuple(
     "struct_time", "tm_year tm_mon tm_mday tm_hour tm_min tm_sec tm_wday tm_yday tm_isdst"
 )
-_text.modules_of[struct_time] = "time"
+_text.reprs[struct_time] = lambda moment: f"time.{moment!r}"
 
 _ISO_DAY = r"([0-9]{4})(-?)(?:([0-9]{2})\2([0-9]{2})|W([0-9]{2})(?:\2([0-9]))?)"
 _ISO_CLOCK = r"(?s)([0-9]{2})(?:(:?)([0-9]{2})(?:\2([0-9]{2}))?)?(?:([.,:]?)([0-9]+))??"

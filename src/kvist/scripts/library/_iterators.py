@@ -7,7 +7,7 @@ tool in a `for` or a comprehension, but not inside its own `list`, `sum` or `sor
 from typing import Any
 
 from kvist.scripts.library import _host
-from kvist.scripts.library._objects import MISSING, constructor, operate, truth
+from kvist.scripts.library._objects import MISSING, OPERATORS, constructor, operate, truth
 
 
 def each(items: Any) -> Any:
@@ -179,8 +179,9 @@ def sum_(items: Any, /, start: Any = 0) -> Any:
     if isinstance(start, str):
         raise TypeError("sum() can't sum strings [use ''.join(seq) instead]")
     total, added, compensates = start, [], _host.link.python >= [3, 12]
+    add = OPERATORS["Add"][2] if type(start).__name__ == "datetime" else None
     for item in items:
-        total = total + item
+        total = add(total, item) if add else total + item
         if compensates:
             added.append(item)
     return sum(added, start) if compensates and type(total) is float else total

@@ -268,11 +268,13 @@ def unweighed(operand: Any) -> Any:
 
 
 _SET_LIKE = {"dict_keys", "dict_items", "set", "frozenset"}
-_OPERATORS: dict[str, Any] = {
+OPERATORS: dict[str, Any] = {
     "Lt": ("__lt__", "__gt__", lambda a, b: a < b),
     "Gt": ("__gt__", "__lt__", lambda a, b: a > b),
     "LtE": ("__le__", "__ge__", lambda a, b: a <= b),
     "GtE": ("__ge__", "__le__", lambda a, b: a >= b),
+    "Add": ("__add__", "__radd__", lambda a, b: a + b),
+    "Sub": ("__sub__", "__rsub__", lambda a, b: a - b),
     "Mult": ("__mul__", "__rmul__", lambda a, b: a * b),
     "Div": ("__truediv__", "__rtruediv__", lambda a, b: a / b),
 }
@@ -280,7 +282,7 @@ _OPERATORS: dict[str, Any] = {
 
 def operate(name: str, left: Any, right: Any) -> Any:
     """The operator that Python's `ast` has under this name, also for objects that define it."""
-    method, reflected, native = _OPERATORS[name]
+    method, reflected, native = OPERATORS[name]
     try:
         return native(left, right)
     except TypeError:
@@ -297,12 +299,17 @@ def operate(name: str, left: Any, right: Any) -> Any:
         raise
 
 
-def scale(name: str, left: Any, right: Any) -> Any:
-    """`*=` or `/=`, by which a list grows in place."""
-    if isinstance(left, list) and name == "Mult":
+def update(name: str, left: Any, right: Any) -> Any:
+    """`+=` and its like, which change a container in place."""
+    if name == "Div" or not isinstance(left, (list, set, dict, deque)):
+        return operate(name, left, right)
+    if name == "Add":
+        left += right
+    elif name == "Sub":
+        left -= right
+    else:
         left *= right
-        return left
-    return operate(name, left, right)
+    return left
 
 
 def chain(left: Any, *links: Any) -> Any:

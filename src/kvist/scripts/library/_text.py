@@ -10,8 +10,8 @@ from kvist.scripts.library._objects import extends, extends_class, get, item
 
 # An `OrderedDict` is a plain dict that is listed here, by its id, with the way to show it.
 special_dicts: dict[int, Any] = {}
-# The named tuples that are shown with the name of their module.
-modules_of: dict[Any, str] = {}
+# The `repr` of each type for which Monty's own is not CPython's.
+reprs: dict[Any, Any] = {}
 
 _SIMPLE, _CONTAINERS = (str, int, float), (list, tuple, dict, set, frozenset, deque)
 _FIELD = re.compile(r"\{\{|\}\}|\{([^{}!:]*)(?:!(.))?(?::((?:[^{}]|\{[^{}]*\})*))?\}|[{}]")
@@ -21,9 +21,9 @@ _DIGITS = ["ZERO", "ONE", "TWO", "THREE", "FOUR", "FIVE", "SIX", "SEVEN", "EIGHT
 def repr_(value: Any, /) -> str:
     """Monty's, but for the order of a set, and for the two kinds of value above."""
     shown, kind = repr(value), type(value)
-    if kind in modules_of:
-        return f"{modules_of[kind]}.{shown}"
-    is_plain = "{" not in shown and not (modules_of and "year=" in shown)
+    if kind in reprs:
+        return str(reprs[kind](value))
+    is_plain = "{" not in shown and not (reprs and ("year=" in shown or "datetime." in shown))
     if is_plain or "...]" in shown or "...}" in shown:  # or it contains itself
         return shown
     if isinstance(value, tuple) and hasattr(value, "_fields"):

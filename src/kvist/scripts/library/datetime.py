@@ -7,14 +7,14 @@ from datetime import time as time_of_day
 from typing import Any
 
 from kvist.scripts.library import _dates, _errors, _host, _text
-from kvist.scripts.library._objects import extends, extends_class
+from kvist.scripts.library._objects import Abstract, extends, extends_class
 
 MINYEAR, MAXYEAR = 1, 9999
 UTC = timezone.utc  # noqa: UP017
-tzinfo = timezone  # the only kind that a script can have
+tzinfo = Abstract(lambda value: type(value).__name__ in ("timezone", "ZoneInfo"))
 
 _Week = namedtuple("IsoCalendarDate", "year week weekday")  # type: ignore[name-match]
-_text.modules_of[_Week] = "datetime"
+_text.reprs[_Week] = lambda week: f"datetime.{week!r}"
 _DAY = 86_400_000_000  # in microseconds
 
 if (_host.link.python or []) < [3, 14]:

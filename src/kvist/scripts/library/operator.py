@@ -5,12 +5,13 @@ from typing import Any
 
 from kvist.scripts.library import _objects
 
-lt, le, gt, ge, mul, truediv = [
-    partial(_objects.operate, name) for name in ("Lt", "LtE", "Gt", "GtE", "Mult", "Div")
+lt, le, gt, ge, add, sub, mul, truediv = [
+    partial(_objects.operate, name)
+    for name in ("Lt", "LtE", "Gt", "GtE", "Add", "Sub", "Mult", "Div")
 ]
-eq, ne, is_, is_not, add, sub, floordiv, mod, pow, and_, or_, xor, lshift, rshift = [
+eq, ne, is_, is_not, floordiv, mod, pow, and_, or_, xor, lshift, rshift = [
     eval(f"lambda a, b, /: a {sign} b")
-    for sign in ("==", "!=", "is", "is not", "+", "-", "//", "%", "**", "&", "|", "^", "<<", ">>")
+    for sign in ("==", "!=", "is", "is not", "//", "%", "**", "&", "|", "^", "<<", ">>")
 ]
 neg, pos, invert = [eval(f"lambda a, /: {sign}a") for sign in "-+~"]
 abs, concat, truth, getitem = eval("abs", {}), add, _objects.truth, _objects.item

@@ -178,6 +178,24 @@ def test_folders_and_missing_files_are_as_in_cpython(folder):
     assert Path("out/2024/a.txt").read_text() == "a"
 
 
+def test_a_listing_has_the_folders_that_hold_text_files(folder):
+    for name in "in/a.txt", "in/old/b.txt", "in/2024/may/c.txt":
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text("a")
+    Path("logo.png").write_bytes(bytes(range(256)))
+    session = Environment(tools=FILE_TOOLS).session()
+    result = session.turn(
+        script("""
+            import glob, os
+            from pathlib import Path
+            seen = [sorted(os.listdir("in")), glob.glob("in/*.txt"), os.path.isfile("logo.png")]
+            seen += [sorted(path.name for path in Path("in").iterdir() if path.is_dir())]
+        """)
+    )
+    assert result.error is None
+    assert session.scope["seen"] == [["2024", "a.txt", "old"], ["in/a.txt"], True, ["2024", "old"]]
+
+
 @pytest.mark.parametrize(
     ("code", "advice"),
     [

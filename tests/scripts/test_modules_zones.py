@@ -46,7 +46,7 @@ def test_every_way_to_make_a_time_in_a_zone():
             *("datetime(2024, 7, 1, 0, 0, 0, 0, york)", "datetime.fromtimestamp(1e9, tz=york)"),
             "str(datetime.combine(date(2024, 7, 1), time(9), tzinfo=york))",
             "str(datetime.combine(date(2024, 7, 1), time(9, tzinfo=york)))",
-            *("str(datetime.combine(date(2024, 7, 1), eve.timetz()))", "str(eve.timetz())"),
+            *("str(datetime.combine(date(2024, 7, 1), eve.timetz()))", "eve.timetz(), eve.time()"),
             *("eve.tzinfo is ZoneInfo('Europe/Oslo'), eve.tzinfo.key, f'{oslo}'", "{1: [eve]}"),
             *("oslo.utcoffset(datetime(2024, 7, 1)), oslo.tzname(eve), oslo.dst(None)",),
             *("isinstance(oslo, tzinfo)", "(eve + day).timetuple()", "datetime.now(york).tzinfo"),

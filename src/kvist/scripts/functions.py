@@ -58,6 +58,11 @@ class Function:
     returns: Json
     is_agent: bool = False
 
+    @property
+    def takes_globs(self) -> bool:
+        """Whether it is like the built-in `list_files`, which can look into subfolders."""
+        return "pattern" in self.parameters and "**" in self.description
+
     def arguments(self, args: Sequence[_T], kwargs: Mapping[str, _T]) -> dict[str, _T]:
         """A tool's arguments, by the names that its schema has."""
         if len(args) > len(self.parameters):

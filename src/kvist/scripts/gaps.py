@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator
 from typing import Any, TypeAlias
 
 from kvist.scripts.modules import MODULES, reached
-from kvist.scripts.syntax import Script, dotted, nodes, own_nodes
+from kvist.scripts.syntax import Script, bindings, dotted, nodes, own_nodes
 from kvist.scripts.templates import PREFIX
 
 _Found: TypeAlias = Iterator[tuple[ast.AST, str]]
@@ -25,7 +25,7 @@ def _words(text: str) -> frozenset[str]:
 REPLACED_BUILTINS = _words("""
     all any ascii callable classmethod confirm enumerate exit filter format getattr hasattr input
     isinstance iter len map max min open parallel pow print property quit repr reversed setattr
-    sorted staticmethod sum zip""")
+    sorted staticmethod sum vars zip""")
 BUILTINS = REPLACED_BUILTINS | _words("""
     abs bin bool bytes chr complex dict divmod float frozenset hex id int issubclass list next
     object oct ord range round set slice str super tuple type __name__ Ellipsis NotImplemented""")
@@ -45,7 +45,7 @@ _SPECIAL_METHODS = SIMULATED_METHODS.union(
 READABLE_METHODS = _words("__getitem__ __contains__ __len__")
 _SPECIAL_ATTRIBUTES = READABLE_METHODS | _words("""
     __name__ __class__ __cause__ __init__ __setattr__ __mro__ __dataclass_fields__
-    __match_args__""")
+    __match_args__ __dict__ __members__""")
 
 _PARALLEL = "parallel(tool(x) for x in items)"
 _AT_ONCE = f"to make calls at once, write {_PARALLEL}"
@@ -57,7 +57,6 @@ BUILTIN_HINTS = {
     "exec": "write the code out",
     "globals": "keep the values in a dict",
     "locals": "keep the values in a dict",
-    "vars": "use a dict, or dataclasses.asdict()",
     "hash": "its values differ from run to run; use hashlib",
     "bytearray": "use a list of numbers",
 }
@@ -67,15 +66,12 @@ MODULE_HINTS = {
     **dict.fromkeys(["numpy", "pandas"], "use csv, statistics and plain lists"),
     "pytz": "use zoneinfo.ZoneInfo",
     "dateutil": "use datetime, calendar and zoneinfo",
-    "enum": "use plain constants",
     "logging": "use print()",
-    "pprint": "use print(json.dumps(value, indent=2, default=str))",
     "abc": "use a plain base class",
     "configparser": "split the lines yourself, or use tomllib or json",
     "email": "use re and plain text",
     "secrets": "use random, though its seed is in the log and so is no secret",
     "traceback": "print the exception itself",
-    "types": "use a dict or a dataclass",
     "shutil": _NO_FOLDERS,
 }
 MEMBER_HINTS = {
@@ -91,7 +87,9 @@ MEMBER_HINTS = {
     "calendar": "use monthrange(), monthcalendar(), month() or Calendar",
     "collections.ChainMap": "merge the dicts with |",
     "contextlib": "use try and finally, or a class with __enter__ and __exit__",
-    "csv.Sniffer": "count each likely delimiter in the first line",
+    "enum": "use Enum, IntEnum or StrEnum, and a set of members in place of flags",
+    "pprint": "use pprint() or pformat()",
+    "types": "a script has only types.SimpleNamespace",
     "csv.register_dialect": "pass delimiter= and the like to the reader or writer",
     "difflib": "use get_close_matches(), or SequenceMatcher with ratio() or get_opcodes()",
     "html.unescape": "use str.replace() for the entities that you expect",
@@ -123,13 +121,13 @@ _KEYWORDS = {
         ["allow_fragments", "encoding", "errors", "max_num_fields", "strict_parsing"],
         "leave it out",
     ),
+    "pprint": dict.fromkeys(["compact", "depth", "underscore_numbers"], "leave it out"),
     "textwrap": {"fix_sentence_endings": "leave it out"},
 }
 _NEEDS_ZONE = "give the time a zoneinfo.ZoneInfo"
 # The attributes that objects lack, by the module that the objects come from.
 _ATTRIBUTES = {
     "": {
-        "__dict__": "use a dict, or a dataclass and dataclasses.asdict()",
         "__doc__ __module__ __qualname__ __traceback__ __context__": "leave it out",
         "add_note with_traceback": "use str(error)",
         "to_bytes from_bytes conjugate": "work it out with arithmetic",
@@ -152,6 +150,8 @@ _ATTRIBUTES = {
         "set_seqs set_seq1 set_seq2": "make a new SequenceMatcher",
         "get_grouped_opcodes": "use get_opcodes()",
     },
+    "csv": {"has_header": "look at the first row yourself"},
+    "enum": {"_member_map_ _member_names_ _value2member_map_": "use __members__"},
     "re": {"scanner": "use finditer()"},
     "pathlib": {
         "rmdir unlink rename touch chmod stat lstat is_symlink": _NO_FOLDERS,
@@ -176,6 +176,7 @@ def gaps_in(script: Script, functions: Collection[str]) -> _Found:
     variables = {one.arg for one in script.all(ast.arg)}
     variables |= {one.id for one in script.all(ast.Name) if isinstance(one.ctx, ast.Store)}
     defined = {one.name for one in script.all(ast.FunctionDef)} - variables
+    classes = {one.name for one in script.all(ast.ClassDef)} - variables
     lacking = {
         name: hint
         for module, groups in _ATTRIBUTES.items()
@@ -202,6 +203,16 @@ def gaps_in(script: Script, functions: Collection[str]) -> _Found:
                 yield node, "text cannot hold half of a surrogate pair; write the character itself"
             case ast.Attribute(ast.Name(name), _, ast.Store()) if name in defined:
                 yield node, "a function cannot be given attributes; keep the value in a dict"
+            case ast.Attribute(_, "__dict__", ast.Store()):
+                yield node, "__dict__ cannot be replaced; call its update()"
+            case ast.Attribute(ast.Name(name), "__dict__") | ast.Call(
+                ast.Name("vars"), [ast.Name(name)]
+            ) if name in classes:
+                yield node, "the attributes of a class cannot be listed; keep the values in a dict"
+            case ast.Call(ast.Name("vars"), []) if _is_builtin(
+                script, node.func, "vars", functions
+            ):
+                yield node, "vars() needs an object; keep the variables in a dict"
             case ast.Attribute(_, name) if name in lacking and name not in script.members:
                 if not _is_field(script, node):
                     yield node, f".{name} is not supported: {lacking[name]}"
@@ -255,10 +266,11 @@ def parallel_calls(calls: ast.expr) -> list[ast.expr]:
     return calls.elts if isinstance(calls, ast.List | ast.Tuple) else [calls]
 
 
-def record_base(script: Script, definition: ast.ClassDef) -> str | None:
-    """The function in `library._containers` that makes this class, if it is only a record."""
-    makers = {"typing.NamedTuple": "named_tuple", "typing.TypedDict": "typed_dict"}
-    return makers.get(script.path_of(definition.bases[0])) if definition.bases else None
+def special_base(script: Script, definition: ast.ClassDef) -> str:
+    """`NamedTuple`, `TypedDict` or a kind of `Enum`, if the class derives from one."""
+    path = script.path_of(definition.bases[-1]) if definition.bases else ""
+    found = re.fullmatch(r"typing\.(NamedTuple|TypedDict)|enum\.((?:Int|Str)?Enum)", path)
+    return found[1] or found[2] if found else ""
 
 
 def _is_builtin(script: Script, node: ast.expr, name: str, functions: Collection[str]) -> bool:
@@ -330,6 +342,8 @@ def _arguments(script: Script, call: ast.Call) -> _Found:
     junk = [*call.args[:1], *(one.value for one in call.keywords if one.arg == "isjunk")]
     if path == "difflib.SequenceMatcher" and any(ast.unparse(one) != "None" for one in junk):
         yield call, "isjunk is not supported; pass None, and take the junk out first"
+    if module == "enum" and path.endswith("Enum"):
+        yield call, "an enum cannot be made by a call; write it as a class"
     if path == "time.strptime" and re.search("%[zZ]", ast.unparse(call)):
         yield call, "time.strptime() cannot read a zone; use datetime.strptime()"
 
@@ -392,13 +406,16 @@ def _operations(tree: Any) -> Iterator[tuple[str, Any]]:
 
 def _class(script: Script, definition: ast.ClassDef) -> _Found:
     methods = [one for one in definition.body if isinstance(one, ast.FunctionDef)]
-    if record_base(script, definition):
-        yield from (
-            (one, "this kind of class cannot have methods; use @dataclass") for one in methods
-        )
-        return
-    own = {one.name for one in script.all(ast.ClassDef)}
-    for base in definition.bases:
+    special, bases = special_base(script, definition), definition.bases
+    own = {one.name for one in script.all(ast.ClassDef) if not special_base(script, one)}
+    if special and list(map(dotted, bases[:-1])) in ([], *[["str"], ["int"]] * (special == "Enum")):
+        bases = []
+    for name, node in bindings(definition.body):
+        if special == "NamedTuple" and _is_special(name) and name != "__str__":
+            yield node, f"a NamedTuple cannot have {name}; use @dataclass"
+        elif "Enum" in special and re.fullmatch("_(?!missing_)[a-z_]*[a-z]_|name|value", name):
+            yield node, f"an enum cannot have {name}; use plain members with other names"
+    for base in bases:
         name = dotted(base)
         is_error = re.fullmatch(r"\w*(?:Error|Exception)|StopIteration", name) and (
             name not in script.bound

@@ -98,7 +98,8 @@ class Run:
             "variables": variables,
             "known": self._known,
             "python": list(map(int, re.findall(r"\d+", self._python))),
-            "files": file_tools(self._functions),
+            "files": (files := file_tools(self._functions)),
+            "has_patterns": bool(files["list"] and self._functions[files["list"]].takes_globs),
         }
         only_read = [name for name in variables if name not in script.variables]
         self._names = [name for name in (*only_read, *script.variables) if name[0] != "_"]

@@ -26,6 +26,7 @@ _OUTSIDE = {
 }
 # Monty's own functions that go through their arguments, and so must get a set in its order.
 _GOES_THROUGH = r"itertools\.(?!repeat).*|collections\.(Counter|deque)"
+_TAKES_REAL_VALUES = r"(re|os|pathlib|datetime|decimal|math|textwrap)\..*|open|int|float|round"
 _ORDERINGS = ast.Lt, ast.Gt, ast.LtE, ast.GtE
 _TRACED = ast.stmt, ast.Call, ast.Subscript, ast.BinOp, ast.Compare
 
@@ -84,8 +85,8 @@ def _start(
         if name in reads:
             yield f"if {name!r} in $scope: {name} = $scope[{name!r}]"
     for module in sorted(reached(script.modules)):  # a first import cannot happen in a callback
-        line = script.modules.get(module, 1)
-        yield f"$host.link.line = {line}; import {sandbox_name(module)} as $module"
+        line, alias = script.modules.get(module, 1), module.replace(".", "_")
+        yield f"$host.link.line = {line}; import {sandbox_name(module)} as ${alias}"
 
 
 def _lines(tree: ast.AST, written: ast.AST) -> dict[tuple[int, int], int]:
@@ -111,7 +112,21 @@ class _Rewriter(ast.NodeTransformer):
         self._deleted = {one.id for one in script.all(ast.Name) if isinstance(one.ctx, ast.Del)}
         # These rewritings slow a script down, so each is only made where it can matter.
         options = {keyword.arg for keyword in script.all(ast.keyword)}
-        self._guards_attributes = "frozen" in options or bool(self._decorated & script.members)
+        mentioned = {one.attr for one in script.all(ast.Attribute)}
+        mentioned |= {one.id for one in script.all(ast.Name)}
+        mentioned |= {one.value for one in script.all(ast.Constant) if type(one.value) is str}
+        self._lists_attributes = bool(mentioned & {"vars", "__dict__", "SimpleNamespace"})
+        self._guards_attributes = bool(
+            self._lists_attributes or "frozen" in options or self._decorated & script.members
+        )
+        self._changed = {*self._added.methods, *self._added.types, *gaps.READABLE_METHODS}
+        self._changed |= self._decorated
+        self._has_mixed_enums = False  # whose members are texts or numbers
+        for one in script.all(ast.ClassDef):
+            if (base := gaps.special_base(script, one)) == "NamedTuple":
+                self._changed |= {name for name, _ in bindings(one.body)}
+            elif "Enum" in base and (base != "Enum" or one.bases[1:]):
+                self._has_mixed_enums = True
         self._reads_errors = any(handler.name for handler in script.all(ast.ExceptHandler))
         self._operators = {ast.Mult, ast.Div} if "datetime" in reached(script.modules) else set()
         self._operators |= {ast.Add, ast.Sub} if "zoneinfo" in script.modules else set()
@@ -126,7 +141,7 @@ class _Rewriter(ast.NodeTransformer):
         self._has_objects = bool(
             script.members & gaps.SIMULATED_METHODS
             or "order" in options
-            or {"fractions", "pathlib", "functools"} & script.modules.keys()
+            or {"enum", "fractions", "pathlib", "functools"} & script.modules.keys()
         )
 
     def visit(self, node: ast.AST) -> Any:
@@ -160,6 +175,10 @@ class _Rewriter(ast.NodeTransformer):
         if self._guards_attributes:
             return expression("$objects.Attributes(OWNER)[NAME]", **parts)
         return ast.Attribute(parts["OWNER"], node.attr, node.ctx)
+
+    def visit_MatchValue(self, node: ast.MatchValue) -> ast.pattern:
+        """A pattern cannot hold a call."""
+        return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         self.generic_visit(node)
@@ -214,6 +233,8 @@ class _Rewriter(ast.NodeTransformer):
         node.keywords = list(map(self.visit, node.keywords))
         if re.fullmatch(_GOES_THROUGH, path):
             node.args = [a if type(a) is ast.Starred else self._in_order(a) for a in node.args]
+        if self._has_mixed_enums and node.args and self._takes_real_values(function, name, path):
+            node.args = [expression("*$enum.unwrapped((ALL,))", ALL=node.args)]
         if name in self._added.types:
             node.func = expression("$objects.constructor(TYPE)", TYPE=node.func)
         elif isinstance(function, ast.Name) and name in self._subclasses:
@@ -230,9 +251,14 @@ class _Rewriter(ast.NodeTransformer):
     def _is_plain_method(self, method: ast.Attribute) -> bool:
         """Monty can call it, and does so faster than `objects.get`."""
         is_type = dotted(method.value) in vars(builtins) or self._script.path_of(method.value)
-        is_changed = method.attr in self._added.methods or method.attr in self._decorated
-        is_changed = is_changed or method.attr in gaps.READABLE_METHODS
+        is_changed = method.attr in self._changed or "enum" in self._script.modules
         return not (is_changed or is_type or gaps.is_super(method.value))
+
+    def _takes_real_values(self, function: ast.expr, name: str, path: str) -> bool:
+        """Whether it is one of Monty's functions for texts or numbers."""
+        if path or not isinstance(function, ast.Attribute):
+            return bool(re.fullmatch(_TAKES_REAL_VALUES, path or name))
+        return hasattr(str, name) and name != "format" and name not in self._script.members
 
     def _may_request(self, function: ast.expr, name: str, path: str) -> bool:
         if isinstance(function, ast.Name) and not path:
@@ -332,6 +358,9 @@ class _Rewriter(ast.NodeTransformer):
         if self._has_ordered_dicts and [type(op) for op in node.ops] in ([ast.Eq], [ast.NotEq]):
             equal = expression("$containers.equal(A, B)", A=node.left, B=node.comparators[0])
             return equal if isinstance(node.ops[0], ast.Eq) else ast.UnaryOp(ast.Not(), equal)
+        if self._has_mixed_enums and [type(op) for op in node.ops] in ([ast.In], [ast.NotIn]):
+            found = expression("$enum.is_in(A, B)", A=node.left, B=node.comparators[0])
+            return found if isinstance(node.ops[0], ast.In) else ast.UnaryOp(ast.Not(), found)
         is_ordering = any(isinstance(op, _ORDERINGS) for op in node.ops)
         if not (is_ordering and (self._has_objects or self._has_views)):
             return node
@@ -443,19 +472,38 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_ClassDef(self, node: ast.ClassDef) -> Any:
         fields = [one for one in node.body if isinstance(one, ast.AnnAssign)]
-        if record := gaps.record_base(self._script, node):
-            return statements(
-                f"{node.name} = $containers.{record}(NAME, [FIELDS], [DEFAULTS])",
-                NAME=node.name,
+        base = gaps.special_base(self._script, node)
+        node.decorator_list = list(map(self.visit, node.decorator_list))
+        if base == "TypedDict":
+            return statements(f"{node.name} = $containers.Dict")
+        if base == "NamedTuple":
+            making = expression(
+                "$containers.named_tuple([FIELDS], [DEFAULTS])",
                 FIELDS=[ast.Constant(dotted(field.target)) for field in fields],
                 DEFAULTS=[self.visit(field.value) for field in fields if field.value],
             )
+            node.decorator_list.append(making)
+            node.bases, node.body = [], [one for one in node.body if one not in fields]
+        elif base:
+            self._make_enum(node, base)
+        else:
+            node.bases = list(map(self.visit, node.bases))
         self._classes.append(node.name)
-        node.body = [new for member in node.body for new in self._member(member)]
+        node.body = [new for member in node.body for new in self._member(member)] or [ast.Pass()]
         self._classes.pop()
-        node.bases = list(map(self.visit, node.bases))
-        node.decorator_list = list(map(self.visit, node.decorator_list))
+        if self._lists_attributes and not (base or set(map(dotted, node.bases)) & self._defined):
+            node.body += statements("__assigned__ = ()")
         return node
+
+    def _make_enum(self, node: ast.ClassDef, base: str) -> None:
+        mixin = node.bases[0] if len(node.bases) > 1 else None
+        assigned = [one for one in node.body if isinstance(one, ast.Assign | ast.AnnAssign)]
+        bound = bindings(one for one in assigned if one.value)
+        names = tuple(name for name, _ in bound if not name.startswith("__"))
+        node.bases = [
+            expression("$enum.MixedEnum" if mixin and base == "Enum" else f"$enum.{base}")
+        ]
+        node.decorator_list[:0] = [expression("$enum.with_members(A, B)", A=names, B=mixin)]
 
     def _member(self, member: ast.stmt) -> list[ast.stmt]:
         if isinstance(member, ast.AnnAssign):  # a dataclass reads its annotations

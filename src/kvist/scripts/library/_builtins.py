@@ -35,7 +35,7 @@ def exit_(code: Any = None) -> None:
 
 def getattr_(owner: Any, name: str, default: Any = MISSING, /) -> Any:
     try:
-        return _objects.get(owner, name)
+        return _objects.get(owner, name, or_key=False)
     except AttributeError:
         if default is MISSING:
             raise
@@ -64,7 +64,7 @@ def isinstance_(value: Any, kinds: Any, /) -> bool:
         return bool(kinds.holds(value))
     if isinstance(value, _errors.Error) and issubclass(kinds, BaseException):
         return issubclass(value.carrier, kinds)
-    return isinstance(value, kinds)
+    return isinstance(value, kinds) or isinstance(getattr(value, "__value__", value), kinds)
 
 
 def pow_(base: Any, exp: Any, mod: Any = None) -> Any:
@@ -111,6 +111,7 @@ NAMES = {
     "sorted": _iterators.sorted_,
     "staticmethod": _objects.StaticMethod,
     "sum": _iterators.sum_,
+    "vars": _objects.vars_,
     "zip": _iterators.zip_,
 }
 for _name, _function in NAMES.items():

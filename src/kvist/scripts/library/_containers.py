@@ -5,18 +5,28 @@ from typing import Any
 
 from kvist.scripts.library import _errors
 from kvist.scripts.library._iterators import Generator, each, listed, sorted_
-from kvist.scripts.library._objects import Object, extends, extends_attributes, extends_class, truth
+from kvist.scripts.library._objects import (
+    Object,
+    assign,
+    extends,
+    extends_attributes,
+    extends_class,
+    truth,
+)
 from kvist.scripts.library._text import special_dicts
 
-
-def named_tuple(name: str, fields: list[str], defaults: list[Any]) -> Any:
-    """`class Name(NamedTuple)`."""
-    return namedtuple(name, fields, defaults=defaults)
+Dict = dict  # what a `TypedDict` makes; a script may have a `dict` of its own
 
 
-def typed_dict(name: str, fields: list[str], defaults: list[Any]) -> Any:
-    """`class Name(TypedDict)`."""
-    return dict
+def named_tuple(fields: list[str], defaults: list[Any]) -> Any:
+    """The decorator for `class Name(NamedTuple)`. Monty's named tuples have no subclasses."""
+
+    def decorate(body: Any) -> Any:
+        kind = namedtuple(body.__name__, fields, defaults=defaults)  # type: ignore[misc]
+        extends(kind)(body)
+        return kind
+
+    return decorate
 
 
 def equal(left: Any, right: Any) -> Any:
@@ -40,7 +50,7 @@ class _ObjectClass:
 
     def __setattr__(self: Any, owner: Any, name: str, value: Any) -> None:  # type: ignore[misc, override]
         """The way round a frozen dataclass."""
-        setattr(owner, name, value)
+        assign(owner, name, value)
 
 
 @extends_class(dict)

@@ -204,20 +204,48 @@ def _kind_of(path: Any) -> str | None:
         return None if _text_or_none(str(path)) is None else "file"
     except IsADirectoryError:
         return "folder"
+    except Exception as error:
+        if " is not text: " not in str(error):  # which the built-in tool says of an image, say
+            raise
+        return "file"
 
 
-def names_in(folder: Any) -> list[str]:
+def names_in(folder: Any, pattern: str = "*") -> list[str]:
+    """A pattern with a suffix, such as `*.csv`, is taken to ask for files only."""
+    path = posixpath.normpath(str(folder))
     for file in list(_host.link.unwritten.values()):
         file.flush()
     try:
         names = _tool("list", str(folder) or ".")
     except FileNotFoundError:
-        if posixpath.normpath(str(folder)) not in _folders:
+        if path not in _folders:
             raise
-        return []
+        return _made_in(path)
     if names and names[-1].startswith("[cut: "):
         raise NotImplementedError(f"{folder} has too many files for the tool that lists them")
-    return [posixpath.basename(name) for name in names]
+    names = [posixpath.basename(name) for name in names] + _made_in(path)
+    if _host.link.has_patterns and "." not in pattern:
+        names += _subfolders(path)
+    return list(dict.fromkeys(names))
+
+
+def _made_in(path: str) -> list[str]:
+    return [
+        posixpath.basename(one)
+        for one in sorted(_folders)
+        if (posixpath.dirname(one) or ".") == path
+    ]
+
+
+def _subfolders(path: str) -> list[str]:
+    """The built-in tool lists only text files, so a folder shows by the paths of those in it.
+
+    Two levels are searched, since a whole tree may be more than the tool goes through.
+    """
+    below = [
+        (name, depth) for depth in (2, 3) for name in _tool("list", path, "/".join("*" * depth))
+    ]
+    return [name.split("/")[-depth] for name, depth in below if "/" in name]
 
 
 def _write_pending(name: str) -> None:

@@ -19,19 +19,22 @@ class Link:
     known: Any = None  # outcomes by the number of their request
     python: Any = None  # the version of Python to agree with, such as [3, 11]
     files: Any = None  # the tools that read, write and list files
+    has_patterns = False  # whether the one that lists can look into subfolders
     unwritten: Any = None  # files that are open for writing, by path
+    simplified: Any = None  # what a value goes through before it becomes JSON; `enum` sets it
     line = 0
     count = 0
     text = ""  # the start of a line that is not printed to its end
 
 
 link = Link()
+link.simplified = lambda value: value
 
 
 def start(wait: Any, settings: str) -> Any:
     given = json.loads(settings)
     link.wait, link.known, link.python = wait, given["known"], given["python"]
-    link.files, link.unwritten = given["files"], {}
+    link.files, link.has_patterns, link.unwritten = given["files"], given["has_patterns"], {}
     return given["variables"]
 
 
@@ -95,7 +98,7 @@ def parallel(calls: Any, limit: int = 8, return_exceptions: bool = False) -> lis
 
 
 def _outcomes(requests: list[Any], limit: int) -> Any:
-    message = json.dumps([limit, requests], default=plain, allow_nan=False)
+    message = dumps([limit, requests], default=plain, allow_nan=False)
     first, link.count = link.count, link.count + len(requests)
     try:
         return json.loads(link.wait(message))
@@ -113,11 +116,17 @@ def _value_of(outcome: Any) -> Any:
     return value
 
 
+def dumps(value: Any, **options: Any) -> str:
+    return json.dumps(link.simplified(value), **options)
+
+
 def plain(value: Any) -> Any:
     """The JSON form of an object, as `kvist.values` has it."""
     kind = type(value).__name__
     if kind in ("date", "datetime", "time"):
         return value.isoformat()
+    if hasattr(value, "__enum__") and not isinstance(value, type):
+        return value.value
     if kind == "timedelta":
         return value.total_seconds()
     if kind in ("Decimal", "PosixPath"):
@@ -141,6 +150,6 @@ def finish(variables: dict[str, Any], names: list[str]) -> dict[str, str | None]
 
 def _as_json(value: Any) -> str | None:
     try:
-        return json.dumps(value, default=plain, allow_nan=False, ensure_ascii=False)
+        return dumps(value, default=plain, allow_nan=False, ensure_ascii=False)
     except (TypeError, ValueError, RecursionError):
         return None

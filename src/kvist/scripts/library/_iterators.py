@@ -157,7 +157,7 @@ def filter_(function: Any, items: Any, /) -> Generator:
 
 
 def reversed_(items: Any, /) -> Any:
-    return iter(reversed(items))
+    return iter(reversed(list(items) if hasattr(items, "__members__") else items))
 
 
 def any_(items: Any, /) -> bool:

@@ -13,10 +13,12 @@ _attributes: dict[Any, Any] = {}
 _constructors: dict[Any, Any] = {}
 _callers: dict[Any, Any] = {}
 _names: dict[int, Any] = {}
+_dicts: dict[int, Any] = {}  # by id, each object whose `__dict__` has been read, with that dict
 _false: list[Any] = [None]  # the last false operand of `and` or `or`
 
 Object = type("object", (), {})  # Monty's own has no instances
 MISSING = Object()
+_Function = type(lambda: None)
 Slice = slice  # a script may have a `slice` of its own
 
 
@@ -84,34 +86,50 @@ class StaticMethod(Property):
 
 class ClassMethod(Property):
     def get(self, owner: Any, name: str) -> Any:
-        return _bound(self.fget, owner if isinstance(owner, type) else type(owner))
+        return _bound(self.fget, class_of(owner))
 
 
-def get(owner: Any, name: str) -> Any:
-    """`owner.name`. A record from a tool is a dict, whatever it was before it was stored."""
+def class_of(owner: Any) -> Any:
+    """The class of an object, or a class itself, as the script knows it."""
+    return getattr(owner, "__enum__", owner if isinstance(owner, type) else type(owner))
+
+
+def get(owner: Any, name: str, or_key: bool = True) -> Any:
+    """`owner.name`. With `or_key` a dict gives its key, since a record from a tool is a dict."""
+    if _dicts and id(owner) in _dicts and name in _dicts[id(owner)][1]:
+        return _dicts[id(owner)][1][name]
     if name == "__name__":  # which `getattr` does not find on Monty's types
         return name_of(owner)
     is_class = isinstance(owner, type)
     kind = owner if is_class else type(owner)
+    if name == "__class__":
+        return type if is_class else class_of(owner)
     if kind in _class_methods and hasattr(_class_methods[kind], name):
         return _bound(getattr(_class_methods[kind], name), kind)
     if kind in _attributes and not is_class and hasattr(_attributes[kind], name):
         return getattr(_attributes[kind], name)(owner)
     if kind in _methods and hasattr(_methods[kind], name):
         added = getattr(_methods[kind], name)
-        return added if is_class else _bound(added, owner)
+        if isinstance(added, Property):
+            return added.get(owner, name)
+        return added if is_class or type(added) is not _Function else _bound(added, owner)
     found = getattr(owner, name, MISSING)
     if found is not MISSING:
         return found.get(owner, name) if isinstance(found, Property) else found
-    if name == "__class__":
-        return type(owner)
+    if name == "__dict__" and hasattr(owner, "__assigned__"):
+        return vars_(owner)
+    if hasattr(owner, "__members__"):
+        return get(owner.__wrapped__, name)
+    if hasattr(owner, "__value__"):  # a member of an enum, that is a text or a number
+        return get(owner.__value__, name)
     if name in _SPECIAL and not is_class and _SPECIAL[name][0](owner):
         return _bound(_SPECIAL[name][1], owner)
-    if kind is dict and not is_class and name in owner and not _caller(owner, name):
+    if or_key and kind is dict and not is_class and name in owner and not _caller(owner, name):
         return owner[name]
     if caller := _caller(owner, name):
         return _bound(caller, owner)
-    if is_class and owner.__name__ in _BUILT_IN_TYPES.split():  # as in `key=str.lower`
+    is_method = name in _SPECIAL or not name.startswith("__")
+    if is_class and is_method and owner.__name__ in _BUILT_IN_TYPES.split():  # as `key=str.lower`
         return lambda first, /, *args, **kwargs: get(first, name)(*args, **kwargs)
     return getattr(kind if hasattr(kind, name) else owner, name)  # as in `today.max`
 
@@ -151,6 +169,10 @@ def name_of(owner: Any) -> Any:
         name = repr(owner).split()[1]
         return name.split("_", 3)[3] if name.startswith("_kvist_") else name
     return owner.__name__
+
+
+def added_method(kind: Any, name: str) -> Any:
+    return getattr(_methods.get(kind), name, None)
 
 
 def _bound(function: Any, first: Any) -> Any:
@@ -199,11 +221,31 @@ class Attributes:
             frozen = _errors.named("FrozenInstanceError", "AttributeError")
             raise _errors.thrown(frozen(f"cannot assign to field {name!r}"))
         if type(found) is not Property:
-            setattr(self.owner, name, value)
+            assign(self.owner, name, value)
         elif found.fset:
             found.fset(self.owner, value)
         else:
             raise AttributeError(f"property {name!r} of {kind.__name__!r} object has no setter")
+
+
+def assign(owner: Any, name: str, value: Any) -> None:
+    """Monty cannot list an object's attributes, so `__assigned__` has their names where needed."""
+    setattr(owner, name, value)
+    if name not in getattr(owner, "__assigned__", [name]) and not isinstance(owner, type):
+        owner.__assigned__ = (*owner.__assigned__, name)
+    if id(owner) in _dicts:
+        _dicts[id(owner)][1][name] = value
+
+
+def vars_(owner: Any, /) -> Any:
+    """Always the same dict. `get` reads it first, so a change to it is a change to the object."""
+    if isinstance(owner, type) or hasattr(owner, "__enum__"):
+        raise NotImplementedError("the attributes of a class or an enum cannot be listed")
+    if not hasattr(owner, "__assigned__"):
+        raise TypeError("vars() argument must have __dict__ attribute")
+    if id(owner) not in _dicts:
+        _dicts[id(owner)] = owner, {name: getattr(owner, name) for name in owner.__assigned__}
+    return _dicts[id(owner)][1]
 
 
 def item(whole: Any, key: Any) -> Any:

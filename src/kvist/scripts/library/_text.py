@@ -6,7 +6,7 @@ from collections import deque
 from typing import Any
 
 from kvist.scripts.library._iterators import each, listed
-from kvist.scripts.library._objects import extends, extends_class, get, item
+from kvist.scripts.library._objects import added_method, extends, extends_class, get, item
 
 # An `OrderedDict` is a plain dict that is listed here, by its id, with the way to show it.
 special_dicts: dict[int, Any] = {}
@@ -58,6 +58,8 @@ def ascii_(value: Any, /) -> str:
 
 
 def text_of(value: Any) -> str:
+    if isinstance(value, tuple) and (own := added_method(type(value), "__str__")):
+        return str(own(value))
     return repr_(value) if isinstance(value, _CONTAINERS) else str(value)
 
 
@@ -90,6 +92,9 @@ class _Shown:
 
     def __repr__(self) -> str:
         return repr_(self.value)
+
+    def __str__(self) -> str:
+        return text_of(self.value)
 
 
 def operands(template: str, values: Any) -> Any:
@@ -138,7 +143,11 @@ class _Text:
         return _filled(self, (), names, iter(range(2**62)))
 
     def join(self: Any, items: Any) -> Any:
-        return self.join(listed(items))
+        items = listed(items)
+        try:
+            return self.join(items)
+        except TypeError:  # a member of an enum may be a text
+            return self.join([getattr(one, "__value__", one) for one in items])
 
     def translate(self: Any, table: Any) -> str:
         parts = [table.get(ord(letter), letter) for letter in self]

@@ -87,6 +87,12 @@ def dataclass(
         for name, member in added.items():
             if getattr(cls, name, None) in (None, getattr(cls.__mro__[1], name, None)):
                 setattr(cls, name, member)
+        if getattr(cls, "__repr__", None) is added.get("__repr__", MISSING):
+            cls.__shown_fields__ = shown  # for pprint
+        if init and hasattr(cls, "__assigned__"):
+            cls.__assigned__ = tuple(
+                [f.name for f in own if f.init or f.default_factory is not MISSING]
+            )
         return cls
 
     return decorate if cls is None else decorate(cls)

@@ -4,7 +4,7 @@ import functools as _native
 from typing import Any
 
 from kvist.scripts.library._iterators import each
-from kvist.scripts.library._objects import Property, name_of, operate, rename, truth
+from kvist.scripts.library._objects import Property, assign, name_of, operate, rename, truth
 
 
 def wraps(wrapped: Any) -> Any:
@@ -29,7 +29,7 @@ class cached_property(Property):
     def get(self, owner: Any, name: str) -> Any:
         if isinstance(owner, type):
             return self
-        setattr(owner, name, self.fget(owner))
+        assign(owner, name, self.fget(owner))
         return getattr(owner, name)
 
 

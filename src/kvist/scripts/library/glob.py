@@ -11,7 +11,7 @@ def glob(pathname: str) -> list[str]:
     if set(folder) & set("*?[") or "**" in pattern:
         raise NotImplementedError("a pattern can only match the files of one folder")
     try:
-        names = fnmatch.filter(_files.names_in(folder), pattern)
+        names = fnmatch.filter(_files.names_in(folder, pattern), pattern)
     except FileNotFoundError:
         return []
     return [posixpath.join(folder, name) for name in names if name[0] != "." or pattern[0] == "."]

@@ -3,6 +3,7 @@
 import json as _native
 from typing import Any
 
+from kvist.scripts.library import _host
 from kvist.scripts.library import json_decoder as decoder
 from kvist.scripts.library._objects import constructor
 
@@ -24,9 +25,9 @@ def dumps(obj: Any, *, default: Any = None, check_circular: bool = True, **optio
             return list(value)
         if default is None:
             raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
-        return constructor(default)(value)
+        return _host.link.simplified(constructor(default)(value))
 
-    return _native.dumps(obj, default=plain, **options)
+    return _host.dumps(obj, default=plain, **options)
 
 
 def dump(obj: Any, fp: Any, **options: Any) -> None:

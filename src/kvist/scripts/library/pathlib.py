@@ -42,7 +42,9 @@ class _Path:
     def glob(self: Any, pattern: str) -> Any:
         if "/" in pattern or "**" in pattern:
             raise NotImplementedError("a pattern can only match the files of one folder")
-        return iter([self / name for name in fnmatch.filter(_files.names_in(self), pattern)])
+        return iter(
+            [self / name for name in fnmatch.filter(_files.names_in(self, pattern), pattern)]
+        )
 
     def relative_to(self: Any, other: Any) -> Any:
         start = Path(other).parts

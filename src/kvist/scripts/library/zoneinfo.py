@@ -12,7 +12,7 @@ from datetime import date, datetime, time, timedelta, timezone
 from typing import Any
 
 from kvist.scripts.library import _dates, _errors, _host, _objects, _text
-from kvist.scripts.library import datetime as _first  # noqa: F401 - this file overrides its methods
+from kvist.scripts.library import datetime as _datetime  # first, since this file overrides it
 from kvist.scripts.library._objects import MISSING, extends, extends_attributes, extends_class
 
 ZoneInfoNotFoundError = _errors.named("ZoneInfoNotFoundError", "KeyError")
@@ -127,7 +127,7 @@ class _MomentClass:
     def fromtimestamp(self: Any, timestamp: float, tz: Any = None) -> Any:
         if not isinstance(tz, ZoneInfo):
             return datetime.fromtimestamp(timestamp, tz)
-        return tz._from_utc(datetime.fromtimestamp(timestamp, _first.UTC))
+        return tz._from_utc(datetime.fromtimestamp(timestamp, _datetime.UTC))
 
     def combine(self: Any, date: Any, time: Any, tzinfo: Any = MISSING) -> Any:
         zone, fold = _about(time)[:2]
@@ -150,7 +150,7 @@ class _Datetime:
     def astimezone(self: Any, tz: Any = None) -> Any:
         if not isinstance(tz, ZoneInfo):
             return self.astimezone(tz)
-        return self if _about(self)[0] is tz else tz._from_utc(self.astimezone(_first.UTC))
+        return self if _about(self)[0] is tz else tz._from_utc(self.astimezone(_datetime.UTC))
 
     def timetz(self: Any) -> Any:
         return _placed(self.time(), *_about(self)[:2])

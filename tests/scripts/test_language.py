@@ -1,5 +1,7 @@
 """The language itself does what CPython does. Its modules have tests of their own."""
 
+from pathlib import Path
+
 import pytest
 from scripts.against_cpython import assert_agrees, assert_values_agree
 from scripts.generated_scripts import generated_script
@@ -8,6 +10,14 @@ from scripts.generated_scripts import generated_script
 @pytest.mark.parametrize("seed", range(25))
 def test_a_generated_script(seed):
     assert_agrees(generated_script(seed))
+
+
+EVERYDAY = Path(__file__).with_name("everyday_scripts.txt").read_text("utf-8").split("\n--\n")
+
+
+@pytest.mark.parametrize("number", range(len(EVERYDAY)))
+def test_a_script_such_as_a_model_writes(number):
+    assert_agrees(EVERYDAY[number])
 
 
 def test_what_line_syntax_would_change():

@@ -42,7 +42,9 @@ def test_each_attribute_of_an_everyday_type_exists_or_is_refused():
 @pytest.mark.parametrize(
     ("code", "advice"),
     [
-        ("import json\njson.dumps(1, cls=None)", "default="),
+        ("import json\njson.loads('1', cls=None)", "object_hook="),
+        ("import json\nclass A(json.JSONEncoder): encode = str", "json.dumps()"),
+        ("import json\njson.JSONEncoder()", "json.dumps()"),
         ("import re\nre.compile(b'a')", "decode"),
         ("import re\nre.findall('b|((?:a*)*,?)+', 'a')", "must match some text"),
         ("import re\nre.findall('(?:x(?=a)?)', 'a')", "look-ahead"),

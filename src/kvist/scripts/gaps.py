@@ -67,7 +67,6 @@ MODULE_HINTS = {
     "pytz": "use zoneinfo.ZoneInfo",
     "dateutil": "use datetime, calendar and zoneinfo",
     "logging": "use print()",
-    "abc": "use a plain base class",
     "configparser": "split the lines yourself, or use tomllib or json",
     "email": "use re and plain text",
     "secrets": "use random, though its seed is in the log and so is no secret",
@@ -95,7 +94,7 @@ MEMBER_HINTS = {
     "html.unescape": "use str.replace() for the entities that you expect",
     "urllib": _USE_TOOLS,
     "json.JSONDecoder": "use json.loads()",
-    "json.JSONEncoder": "pass default= to json.dumps()",
+    "abc": "use ABC and abstractmethod, or a plain base class",
     "statistics.NormalDist": "use math.erf()",
     "uuid": "a script has only uuid.uuid4()",
 }
@@ -114,7 +113,7 @@ _WITHHELD = {
 }
 # The keywords that a module's functions lack.
 _KEYWORDS = {
-    "json": {"cls": "pass default= or object_hook="},
+    **{f"json.{name}": {"cls": "pass object_hook="} for name in ("load", "loads")},
     "dataclasses": dict.fromkeys(["match_args", "tuple_factory", "weakref_slot"], "leave it out"),
     "statistics.correlation": {"method": "pass the ranks"},
     "urllib": dict.fromkeys(
@@ -344,6 +343,8 @@ def _arguments(script: Script, call: ast.Call) -> _Found:
         yield call, "isjunk is not supported; pass None, and take the junk out first"
     if module == "enum" and path.endswith("Enum"):
         yield call, "an enum cannot be made by a call; write it as a class"
+    if path == "json.JSONEncoder":
+        yield call, "an encoder cannot be called; use json.dumps()"
     if path == "time.strptime" and re.search("%[zZ]", ast.unparse(call)):
         yield call, "time.strptime() cannot read a zone; use datetime.strptime()"
 
@@ -415,12 +416,15 @@ def _class(script: Script, definition: ast.ClassDef) -> _Found:
             yield node, f"a NamedTuple cannot have {name}; use @dataclass"
         elif "Enum" in special and re.fullmatch("_(?!missing_)[a-z_]*[a-z]_|name|value", name):
             yield node, f"an enum cannot have {name}; use plain members with other names"
+        elif "json.JSONEncoder" in map(script.path_of, bases) and name != "default":
+            yield node, "an encoder can only have default(); pass other options to json.dumps()"
     for base in bases:
         name = dotted(base)
         is_error = re.fullmatch(r"\w*(?:Error|Exception)|StopIteration", name) and (
             name not in script.bound
         )
-        if len(definition.bases) > 1 or not (name in own or name == "object" or is_error):
+        is_known = name == "object" or script.path_of(base) in ("abc.ABC", "json.JSONEncoder")
+        if len(definition.bases) > 1 or not (name in own or is_known or is_error):
             yield base, "a class can have one base: an exception, or another class of the script"
     for method in methods:
         if _is_special(method.name) and method.name not in _SPECIAL_METHODS:

@@ -510,6 +510,14 @@ class _Rewriter(ast.NodeTransformer):
             member.annotation = ast.Constant(ast.unparse(member.annotation))
             member.value = member.value and self.visit(member.value)
             return [member]
+        if isinstance(member, ast.Assign) and isinstance(target := member.targets[0], ast.Tuple):
+            names = list(map(dotted, target.elts))
+            if all(names) and len(member.targets) == 1:  # Monty cannot unpack in a class's body
+                listed = ", ".join(names)
+                lines = [f"$all = (lambda {listed}: [{listed}])(*$iterators.listed(VALUE))"]
+                lines += [f"{name} = $all[{place}]" for place, name in enumerate(names)]
+                unpacking = statements("\n".join(lines), VALUE=self.visit(member.value))
+                return [ast.copy_location(one, member) for one in unpacking]
         visited = self.visit(member)
         if not (isinstance(visited, ast.FunctionDef) and visited.decorator_list):
             return visited if isinstance(visited, list) else [visited]

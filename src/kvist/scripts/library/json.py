@@ -19,13 +19,19 @@ _OPTIONS = {
 }
 
 
-def dumps(obj: Any, *, default: Any = None, check_circular: bool = True, **options: Any) -> str:
+class JSONEncoder:
+    """For a subclass that has only a `default`."""
+
+    def default(self, o: Any) -> Any:
+        raise TypeError(f"Object of type {type(o).__name__} is not JSON serializable")
+
+
+def dumps(obj: Any, *, default: Any = None, cls: Any = None, **options: Any) -> str:
+    options.pop("check_circular", None)
+    default = constructor(default) or (lambda value: (cls or JSONEncoder)().default(value))
+
     def plain(value: Any) -> Any:
-        if isinstance(value, tuple):
-            return list(value)
-        if default is None:
-            raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
-        return _host.link.simplified(constructor(default)(value))
+        return _host.link.simplified(list(value) if isinstance(value, tuple) else default(value))
 
     return _host.dumps(obj, default=plain, **options)
 

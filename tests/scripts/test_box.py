@@ -68,7 +68,7 @@ def test_what_the_check_cannot_see_fails_in_the_box(code, folder):
         ("while True:\n  try:\n    while True: pass\n  except BaseException: pass", "seconds"),
         ("x = 'a' * 10**10", "memory"),
         ("x = 9**9**9", "memory|too large"),
-        ("x = ['a' * 10**7 + str(n) for n in range(10**4)]", "memory|seconds"),
+        ("x = ['a' * 10**7 + str(n) for n in range(10**4)]", "memory"),
         ("def f(): return f()\nf()", "RecursionError"),
         ("while True: print('a' * 10**6)", "printed more than 10,000,000 characters"),
         ("echo('a' * 30_000_000)", "more than 20,000,000 characters"),
@@ -79,6 +79,8 @@ def test_what_the_check_cannot_see_fails_in_the_box(code, folder):
 )
 def test_a_limit_ends_the_script_and_the_session_lives_on(code, error, monkeypatch):
     monkeypatch.setattr(sandbox, "MAX_SECONDS", 0.3 if error == "seconds" else 2)
+    if "range(10**4)" in code:  # filling the real limit takes seconds
+        monkeypatch.setattr(sandbox, "MAX_MEMORY", 50_000_000)
     session = session_with(echo)
     result = session.turn(script(code))
     assert result.status == "failed"
@@ -105,8 +107,11 @@ def test_a_script_that_computes_leaves_the_event_loop_free_and_can_be_cancelled(
     assert asyncio.run(meanwhile()).status == "cancelled"
 
 
-def test_more_scripts_than_workers_run_at_once():
-    count, arrived = sandbox._WORKERS + 12, []
+def test_more_scripts_than_workers_run_at_once(monkeypatch):
+    assert sandbox._MAX_IDLE < sandbox._WORKERS
+    for name, value in {"_pools": {}, "_MAX_IDLE": 2, "_WORKERS": 4}.items():
+        monkeypatch.setattr(sandbox, name, value)
+    count, arrived = 10, []
 
     async def meet(n: int) -> int:
         arrived.append(n)

@@ -1,12 +1,17 @@
 """Programs in ordinary Python: checking a script, and running it in a sandbox.
 
-The sandbox is Monty, an interpreter for a part of Python that runs in a worker process. A script
+The sandbox is Monty, an interpreter for a subset of Python that runs in a worker process. A script
 gets there in three steps:
 
-1. `checker` refuses what would fail, or would not do what CPython does (`gaps` lists that).
-2. `rewriter` turns the Python that Monty lacks into Python that it has, with calls into `library`.
+1. `checker` refuses what would fail, or would not do what CPython does. `gaps` lists those cases.
+2. `rewriter` turns the Python that Monty lacks into Python that it has, with calls into `library`,
+   which runs inside the sandbox. `generators` does that for `yield`.
 3. `interpreter` runs the result in `sandbox`, and stops at each request for a tool or a person.
 
-Nothing here knows of the log: `core.decide.scripts` turns requests into entries. This package may
-import `language`. Start with `interpreter`.
+`syntax` parses and builds code for these steps, and `modules` lists what a script may import.
+`functions` presents tools and agents as Python functions, and `stubs` writes them out for a model.
+
+Nothing here knows of the log: `core.decide` turns `requests` into entries. This package may import
+`language`, `values` and `errors`. Start reading at `interpreter`. To add a module, add a file to
+`library`, and test it with `tests/scripts/against_cpython.py`.
 """

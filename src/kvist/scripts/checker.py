@@ -5,6 +5,7 @@ import builtins
 import importlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, suppress
+from functools import cache
 
 from kvist.errors import BadValueError, Problem, ProgramError, nearest, unknown
 from kvist.language.checker import check
@@ -66,12 +67,13 @@ def missing_functions(code: str, functions: Mapping[str, Function]) -> list[str]
 def functions_used(code: str, functions: Mapping[str, Function]) -> list[Function]:
     """The tools and agents that a checked script can reach, through `open()` too."""
     script, files = Script(code, functions), file_tools(functions)
-    own = {node.name for node in script.tree.body if isinstance(node, ast.FunctionDef)}
     uses: list[tuple[ast.AST, str | None]] = [(name, name.id) for name in script.global_reads]
     uses += [(node, files.get(verb)) for node, verb in gaps.file_uses(script, functions)]
     uses.sort(key=lambda use: getattr(use[0], "lineno", 0))
     is_variable = script.variables - script.called  # such as `now = ...` beside the tool `now`
-    names = dict.fromkeys(name for _, name in uses if name not in own | is_variable)
+    names = dict.fromkeys(
+        name for _, name in uses if name not in script.own_functions | is_variable
+    )
     return [functions[name] for name in names if name and name in functions]
 
 
@@ -100,9 +102,8 @@ def _unknown_names(
     first_bound, hints = _first_bound(script), _MOST_HINTS
     loops = [node for node in own_nodes(script.tree.body) if isinstance(node, ast.For | ast.While)]
     in_order = set(own_nodes(script.tree.body)) - set(own_nodes(loops))
-    callees = {call.func for call in script.all(ast.Call)}
     for node in script.global_reads:
-        name, is_called = node.id, node in callees
+        name, is_called = node.id, node in script.callees
         if name in given or (name in scope and not is_called):
             continue
         if name in first_bound:
@@ -138,10 +139,9 @@ def _wrong_calls(
     script: Script, functions: Mapping[str, Function], context: Mapping[str, Json]
 ) -> Iterator[tuple[ast.AST, str]]:
     reads = set(script.global_reads)
-    own = {node.name for node in script.tree.body if isinstance(node, ast.FunctionDef)}
     for call in script.all(ast.Call):
         name = dotted(call.func)
-        if call.func not in reads or name not in functions or name in own:
+        if call.func not in reads or name not in functions or name in script.own_functions:
             continue
         function = functions[name]
         if function.is_agent:
@@ -162,7 +162,7 @@ def _wrong_arguments(
     except BadValueError as error:
         yield call, str(error)
         return
-    values = {name: _before_run(node) for name, node in given.items()}
+    values = {name: _static_value(node) for name, node in given.items()}
     faults = try_arguments(values, schema)[1]
     # A misspelt argument is one slip, though it also leaves the right one missing.
     meant = {nearest(one.path[0], one.known) for one in faults if one.known and not one.path[1:]}
@@ -175,17 +175,15 @@ def _wrong_arguments(
             yield places.get(node, node), f"{function.name}: {fault}"
 
 
-def _before_run(node: ast.AST) -> Json:
+def _static_value(node: ast.AST) -> Json:
     """A value as far as it is known from the text."""
     match node:
         case ast.List(items) | ast.Tuple(items) if not any(type(n) is ast.Starred for n in items):
-            return list(map(_before_run, items))
+            return list(map(_static_value, items))
         case ast.Dict(keys, values) if all(type(getattr(k, "value", 0)) is str for k in keys):
-            return dict(
-                zip(
-                    map(ast.literal_eval, filter(None, keys)), map(_before_run, values), strict=True
-                )
-            )
+            return {
+                _static_value(k): _static_value(v) for k, v in zip(keys, values, strict=True) if k
+            }
     try:
         return to_json(ast.literal_eval(node))
     except (ValueError, TypeError, BadValueError):
@@ -204,45 +202,40 @@ def _file_uses(script: Script, functions: Mapping[str, Function]) -> Iterator[tu
 
 
 def _missing_members(script: Script) -> Iterator[Problem]:
-    """The names in modules that Python has not, or that the sandbox has not."""
+    """The members of modules that CPython lacks, or that the sandbox lacks."""
     uses: list[tuple[ast.AST, str, str]] = [
         (node, script.path_of(node.value), node.attr) for node in script.all(ast.Attribute)
     ]
     for statement in script.all(ast.ImportFrom):
         uses += [(one, statement.module or "", one.name) for one in statement.names]
-    uses = [(node, module, name) for node, module, name in uses if module in MODULES]
-    public = {
-        module: [name for name in dir(importlib.import_module(module)) if name[0] != "_"]
-        for _, module, _ in uses
-    }
-    present = _present({(m, name) for _, m, name in uses if name in public[m]})
-    for node, module, name in uses:
-        if name not in public[module]:
-            close = nearest(name, public[module])
+    for node, module, name in (use for use in uses if use[1] in MODULES):
+        if name not in _public_names(module):
+            close = nearest(name, _public_names(module))
             hint = f"; did you mean {close!r}?" if close else ""
             yield script.problem(node, f"the module {module} has no {name!r}{hint}")
-        elif (module, name) not in present:
-            hints = gaps.MEMBER_HINTS
+        elif f"{module}.{name}" in gaps.WITHHELD or name not in _names_in_sandbox(module):
+            hints = gaps.MEMBER_HINTS | gaps.WITHHELD
             hint = hints.get(f"{module}.{name}") or hints.get(module, _BY_HAND)
             yield script.problem(node, f"{module}.{name} is not supported: {hint}")
 
 
-def _present(members: Collection[tuple[str, str]]) -> set[tuple[str, str]]:
-    """Those pairs of a module and a name that the sandbox has."""
-    if not members:
-        return set()
-    lines = [
-        f"from {PACKAGE} import _host",
-        "_host.link.wait = lambda _: '[[0, null]]'",
-        "has = []",
-    ]
-    for module, name in members:
-        lines += [f"import {sandbox_name(module)} as it", "try:", f" it.{name}"]
-        lines += [f" has.append({(module, name)!r})", "except AttributeError: pass"]
+def _public_names(module: str) -> list[str]:
+    return [name for name in dir(importlib.import_module(module)) if name[0] != "_"]
+
+
+@cache
+def _names_in_sandbox(module: str) -> frozenset[str]:
+    """Monty has no `dir`, so it is asked for each of the names that CPython's module has."""
+    code = (
+        f"from {PACKAGE} import _host\n"
+        "_host.link.wait = lambda _: '[[0, null]]'\n"  # importing `random` asks for a seed
+        f"import {sandbox_name(module)} as it\n"
+        f"[name for name in {_public_names(module)} if hasattr(it, name)]"
+    )
     with closing(Sandbox()) as sandbox:
-        stop = sandbox.feed("\n".join([*lines, "has"]))
+        stop = sandbox.feed(code)
     assert isinstance(stop, Returned), stop
-    return set(stop.value)
+    return frozenset(stop.value)
 
 
 def _refused_syntax(code: str, functions: Collection[str]) -> list[Problem]:

@@ -1,7 +1,8 @@
-"""What a script may not hold, since the sandbox lacks it or would not do what CPython does.
+"""The Python that a script may not use, because the sandbox lacks it or differs from CPython.
 
-Each refusal says what to write instead. A name that a module lacks is found by `checker`, which
-asks the sandbox.
+A script that failed halfway could already have sent mail or paid a bill, so every known gap is
+refused before the first line runs, with advice on what to write instead. The tables come first,
+then `gaps_in`, which applies them. `checker` asks the sandbox itself which names a module lacks.
 """
 
 import ast
@@ -11,9 +12,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any, TypeAlias
 
-from kvist.scripts.modules import MODULES, reached
-from kvist.scripts.syntax import Script, bindings, dotted, nodes, own_nodes
-from kvist.scripts.templates import PREFIX
+from kvist.scripts.modules import MODULES, with_implied
+from kvist.scripts.syntax import PREFIX, Script, bindings, dotted, nodes, own_nodes, yields
 
 _Found: TypeAlias = Iterator[tuple[ast.AST, str]]
 
@@ -99,7 +99,7 @@ MEMBER_HINTS = {
     "uuid": "a script has only uuid.uuid4()",
 }
 # The sandbox has these names, but they would not give what CPython's do.
-_WITHHELD = {
+WITHHELD = {
     "csv.field_size_limit": "leave it out; a field can have 131,072 characters",
     "typing.get_type_hints": "keep the types in a dict",
     **{
@@ -172,14 +172,12 @@ _FILE_USES = {
 
 def gaps_in(script: Script, functions: Collection[str]) -> _Found:
     statements = {node.value for node in script.all(ast.Expr)}
-    variables = {one.arg for one in script.all(ast.arg)}
-    variables |= {one.id for one in script.all(ast.Name) if isinstance(one.ctx, ast.Store)}
-    defined = {one.name for one in script.all(ast.FunctionDef)} - variables
-    classes = {one.name for one in script.all(ast.ClassDef)} - variables
+    defined = {one.name for one in script.all(ast.FunctionDef)} - script.assigned
+    classes = {one.name for one in script.all(ast.ClassDef)} - script.assigned
     lacking = {
         name: hint
         for module, groups in _ATTRIBUTES.items()
-        if not module or module in reached(script.modules)
+        if not module or module in with_implied(script.modules)
         for names, hint in groups.items()
         for name in names.split()
         if not (name == "fold" and "zoneinfo" in script.modules)
@@ -192,7 +190,7 @@ def gaps_in(script: Script, functions: Collection[str]) -> _Found:
                 yield node, "except* is not supported; write except"
             case ast.Yield() | ast.YieldFrom() if node not in statements:
                 yield node, "yield is only supported as a statement of its own"
-            case ast.Try(finalbody=block) | ast.Match(cases=block) if _has_yield([*block]):
+            case ast.Try(finalbody=block) | ast.Match(cases=block) if yields(block):
                 yield node, "yield is not supported inside finally or match; move it out"
             case ast.Delete(targets) if any(isinstance(one, ast.Attribute) for one in targets):
                 yield node, "an attribute cannot be deleted; set it to None"
@@ -229,7 +227,6 @@ def gaps_in(script: Script, functions: Collection[str]) -> _Found:
             case ast.Call() if is_parallel(script, node, functions):
                 yield from _parallel(node, functions)
     yield from _special_names(script, functions)
-    yield from _withheld(script)
     yield from _folders(script, functions)
     yield from (gap for call in script.all(ast.Call) for gap in _arguments(script, call))
 
@@ -278,16 +275,11 @@ def _is_builtin(script: Script, node: ast.expr, name: str, functions: Collection
 
 def _is_field(script: Script, node: ast.Attribute) -> bool:
     """`file.owner` may be a field of a record, which `path.owner()` is not."""
-    is_called = any(call.func is node for call in script.all(ast.Call))
-    return not (is_called or node.attr.startswith("__") or node.attr in _NO_FIELDS)
+    return not (node in script.callees or node.attr.startswith("__") or node.attr in _NO_FIELDS)
 
 
 def _is_special(name: str) -> bool:
     return bool(re.fullmatch(r"__\w+__", name))
-
-
-def _has_yield(block: list[ast.AST]) -> bool:
-    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(block))
 
 
 def _import(node: ast.AST, module: str) -> _Found:
@@ -295,15 +287,6 @@ def _import(node: ast.AST, module: str) -> _Found:
         choices = f"a script can import {', '.join(sorted(MODULES))}"
         hint = MODULE_HINTS.get(module.partition(".")[0], choices)
         yield node, f"the module {module} is not available: {hint}"
-
-
-def _withheld(script: Script) -> _Found:
-    uses: list[tuple[ast.AST, str]] = [(n, script.path_of(n)) for n in script.all(ast.Attribute)]
-    for statement in script.all(ast.ImportFrom):
-        uses += [(one, f"{statement.module}.{one.name}") for one in statement.names]
-    for node, path in uses:
-        if path in _WITHHELD:
-            yield node, f"{path} is not supported: {_WITHHELD[path]}"
 
 
 def _folders(script: Script, functions: Collection[str]) -> _Found:

@@ -8,8 +8,7 @@ around that `yield`, and their tests are not made again. The function's variable
 import ast
 from itertools import count, groupby
 
-from kvist.scripts.syntax import bindings, declared, own_nodes
-from kvist.scripts.templates import PREFIX, expression, statements
+from kvist.scripts.syntax import PREFIX, bindings, declared, expression, statements, yields
 
 _FUNCTION = """
 $at = 0
@@ -49,10 +48,6 @@ finally:
 """
 
 
-def is_generator(function: ast.FunctionDef) -> bool:
-    return bool(_yields([*function.body]))
-
-
 def body_without_yield(function: ast.FunctionDef) -> list[ast.stmt]:
     outer = declared(function.body, ast.Global), declared(function.body, ast.Nonlocal)
     body = _Resumable(function.body).block(function.body)
@@ -67,18 +62,14 @@ def body_without_yield(function: ast.FunctionDef) -> list[ast.stmt]:
     )
 
 
-def _yields(roots: list[ast.AST]) -> list[ast.AST]:
-    return [node for node in own_nodes(roots) if isinstance(node, ast.Yield | ast.YieldFrom)]
-
-
 class _Resumable:
     def __init__(self, body: list[ast.stmt]) -> None:
-        self._numbers = {node: number for number, node in enumerate(_yields([*body]), 1)}
+        self._numbers = {node: number for number, node in enumerate(yields(body), 1)}
         self._names = count()
 
     def block(self, body: list[ast.stmt]) -> list[ast.stmt]:
         block: list[ast.stmt] = []
-        for has_yield, run in groupby(body, lambda statement: bool(_yields([statement]))):
+        for has_yield, run in groupby(body, lambda statement: bool(yields([statement]))):
             if not has_yield:
                 plain = [_Returns().visit(statement) for statement in run]
                 block += statements("if not $at:\n BODY", BODY=plain)
@@ -95,7 +86,7 @@ class _Resumable:
                 return statements(_YIELD, VALUE=value, NUMBER=self._numbers[node])
             case ast.Expr(ast.YieldFrom(items) as node):
                 [loop] = statements("for $one in ITEMS:\n yield $one", ITEMS=items)
-                self._numbers[_yields([loop])[0]] = self._numbers[node]
+                self._numbers[yields([loop])[0]] = self._numbers[node]
                 return self._statement(loop)
             case ast.If(test, body, otherwise) | ast.While(test, body, otherwise):
                 inside = self._inside(body)
@@ -130,7 +121,7 @@ class _Resumable:
         return ast.Try(body, statement.handlers, self.block(statement.orelse), closing)
 
     def _inside(self, body: list[ast.stmt]) -> tuple[int, ...]:
-        return tuple(self._numbers[node] for node in _yields([*body]))
+        return tuple(self._numbers[node] for node in yields(body))
 
     def _variable(self) -> ast.Name:
         return ast.Name(f"{PREFIX}kept{next(self._names)}", ast.Store())

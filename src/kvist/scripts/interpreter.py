@@ -1,8 +1,10 @@
 """Running a script: its requests come out of the sandbox, and their answers go in.
 
-A `Run` goes as far as the answers that it has take it, and can always be made again from those
-answers. So nothing of it is stored, and a lost worker process costs only time. `library._host` is
-the other end of the exchange, and says why a script may have to start again from the top.
+A script is deterministic apart from its requests: tool calls, questions, the clock and the random
+seed. So a `Run` can always be rebuilt by replaying the recorded answers from the top. No snapshot
+is stored, since one would tie a waiting session to a version of Monty. A lost worker process
+costs only time. `library._host` is the other end of the exchange, and explains why a script
+sometimes restarts within one run.
 """
 
 import json
@@ -38,7 +40,7 @@ _decode = msgspec.json.Decoder(tuple[int, list[tuple[_Kind, int, str, Json]]]).d
 
 
 class Run:
-    """One script, on its way. `answers` is by the number of the request, and grows as it goes.
+    """One run of a script. `answers` is keyed by request number, and the caller adds to it.
 
     `python` is the version of Python to agree with where versions differ, such as `3.11`.
     """
@@ -60,7 +62,7 @@ class Run:
         self._awaited = range(0)  # the numbers of the requests that it stands at
         self._asked = self._prints = self._output = 0
         self._must_start, self._is_abandoned = True, False
-        self._first_stuck: int | None = None  # the first request that could not suspend it
+        self._first_unsuspendable: int | None = None  # the first request that could not suspend it
         self._fault = ""  # a limit that it has gone over
 
     @property
@@ -73,11 +75,11 @@ class Run:
         """Run until it needs an answer that it lacks, or ends. This blocks."""
         try:
             while self.can_advance:
-                self._take(self._start() if self._must_start else self._resume())
+                self._handle(self._start() if self._must_start else self._resume())
         except KvistError:
             self.close()
             raise
-        self._sandbox.rest()
+        self._sandbox.park()
 
     def abandon(self) -> None:
         """From any thread: go no further than the next request."""
@@ -92,7 +94,7 @@ class Run:
         script = self._script = rewrite(self._code, frozenset(self._functions))
         variables = {name: value for name, value in self._scope.items() if name in script.reads}
         self._known = {}
-        if (first := self._first_stuck) is not None:
+        if (first := self._first_unsuspendable) is not None:
             self._known = {n: _for_script(one) for n, one in [*self._answers.items()] if n >= first}
         settings = {
             "variables": variables,
@@ -103,7 +105,7 @@ class Run:
         }
         only_read = [name for name in variables if name not in script.variables]
         self._names = [name for name in (*only_read, *script.variables) if name[0] != "_"]
-        self._must_start, self._heard, self._text = False, 0, ""
+        self._must_start, self._received, self._text = False, 0, ""
         self._end: Stop | None = None
         return self._sandbox.feed(script.code, json.dumps(settings))
 
@@ -111,13 +113,12 @@ class Run:
         answers = [_for_script(self._answers[number]) for number in self._awaited]
         return self._sandbox.resume(msgspec.json.encode(answers).decode())
 
-    def _take(self, stop: Stop) -> None:
+    def _handle(self, stop: Stop) -> None:
         if isinstance(stop, Waiting) and not (self._must_start or self._fault):
-            self._awaited = self._hear(stop.message)
+            self._awaited = self._receive(stop.message)
         if self._fault:
-            self.ending = Ending(
-                {}, (), self._fault, self.requests[-1].line if self.requests else 0
-            )
+            line = self.requests[-1].line if self.requests else 0
+            self.ending = Ending({}, (), self._fault, line)
         elif self._must_start or isinstance(stop, Waiting):
             pass
         elif isinstance(stop, Raised) and (self._end or not stop.name):
@@ -129,28 +130,30 @@ class Run:
             self.ending = self._ending(*stop.value)
         else:  # also after a failure, files are written and variables are kept
             self._end, cause = stop, stop[:2] if isinstance(stop, Raised) else None
-            self._take(self._sandbox.feed(_FINISH.format(cause=cause, names=self._names)))
+            self._handle(self._sandbox.feed(_FINISH.format(cause=cause, names=self._names)))
         if self.ending or self._must_start:
             self.close()
 
     def _printed(self, text: str) -> None:
-        """An exception here would not stop the script, so `_take` sees to that."""
+        """Read what Monty prints. Raising here would not stop the script, so `_handle` does."""
         if self._must_start or self._fault:
             return
         *messages, self._text = (self._text + text).split("\n")
         if len(self._text) > MAX_MESSAGE:
             messages.append(self._text)
         for message in messages:
-            numbers = self._hear(message)
+            numbers = self._receive(message)
             if self._fault:
                 return
             if self.requests[numbers[0]].kind != "say" and numbers[0] not in self._known:
-                self._first_stuck = numbers[0] if self._first_stuck is None else self._first_stuck
+                self._first_unsuspendable = (
+                    numbers[0] if self._first_unsuspendable is None else self._first_unsuspendable
+                )
                 self._must_start, self._awaited = True, numbers
                 return
 
-    def _hear(self, message: str) -> range:
-        """Take in some requests, unless an earlier start has, and give their numbers."""
+    def _receive(self, message: str) -> range:
+        """Number the requests in a message, and record those that are not repeats of a restart."""
         if len(message) > MAX_MESSAGE:
             self._fault = f"the script passed on more than {MAX_MESSAGE:,} characters at once"
             return range(0)
@@ -160,14 +163,16 @@ class Run:
         except (msgspec.MsgspecError, RecursionError, LookupError, TypeError, ValueError) as error:
             self._fault = f"the script passed on a value that cannot be stored: {error}"
             return range(0)
-        numbers = range(self._heard, self._heard + len(parts))
-        self._heard = numbers.stop
-        if numbers.start == len(self.requests) and (first.kind != "say" or self._may_say(first)):
+        numbers = range(self._received, self._received + len(parts))
+        self._received = numbers.stop
+        if numbers.start == len(self.requests) and (
+            first.kind != "say" or self._count_output(first)
+        ):
             self.requests += first, *others
             self._asked += 0 if first.kind == "say" else len(parts)
         return numbers
 
-    def _may_say(self, request: Request) -> bool:
+    def _count_output(self, request: Request) -> bool:
         self._prints, self._output = self._prints + 1, self._output + len(request.value)
         if self._prints > MAX_PRINTS:
             self._fault = f"the script printed more than {MAX_PRINTS:,} times"
@@ -176,11 +181,10 @@ class Run:
         return not self._fault
 
     def _request(self, limit: int, kind: _Kind, line: int, name: str, value: Json) -> Request:
+        if kind == "sleep":
+            return Request(kind, line, "", min(max(0, float(value)), _LONGEST_SLEEP))
         if kind != "call":
-            value = (
-                min(max(0, float(value)), _LONGEST_SLEEP) if kind == "sleep" else str(value or "")
-            )
-            return Request(kind, line, "", value)
+            return Request(kind, line, "", str(value or ""))
         function, (args, kwargs) = self._functions[name], value
         if function.is_agent:
             return Request("agent", line, function.name, prompt_of(args, kwargs), limit)
@@ -216,9 +220,6 @@ def _for_script(answer: Answer) -> Json:
             return None, (name, "", f"{start}: {found[1]}")
     if found := _EXCEPTION.fullmatch(answer.error):
         return None, (found[1], answer.base or "Exception", found[2] or "")
-    is_refusal = answer.error.startswith("the person refused")
-    return None, (
-        "PermissionError" if is_refusal else answer.base or "RuntimeError",
-        "",
-        answer.error,
-    )
+    if answer.error.startswith("the person refused"):
+        return None, ("PermissionError", "", answer.error)
+    return None, (answer.base or "RuntimeError", "", answer.error)

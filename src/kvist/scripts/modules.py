@@ -1,10 +1,13 @@
-"""The modules that a script may import, and the source of those that `library` supplies."""
+"""The modules that a script may import, and the files that the sandbox can read for them."""
 
 import ast
+import json
+from bisect import bisect_left
 from collections.abc import Collection
-from functools import cache
+from datetime import datetime, timedelta
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 PACKAGE = "kvist.scripts.library"
 
@@ -19,14 +22,19 @@ _IN_LIBRARY = {file.stem.replace("_", ".") for file in _FOLDER.glob("[!_]*.py")}
 
 MODULES = _IN_MONTY | _IN_LIBRARY
 
+_FIRST, _LAST = -4_102_444_800, 4_102_444_800  # the years 1840 and 2100, as timestamps
+_STEP = 4 * 86_400  # shorter than the time between two changes of any zone's clocks
+
 
 def sandbox_name(module: str) -> str:
     return f"{PACKAGE}.{module.replace('.', '_')}" if module in _IN_LIBRARY else module
 
 
-@cache
+@lru_cache(maxsize=1024)
 def source_at(path: str) -> str | None:
-    """The file that the sandbox finds at `path` when it imports."""
+    """The file that the sandbox finds at `path`: a module of `library`, or a time zone's rules."""
+    if path.startswith("/zoneinfo"):
+        return json.dumps(_zone(path.removeprefix("/zoneinfo").removeprefix("/")))
     folder, _, name = path.removesuffix(".py").rpartition("/")
     package = "/" + PACKAGE.replace(".", "/")
     if name == "__init__":
@@ -37,6 +45,32 @@ def source_at(path: str) -> str | None:
     return start + (_FOLDER / f"{name}.py").read_text("utf-8")
 
 
+def _zone(key: str) -> list[Any] | None:
+    """The start, offset, daylight saving and name of each period of a zone. For "", all the keys.
+
+    The sandbox gets the whole table at once, since it cannot ask for more from inside a callback.
+    `zoneinfo` does not list the periods, so they are found by searching.
+    """
+    import zoneinfo  # few scripts need it
+
+    if key not in (keys := zoneinfo.available_timezones()):
+        return None if key else sorted(keys)
+    zone = zoneinfo.ZoneInfo(key)
+
+    def rule(seconds: int) -> tuple[object, ...]:
+        moment = datetime.fromtimestamp(seconds, zone)
+        offset, saving = moment.utcoffset() or timedelta(), moment.dst() or timedelta()
+        return int(offset.total_seconds()), int(saving.total_seconds()), moment.tzname()
+
+    periods = [(_FIRST, *rule(_FIRST))]
+    for end in range(_FIRST, _LAST, _STEP):
+        if (new := rule(end)) != periods[-1][1:]:
+            seconds = range(end - _STEP, end + 1)
+            start = seconds[bisect_left(seconds, True, key=lambda at: rule(at) == new)]
+            periods.append((start, *new))
+    return periods
+
+
 class Additions(NamedTuple):
     """The names of the methods that `library` adds or replaces, and of the types it constructs."""
 
@@ -44,15 +78,19 @@ class Additions(NamedTuple):
     types: frozenset[str]
 
 
-def reached(modules: Collection[str]) -> set[str]:
-    """With the modules whose objects these can give to a script."""
+def with_implied(modules: Collection[str]) -> set[str]:
+    """These modules, their parents, and the modules whose objects they return."""
     parents = {name.partition(".")[0] for name in modules}
     has_dates = parents & {"calendar", "tomllib", "zoneinfo"}
     return {*modules, *parents, *(["datetime"] if has_dates else [])}
 
 
 def additions(modules: Collection[str]) -> Additions:
-    names = ["_text", "_containers", *(name for name in reached(modules) if name in _IN_LIBRARY)]
+    names = [
+        "_text",
+        "_containers",
+        *(name for name in with_implied(modules) if name in _IN_LIBRARY),
+    ]
     found = [_additions_in(name.replace(".", "_")) for name in names]
     return Additions(*(frozenset().union(*column) for column in zip(*found, strict=True)))
 

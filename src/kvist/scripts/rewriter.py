@@ -1,4 +1,4 @@
-"""From a script that has passed its check to Python that Monty runs as CPython would.
+"""Rewrites a checked script into code that gives, in Monty, the results that CPython gives.
 
 Each `visit_` method closes one gap, mostly by calling `library`. The result is never shown or
 stored, and `Rewritten.lines` leads back from it to the script.
@@ -13,9 +13,17 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from kvist.scripts import gaps, generators
-from kvist.scripts.modules import MODULES, PACKAGE, additions, reached, sandbox_name
-from kvist.scripts.syntax import Script, bindings, dotted, fault
-from kvist.scripts.templates import PREFIX, expression, statements
+from kvist.scripts.modules import MODULES, PACKAGE, additions, sandbox_name, with_implied
+from kvist.scripts.syntax import (
+    PREFIX,
+    Script,
+    bindings,
+    dotted,
+    expression,
+    fault,
+    statements,
+    yields,
+)
 
 _RUNTIME = "host", "errors", "objects", "iterators", "text", "containers", "builtins"
 _TALK = {"print", "input", "confirm", "parallel", "open"}
@@ -84,7 +92,9 @@ def _start(
             yield f"{name} = $builtins.NAMES[{name!r}]"
         if name in reads:
             yield f"if {name!r} in $scope: {name} = $scope[{name!r}]"
-    for module in sorted(reached(script.modules)):  # a first import cannot happen in a callback
+    for module in sorted(
+        with_implied(script.modules)
+    ):  # a first import cannot happen in a callback
         line, alias = script.modules.get(module, 1), module.replace(".", "_")
         yield f"$host.link.line = {line}; import {sandbox_name(module)} as ${alias}"
 
@@ -128,7 +138,9 @@ class _Rewriter(ast.NodeTransformer):
             elif "Enum" in base and (base != "Enum" or one.bases[1:]):
                 self._has_mixed_enums = True
         self._reads_errors = any(handler.name for handler in script.all(ast.ExceptHandler))
-        self._operators = {ast.Mult, ast.Div} if "datetime" in reached(script.modules) else set()
+        self._operators = (
+            {ast.Mult, ast.Div} if "datetime" in with_implied(script.modules) else set()
+        )
         self._operators |= {ast.Add, ast.Sub} if "zoneinfo" in script.modules else set()
         used = map(script.path_of, [*script.all(ast.Name), *script.all(ast.Attribute)])
         self._has_ordered_dicts = "collections.OrderedDict" in used
@@ -157,10 +169,10 @@ class _Rewriter(ast.NodeTransformer):
         if not isinstance(node.ctx, ast.Load):
             return node
         if node.id in self._deleted:
-            return expression("$objects.alive(NAME, TEXT)", NAME=node, TEXT=node.id)
+            return expression("$objects.unless_deleted(NAME, TEXT)", NAME=node, TEXT=node.id)
         is_outside = node.id in self._functions or node.id in _TALK
         if is_outside and node.id not in self._script.bound:
-            return expression(f"$host.Placed({node.lineno}, {node.id!r}, NAME)", NAME=node)
+            return expression(f"$host.WithLine({node.lineno}, {node.id!r}, NAME)", NAME=node)
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
@@ -203,7 +215,7 @@ class _Rewriter(ast.NodeTransformer):
                 parts = {"WHOLE": self.visit(whole), "KEY": self.visit(key)}
                 return statements("$objects.delete_item(WHOLE, KEY)", **parts)
         name = dotted(target)
-        return statements(f"$objects.alive({name}, {name!r}); {name} = $objects.MISSING")
+        return statements(f"$objects.unless_deleted({name}, {name!r}); {name} = $objects.MISSING")
 
     def visit_Import(self, node: ast.Import) -> ast.stmt:
         for alias in node.names:
@@ -381,8 +393,8 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if not self._has_objects:
             return node
-        values = [expression("$objects.weighed(IT)", IT=value) for value in node.values]
-        return expression("$objects.unweighed(ALL)", ALL=ast.BoolOp(node.op, values))
+        values = [expression("$objects.boxed(IT)", IT=value) for value in node.values]
+        return expression("$objects.unboxed(ALL)", ALL=ast.BoolOp(node.op, values))
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         self.generic_visit(node)
@@ -404,12 +416,12 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Raise(self, node: ast.Raise) -> Any:
         self.generic_visit(node)
         parts = [part for part in (node.exc, node.cause) if part]
-        return statements("raise $errors.thrown(PARTS)", PARTS=parts) if parts else node
+        return statements("raise $errors.to_native(PARTS)", PARTS=parts) if parts else node
 
     def visit_Assert(self, node: ast.Assert) -> list[ast.stmt]:
         self.generic_visit(node)
         return statements(
-            "if not TEST:\n raise $errors.thrown($errors.named('AssertionError')(MESSAGE))",
+            "if not TEST:\n raise $errors.to_native($errors.named('AssertionError')(MESSAGE))",
             TEST=self._test(node.test),
             MESSAGE=[node.msg] if node.msg else [],
         )
@@ -419,7 +431,7 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         carrier, choice = f"{PREFIX}error{next(self._numbers)}", statements("raise")
         for handler in reversed(node.handlers):
-            naming = f"{handler.name} = $errors.caught({carrier})" if handler.name else ""
+            naming = f"{handler.name} = $errors.from_native({carrier})" if handler.name else ""
             choice = statements(
                 f"if $errors.matches({carrier}, WANTED):\n BODY\nelse:\n REST",
                 WANTED=handler.type or expression("$errors.Error"),
@@ -439,7 +451,7 @@ class _Rewriter(ast.NodeTransformer):
         for item in reversed(node.items):
             block = f"$block{next(self._numbers)}"
             body = statements(
-                f"{block} = $errors.Block(MANAGER)\n"
+                f"{block} = $errors.WithBlock(MANAGER)\n"
                 f"try:\n TARGET = {block}.value\n BODY\n"
                 f"except $errors.Carrier as {block}_error:\n"
                 f" if not {block}.swallows({block}_error): raise\n"
@@ -458,7 +470,7 @@ class _Rewriter(ast.NodeTransformer):
         node.returns = None
         self.generic_visit(node)
         self._selves.pop()
-        if generators.is_generator(node):
+        if yields(node.body):
             node.body = generators.body_without_yield(node)
         return node
 

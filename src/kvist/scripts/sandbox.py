@@ -1,4 +1,7 @@
-"""Monty, behind a small interface. No other file imports it, and this one does so on first use."""
+"""Monty, the sandboxed interpreter, behind a small interface, with its limits and its workers.
+
+No other file imports Monty, and this one does so on first use, to keep `import kvist` fast.
+"""
 
 import os
 import shutil
@@ -22,9 +25,9 @@ MAX_SECONDS_IN_ALL = 120
 MAX_MEMORY = 500_000_000
 MAX_DEPTH = 1000
 
-# So many sandboxes keep their worker process while they wait. Others wait as bytes in memory, which
-# leaves workers for those that have something to do.
-_RESIDENTS, _WORKERS = 32, 48
+# At most `_MAX_IDLE` sandboxes keep their worker process while they wait for a tool or a person.
+# The others are saved as bytes. Otherwise waiting scripts could hold every worker, for days.
+_MAX_IDLE, _WORKERS = 32, 48
 
 _TOO_SLOW = f"the script computed for more than {MAX_SECONDS} seconds on end"
 _TOO_BIG = f"the script needs more than {MAX_MEMORY // 10**6} MB of memory"
@@ -64,9 +67,9 @@ class Sandbox:
     """
 
     def __init__(self, zone: str = "0", on_print: Callable[[str], None] = lambda _: None) -> None:
-        self._zone, self._holding, self._is_resident = zone, ExitStack(), False
+        self._zone, self._resources, self._has_idle_slot = zone, ExitStack(), False
         self._hooks: dict[str, Any] = {"print_callback": lambda _, text: on_print(text)}
-        self._hooks["os"] = _library
+        self._hooks["os"] = _os_call
         self._session: MontySession | None = None
         self._snapshot: Any = None
 
@@ -87,25 +90,25 @@ class Sandbox:
 
         return self._run(resumed)
 
-    def rest(self) -> None:
-        """It may be long before `resume`."""
-        if self._is_resident or not self._session:
+    def park(self) -> None:
+        """Prepare for a long wait: keep the worker if few others do, or else take a snapshot."""
+        if self._has_idle_slot or not self._session:
             return
-        residents = _pool().residents
-        if residents.acquire(blocking=False):
-            self._is_resident = True
-            self._holding.callback(residents.release)
+        idle_slots = _pool().idle_slots
+        if idle_slots.acquire(blocking=False):
+            self._has_idle_slot = True
+            self._resources.callback(idle_slots.release)
         else:
             self._snapshot = self._snapshot.dump()
             self.close()
 
     def close(self) -> None:
-        self._holding.close()
-        self._session, self._is_resident = None, False
+        self._resources.close()
+        self._session, self._has_idle_slot = None, False
 
     def _worker(self) -> "MontySession":
         is_offset = self._zone.lstrip("-").isdigit()
-        self._session = self._session or self._holding.enter_context(
+        self._session = self._session or self._resources.enter_context(
             _pool().workers.checkout(
                 limits={
                     "max_turn_duration_secs": MAX_SECONDS,
@@ -151,7 +154,7 @@ class Sandbox:
 class _Pool(NamedTuple):
     monty: ModuleType
     workers: "Monty"
-    residents: threading.Semaphore
+    idle_slots: threading.Semaphore
 
 
 # By process id. A forked child keeps its parent's: to drop that would end the parent's workers.
@@ -164,7 +167,7 @@ def _pool() -> _Pool:
 
         monty = _second_copy(pydantic_monty._monty) if _pools else pydantic_monty
         workers = monty.Monty(max_processes=_WORKERS).__enter__()
-        _pools.setdefault(os.getpid(), _Pool(monty, workers, threading.Semaphore(_RESIDENTS)))
+        _pools.setdefault(os.getpid(), _Pool(monty, workers, threading.Semaphore(_MAX_IDLE)))
     return _pools[os.getpid()]
 
 
@@ -182,15 +185,11 @@ def _kvist_wait(message: str) -> None:
     """Never called: the sandbox suspends in its place."""
 
 
-def _library(*, name: str, args: tuple[Any, ...], **_: Any) -> str:
-    """All that the sandbox gets of the operating system."""
+def _os_call(*, name: str, args: tuple[Any, ...], **_: Any) -> str:
+    """Handle a call to the operating system. Only `modules.source_at` can be read."""
     if name != "Path.read_text":
         raise NotImplementedError(f"a script cannot use {name}")
-    if (path := str(args[0])).startswith("/zoneinfo"):
-        from kvist.scripts.zones import zone_json  # few scripts need it
-
-        return zone_json(path.removeprefix("/zoneinfo").removeprefix("/"))
-    if (source := source_at(path)) is None:
+    if (source := source_at(str(args[0]))) is None:
         raise FileNotFoundError(args[0])
     return source
 

@@ -1,21 +1,23 @@
-"""Reading Python: the limits, errors with their places, and what each name refers to."""
+"""Python's syntax trees: parsing a script, finding what its names refer to, and building code."""
 
 import ast
 import importlib
 import warnings
 from collections.abc import Container, Iterable, Iterator
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from kvist.errors import Problem, ProgramError
 from kvist.scripts.modules import MODULES
 
 MAX_CHARACTERS = 200_000
 MAX_DEPTH = 100
+PREFIX = "_kvist_"  # of every name that rewriting adds
 
 FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda
 COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
 
+_DEFINITIONS = *FUNCTIONS, ast.ClassDef
 _Node = TypeVar("_Node", bound=ast.AST)
 
 
@@ -54,10 +56,15 @@ def nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
 
 def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """As `nodes`, without the insides of functions and classes."""
-    for node in roots:
-        yield node
-        if not isinstance(node, (*FUNCTIONS, ast.ClassDef)):
-            yield from own_nodes(ast.iter_child_nodes(node))
+    stack = list(roots)[::-1]
+    while stack:
+        yield (node := stack.pop())
+        if not isinstance(node, _DEFINITIONS):
+            stack += list(ast.iter_child_nodes(node))[::-1]
+
+
+def yields(roots: Iterable[ast.AST]) -> list[ast.AST]:
+    return [node for node in own_nodes(roots) if isinstance(node, ast.Yield | ast.YieldFrom)]
 
 
 def bindings(roots: Iterable[ast.AST]) -> Iterator[tuple[str, ast.AST]]:
@@ -87,7 +94,7 @@ class Script:
 
     def __init__(self, code: str, functions: Container[str]) -> None:
         self.tree, self.lines = tree_of(code, whole=True), code.split("\n")
-        self.nodes = list(ast.walk(self.tree))
+        self._index()
         for node in self.all(ast.ImportFrom):
             if node.names[0].name == "*" and node.module in MODULES:
                 node.names = self._star_names(node.module, node.names[0])
@@ -95,10 +102,17 @@ class Script:
             root, *rest = dotted(call.func).split(".")
             if rest and (name := "_".join([root, *rest])) in functions and root not in self.bound:
                 call.func = ast.copy_location(ast.Name(name, ast.Load()), call.func)
+        self._index()
+
+    def _index(self) -> None:
         self.nodes = list(ast.walk(self.tree))
+        self._by_type: dict[type, list[Any]] = {}
+        for node in self.nodes:
+            self._by_type.setdefault(type(node), []).append(node)
 
     def all(self, kind: type[_Node]) -> list[_Node]:
-        return [node for node in self.nodes if isinstance(node, kind)]
+        """The nodes of exactly this type."""
+        return self._by_type.get(kind, [])
 
     def problem(self, node: ast.AST, message: str) -> Problem:
         line = getattr(node, "lineno", 1)
@@ -123,10 +137,24 @@ class Script:
         return list(_free(self.tree.body, frozenset(), frozenset()))
 
     @cached_property
+    def callees(self) -> set[ast.expr]:
+        return {call.func for call in self.all(ast.Call)}
+
+    @cached_property
     def called(self) -> set[str]:
         """The global names that it calls."""
-        callees = {call.func for call in self.all(ast.Call)}
-        return {name.id for name in self.global_reads if name in callees}
+        return {name.id for name in self.global_reads if name in self.callees}
+
+    @cached_property
+    def own_functions(self) -> set[str]:
+        """The functions that it defines at its top level."""
+        return {node.name for node in self.tree.body if isinstance(node, ast.FunctionDef)}
+
+    @cached_property
+    def assigned(self) -> set[str]:
+        """Its parameters, and the names that it assigns to in any scope."""
+        stored = {name.id for name in self.all(ast.Name) if isinstance(name.ctx, ast.Store)}
+        return stored | {argument.arg for argument in self.all(ast.arg)}
 
     @cached_property
     def imported(self) -> dict[str, str]:
@@ -139,9 +167,7 @@ class Script:
                     names[one.asname or top] = one.name if one.asname else top
             elif isinstance(node, ast.ImportFrom):
                 names |= {one.asname or one.name: f"{node.module}.{one.name}" for one in node.names}
-        stored = {name.id for name in self.all(ast.Name) if isinstance(name.ctx, ast.Store)}
-        reused = stored | {argument.arg for argument in self.all(ast.arg)}
-        return {name: path for name, path in names.items() if name not in reused}
+        return {name: path for name, path in names.items() if name not in self.assigned}
 
     @cached_property
     def modules(self) -> dict[str, int]:
@@ -197,7 +223,7 @@ def _free(
         elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
             yield from [node.target] if node.target.id not in local | in_class else []
             yield from _free([node.value], local, in_class)
-        elif isinstance(node, (*FUNCTIONS, ast.ClassDef)):
+        elif isinstance(node, _DEFINITIONS):
             body = node.body if isinstance(node.body, list) else [node.body]
             yield from _free([one for one in children if one not in body], local, in_class)
             if isinstance(node, ast.ClassDef):
@@ -212,3 +238,35 @@ def _free(
             yield from _free([*first.ifs, *others, *rest], local | _locals_of(node), frozenset())
         else:
             yield from _free(children, local, in_class)
+
+
+def statements(template: str, **parts: Any) -> list[ast.stmt]:
+    """A name in capitals stands for its part: a node, a list of nodes, or a constant.
+
+    `$name` is short for a name with the prefix, such as the library's module `_host` in `$host`.
+    """
+    tree = ast.parse(template.replace("$", PREFIX))
+    for node in ast.walk(tree):  # so that each gets the place of the code that it stands for
+        vars(node).pop("lineno", None)
+    filled: ast.Module = _Filler(parts).visit(tree)
+    return filled.body
+
+
+def expression(template: str, **parts: Any) -> ast.expr:
+    [statement] = statements(f"({template},)", **parts)
+    assert isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Tuple)
+    return statement.value.elts[0]
+
+
+class _Filler(ast.NodeTransformer):
+    def __init__(self, parts: dict[str, Any]) -> None:
+        self._parts = parts
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        part = self._parts.get(node.id, node)
+        return part if isinstance(part, ast.AST | list) else ast.Constant(part)
+
+    def visit_Expr(self, node: ast.Expr) -> Any:
+        if isinstance(node.value, ast.Name) and node.value.id in self._parts:
+            return self._parts[node.value.id] or ast.Pass()
+        return self.generic_visit(node)

@@ -30,7 +30,7 @@ def _asked(kind: str, prompt: Any) -> Any:
 
 
 def exit_(code: Any = None) -> None:
-    raise _errors.thrown(_errors.named("SystemExit")(*([] if code is None else [code])))
+    raise _errors.to_native(_errors.named("SystemExit")(*([] if code is None else [code])))
 
 
 def getattr_(owner: Any, name: str, default: Any = MISSING, /) -> Any:

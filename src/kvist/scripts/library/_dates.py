@@ -172,7 +172,7 @@ def _pattern(form: str) -> Any:
         elif not (shape := _shape(part[1])):
             raise ValueError(f"{part[1]!r} is a bad directive in format {form!r}")
         elif (group := f"(?P<{part[1]}>{shape})") in parts:
-            raise _errors.thrown(_errors.named("error")(f"{part} is in the format twice"))
+            raise _errors.to_native(_errors.named("error")(f"{part} is in the format twice"))
         else:
             parts.append(group)
     return re.compile("".join(parts), re.IGNORECASE)

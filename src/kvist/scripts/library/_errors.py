@@ -85,7 +85,7 @@ def create(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
     return error
 
 
-def received(name: str, base: str, message: str) -> Any:
+def from_host(name: str, base: str, message: str) -> Any:
     """The exception for a call that failed."""
     quoted = name == "KeyError" and message[:1] + message[-1:] == "''"
     error = named(name, base)(*([message[1:-1] if quoted else message] if message else []))
@@ -95,7 +95,7 @@ def received(name: str, base: str, message: str) -> Any:
     return error
 
 
-def thrown(error: Any, *cause: Any) -> Any:
+def to_native(error: Any, *cause: Any) -> Any:
     """The carrier for `raise error`."""
     error = error() if isinstance(error, type) else error
     if not isinstance(error, Error):
@@ -110,7 +110,7 @@ def thrown(error: Any, *cause: Any) -> Any:
     return error.carrier(message)
 
 
-def caught(carrier: Any) -> Any:
+def from_native(carrier: Any) -> Any:
     key = type(carrier).__name__, carrier.args[0] if carrier.args else ""
     if key in _in_flight:
         return _in_flight[key]
@@ -140,10 +140,10 @@ def matches(carrier: Any, wanted: Any) -> bool:
         return False
     if isinstance(wanted, tuple):
         return any(matches(carrier, one) for one in wanted)
-    return isinstance(caught(carrier) if issubclass(wanted, Error) else carrier, wanted)
+    return isinstance(from_native(carrier) if issubclass(wanted, Error) else carrier, wanted)
 
 
-class Block:
+class WithBlock:
     """One run of a `with` statement."""
 
     def __init__(self, manager: Any) -> None:
@@ -152,7 +152,7 @@ class Block:
     def swallows(self, carrier: Any) -> bool:
         if not matches(carrier, Error):
             return False
-        self.is_open, error = False, caught(carrier)
+        self.is_open, error = False, from_native(carrier)
         return bool(self.manager.__exit__(type(error), error, None))
 
     def leave(self) -> None:

@@ -117,7 +117,9 @@ class File(StringIO):
 
     def _require(self, ability: str, modes: str) -> None:
         if not set(self.mode) & set(modes):
-            raise _errors.thrown(_errors.named("UnsupportedOperation", "OSError")(f"not {ability}"))
+            raise _errors.to_native(
+                _errors.named("UnsupportedOperation", "OSError")(f"not {ability}")
+            )
 
     def read(self, size: int | None = -1) -> str:
         self._require("readable", "r+")
@@ -194,7 +196,7 @@ def make_folder(name: Any, mode: int = 0o777, exist_ok: bool = False) -> None:
 def _require_new(name: str) -> None:
     if exists(name):
         message = f"[Errno 17] File exists: {name!r}"
-        raise _errors.thrown(_errors.received("FileExistsError", "", message))
+        raise _errors.to_native(_errors.from_host("FileExistsError", "", message))
 
 
 def _kind_of(path: Any) -> str | None:

@@ -1,4 +1,4 @@
-"""The script's only way out: requests to Kvist, as JSON.
+"""The sandbox's end of the exchange with `scripts.interpreter`: requests to Kvist, as JSON.
 
 A request is `[kind, line, name, value]`. Text to show is sent with Monty's own `print`. Any other
 request calls `link.wait`, which suspends the script until Kvist has the outcome.
@@ -15,6 +15,8 @@ from kvist.scripts.library import _errors
 
 
 class Link:
+    """The state of the exchange. There is one, `link`."""
+
     wait: Any = None
     known: Any = None  # outcomes by the number of their request
     python: Any = None  # the version of Python to agree with, such as [3, 11]
@@ -43,7 +45,7 @@ def call(line: int, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
-class Placed:
+class WithLine:
     """A function that is passed on, as in `map(lookup, names)`, keeps the line that names it."""
 
     def __init__(self, line: int, name: str, function: Any) -> None:
@@ -93,7 +95,7 @@ def parallel(calls: Any, limit: int = 8, return_exceptions: bool = False) -> lis
         raise ValueError(f"the limit of parallel() is a whole number from 1 to 256, not {limit!r}")
     outcomes = _outcomes(calls, limit) if calls else []
     if return_exceptions:
-        return [_errors.received(*error) if error else value for value, error in outcomes]
+        return [_errors.from_host(*error) if error else value for value, error in outcomes]
     return [_value_of(outcome) for outcome in outcomes]
 
 
@@ -112,7 +114,7 @@ def _outcomes(requests: list[Any], limit: int) -> Any:
 def _value_of(outcome: Any) -> Any:
     value, error = outcome
     if error:
-        raise _errors.thrown(_errors.received(*error))
+        raise _errors.to_native(_errors.from_host(*error))
     return value
 
 

@@ -4,6 +4,7 @@ Monty's `map`, `zip` and generator expressions make whole lists at once. And it 
 tool in a `for` or a comprehension, but not inside its own `list`, `sum` or `sorted`.
 """
 
+from itertools import count
 from typing import Any
 
 from kvist.scripts.library import _host
@@ -20,11 +21,11 @@ def each(items: Any) -> Any:
 def _in_hash_order(numbers: Any) -> list[int]:
     """As a table of CPython's holds them once they have been added one by one."""
     table: list[Any] = [None] * 8
-    for count, number in enumerate(numbers, 1):
+    for size, number in enumerate(numbers, 1):
         _insert(table, number)
-        if count * 5 >= (len(table) - 1) * 3:
+        if size * 5 >= (len(table) - 1) * 3:
             held = [one for one in table if one is not None]
-            table = [None] * (1 << (count * (4 if count <= 50_000 else 2)).bit_length())
+            table = [None] * (1 << (size * (4 if size <= 50_000 else 2)).bit_length())
             for one in held:
                 _insert(table, one)
     return [one for one in table if one is not None]
@@ -109,16 +110,8 @@ def iter_(items: Any, sentinel: Any = MISSING) -> Any:
 
 
 def enumerate_(iterable: Any, start: int = 0) -> Generator:
-    iterator = iter(each(iterable))
-
-    def advance() -> Any:
-        nonlocal start
-        for item in iterator:
-            start += 1
-            return [(start - 1, item)]
-        return []
-
-    return Generator(advance)
+    numbers = count(start)
+    return expression(iterable, lambda item: [(next(numbers), item)])
 
 
 def zip_(*iterables: Any, strict: bool = False) -> Generator:

@@ -1,7 +1,7 @@
 """Attributes, operators and truth, where Monty does not look at an object's class."""
 
-import functools
 from collections import deque
+from functools import partial
 from typing import Any
 
 from kvist.scripts.library import _errors
@@ -18,7 +18,7 @@ _false: list[Any] = [None]  # the last false operand of `and` or `or`
 
 Object = type("object", (), {})  # Monty's own has no instances
 MISSING = Object()
-_Function = type(lambda: None)
+_Function: Any = type(lambda: None)
 Slice = slice  # a script may have a `slice` of its own
 
 
@@ -27,7 +27,7 @@ def _adding_to(table: dict[Any, Any], kinds: tuple[Any, ...]) -> Any:
         for kind in kinds:
             table[kind] = type("Both", (additions, table[kind]), {}) if kind in table else additions
             if hasattr(additions, "construct"):
-                _constructors[kind] = functools.partial(additions.construct, kind)
+                _constructors[kind] = partial(additions.construct, kind)
         return additions
 
     return add
@@ -86,7 +86,7 @@ class StaticMethod(Property):
 
 class ClassMethod(Property):
     def get(self, owner: Any, name: str) -> Any:
-        return _bound(self.fget, class_of(owner))
+        return partial(self.fget, class_of(owner))
 
 
 def class_of(owner: Any) -> Any:
@@ -105,14 +105,14 @@ def get(owner: Any, name: str, or_key: bool = True) -> Any:
     if name == "__class__":
         return type if is_class else class_of(owner)
     if kind in _class_methods and hasattr(_class_methods[kind], name):
-        return _bound(getattr(_class_methods[kind], name), kind)
+        return partial(getattr(_class_methods[kind], name), kind)
     if kind in _attributes and not is_class and hasattr(_attributes[kind], name):
         return getattr(_attributes[kind], name)(owner)
     if kind in _methods and hasattr(_methods[kind], name):
         added = getattr(_methods[kind], name)
         if isinstance(added, Property):
             return added.get(owner, name)
-        return added if is_class or type(added) is not _Function else _bound(added, owner)
+        return added if is_class or type(added) is not _Function else partial(added, owner)
     found = getattr(owner, name, MISSING)
     if found is not MISSING:
         return found.get(owner, name) if isinstance(found, Property) else found
@@ -123,11 +123,11 @@ def get(owner: Any, name: str, or_key: bool = True) -> Any:
     if hasattr(owner, "__value__"):  # a member of an enum, that is a text or a number
         return get(owner.__value__, name)
     if name in _SPECIAL and not is_class and _SPECIAL[name][0](owner):
-        return _bound(_SPECIAL[name][1], owner)
+        return partial(_SPECIAL[name][1], owner)
     if or_key and kind is dict and not is_class and name in owner and not _caller(owner, name):
         return owner[name]
     if caller := _caller(owner, name):
-        return _bound(caller, owner)
+        return partial(caller, owner)
     is_method = name in _SPECIAL or not name.startswith("__")
     if is_class and is_method and owner.__name__ in _BUILT_IN_TYPES.split():  # as `key=str.lower`
         return lambda first, /, *args, **kwargs: get(first, name)(*args, **kwargs)
@@ -175,10 +175,6 @@ def added_method(kind: Any, name: str) -> Any:
     return getattr(_methods.get(kind), name, None)
 
 
-def _bound(function: Any, first: Any) -> Any:
-    return functools.partial(function, first)
-
-
 def _caller(owner: Any, name: str) -> Any:
     """Monty's methods can be called but not read. A call that none accepts shows if one exists."""
     key = (owner, name) if isinstance(owner, type) else (name, type(owner))
@@ -202,7 +198,7 @@ def inherited(kind: Any, owner: Any, name: str) -> Any:
     found = getattr(kind.__mro__[1], name, MISSING)
     if found is MISSING:
         return (lambda: None) if name == "__init__" else getattr(kind.__mro__[1], name)
-    return found.get(owner, name) if isinstance(found, Property) else _bound(found, owner)
+    return found.get(owner, name) if isinstance(found, Property) else partial(found, owner)
 
 
 class Attributes:
@@ -219,7 +215,7 @@ class Attributes:
         found = getattr(kind, name, None)
         if getattr(kind, "__frozen__", False):
             frozen = _errors.named("FrozenInstanceError", "AttributeError")
-            raise _errors.thrown(frozen(f"cannot assign to field {name!r}"))
+            raise _errors.to_native(frozen(f"cannot assign to field {name!r}"))
         if type(found) is not Property:
             assign(self.owner, name, value)
         elif found.fset:
@@ -251,7 +247,7 @@ def vars_(owner: Any, /) -> Any:
 def item(whole: Any, key: Any) -> Any:
     """`whole[key]`. Monty's own `KeyError` turns the key into text."""
     if type(whole) is dict and key not in whole:
-        raise _errors.thrown(_errors.named("KeyError")(key))
+        raise _errors.to_native(_errors.named("KeyError")(key))
     return whole[key]
 
 
@@ -273,7 +269,7 @@ def delete_item(whole: Any, key: Any) -> None:
         raise TypeError(f"{type(whole).__name__!r} object doesn't support item deletion")
 
 
-def alive(value: Any, name: str) -> Any:
+def unless_deleted(value: Any, name: str) -> Any:
     """A variable that `del` has removed holds `MISSING`."""
     if value is MISSING:
         raise NameError(f"name {name!r} is not defined")
@@ -297,7 +293,7 @@ def truth(value: Any) -> bool:
     return bool(value.__len__() if hasattr(value, "__len__") else value)
 
 
-def weighed(value: Any) -> Any:
+def boxed(value: Any) -> Any:
     """An operand of `and` or `or`, in a form that Monty takes to be as true as the value is."""
     if truth(value):
         return [value]
@@ -305,7 +301,7 @@ def weighed(value: Any) -> Any:
     return []
 
 
-def unweighed(operand: Any) -> Any:
+def unboxed(operand: Any) -> Any:
     return (operand or _false)[0]
 
 

@@ -1,4 +1,4 @@
-"""Spelling a regular expression so that Monty's engine matches what CPython's would.
+"""Translating a regular expression so that Monty's engine matches what CPython's would.
 
 The two agree on most texts. They part at `$` before a last newline, at a few characters in `\\w`
 and `\\s`, and at the flag `ASCII`, which Monty ignores.
@@ -27,7 +27,7 @@ _CLASSES: dict[str, Any] = {
 }
 
 
-class Spelling:
+class Translation:
     """`pattern` is valid. `closed` has its groups' numbers, in the order in which they end."""
 
     def __init__(self, pattern: str, flags: int) -> None:
@@ -71,7 +71,7 @@ class Spelling:
         return flags
 
     def for_text(self, text: str) -> str:
-        """The spelling that is right for this text. The plain one is the fastest."""
+        """The translation that is right for this text. The plain one is the fastest."""
         if text is not self._last[0]:  # a scanner comes back with one long text, many times
             self._last = text, self._chosen(text)
         return self._last[1]
@@ -85,7 +85,7 @@ class Spelling:
         ends_line = self._has_end and text.endswith("\n")
         if letters is None and not ends_line and (text or r"\B" not in self.plain):
             return self.plain
-        return _respelled(self, letters, text == "")
+        return _translated(self, letters, text == "")
 
 
 def _may_be_empty(tokens: list[tuple[str, int]], flags: int) -> bool:
@@ -107,10 +107,10 @@ def _is_misjudged(letter: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _respelled(spelling: Spelling, letters: str | None, is_empty: bool) -> str:
+def _translated(translation: Translation, letters: str | None, is_empty: bool) -> str:
     """`letters` are the text's unusual ones, if `\\w` and the like must list their members."""
     parts = []
-    for token, flags in spelling.tokens:
+    for token, flags in translation.tokens:
         is_ascii = bool(flags & FLAGS["a"])
         if token == "$" and not flags & FLAGS["m"]:
             token = r"(?:\Z|(?=\n\Z))"

@@ -174,12 +174,12 @@ class _NumberClass:
         try:
             return self(value) if base is None else self(value, base)
         except ValueError:
-            if type(value) is not str or (digits := "".join(map(_western, value))) == value:
+            if type(value) is not str or (digits := "".join(map(_ascii_digit, value))) == value:
                 raise
         return _NumberClass.construct(self, digits, base)
 
 
-def _western(letter: str) -> str:
+def _ascii_digit(letter: str) -> str:
     if unicodedata.category(letter) != "Nd":
         return letter
     return str(_DIGITS.index(unicodedata.name(letter).split()[-1]))

@@ -28,7 +28,7 @@ def weekday(year: int, month: int, day: int) -> int:
 
 def monthrange(year: int, month: int) -> tuple[int, int]:
     if not 1 <= month <= 12:
-        raise _errors.thrown(IllegalMonthError(f"bad month number {month!r}; must be 1-12"))
+        raise _errors.to_native(IllegalMonthError(f"bad month number {month!r}; must be 1-12"))
     return weekday(year, month, 1), mdays[month] + (month == 2 and isleap(year))
 
 
@@ -103,5 +103,5 @@ monthcalendar, firstweekday = _usual.monthdayscalendar, _usual.getfirstweekday
 def setfirstweekday(firstweekday: int) -> None:
     if firstweekday not in range(7):
         message = f"bad weekday number {firstweekday!r}; must be 0 (Monday) to 6 (Sunday)"
-        raise _errors.thrown(IllegalWeekdayError(message))
+        raise _errors.to_native(IllegalWeekdayError(message))
     _usual.firstweekday = firstweekday

@@ -6,8 +6,8 @@ Monty has no metaclasses, and no subclasses of `str` or `int`. So the name of an
 
 from typing import Any
 
-from kvist.scripts.library import _host
-from kvist.scripts.library._objects import OPERATORS, Abstract, ClassMethod, extends_class
+from kvist.scripts.library import _host, operator
+from kvist.scripts.library._objects import Abstract, ClassMethod, extends_class
 from kvist.scripts.library._text import format_, repr_
 
 
@@ -29,11 +29,10 @@ class Enum:
     def __format__(self, spec: str) -> str:
         return format(str(self), spec)
 
-    def __deepcopy__(self, memo: Any) -> "Enum":
+    def __deepcopy__(self, memo: Any = None) -> "Enum":
         return self
 
-    def __copy__(self) -> "Enum":
-        return self
+    __copy__ = __deepcopy__
 
 
 class MixedEnum(Enum):
@@ -84,30 +83,17 @@ def _forward(name: str, operation: Any) -> None:
     setattr(MixedEnum, f"__{name}__", method)
 
 
-for _name, _sign in {
-    "add": "+",
-    "sub": "-",
-    "mul": "*",
-    "truediv": "/",
-    "floordiv": "//",
-    "mod": "%",
-    "pow": "**",
-}.items():
+for _name, _sign in zip("add sub mul truediv floordiv mod pow".split(), "+ - * / // % **".split()):  # noqa: B905, SIM905
     _forward(_name, eval(f"lambda a, b: a {_sign} b"))
     _forward(f"r{_name}", eval(f"lambda a, b: b {_sign} a"))
-for _name in "Lt", "LtE", "Gt", "GtE":
-    _forward(OPERATORS[_name][0].strip("_"), OPERATORS[_name][2])
+for _name in "lt", "le", "gt", "ge", "eq", "neg", "abs", "getitem", "contains":
+    _forward(_name, getattr(operator, _name))
 for _name, _operation in {
-    "eq": lambda a, b: a == b,
-    "neg": lambda a: -a,
-    "getitem": lambda a, key: a[key],
-    "contains": lambda a, part: part in a,
-    "index": lambda a: a + 0,
+    "index": int,
     "int": int,
     "float": float,
     "bool": bool,
     "len": len,
-    "abs": abs,
 }.items():
     _forward(_name, _operation)
 _host.link.simplified = _plain

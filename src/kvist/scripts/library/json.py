@@ -9,14 +9,7 @@ from kvist.scripts.library._objects import constructor
 
 JSONDecodeError = decoder.JSONDecodeError
 
-_OPTIONS = {
-    "object_hook",
-    "object_pairs_hook",
-    "parse_float",
-    "parse_int",
-    "parse_constant",
-    "strict",
-}
+_OPTIONS = "object_hook object_pairs_hook parse_float parse_int parse_constant strict"
 
 
 class JSONEncoder:
@@ -41,7 +34,7 @@ def dump(obj: Any, fp: Any, **options: Any) -> None:
 
 
 def loads(s: Any, **options: Any) -> Any:
-    if unknown := set(options) - _OPTIONS:
+    if unknown := set(options) - set(_OPTIONS.split()):
         raise TypeError(f"loads() got an unexpected keyword argument {min(unknown)!r}")
     if not options.keys() - {"parse_float", "parse_int"} or not isinstance(s, (str, bytes)):
         try:

@@ -43,7 +43,7 @@ class Reader:
         self._token, self._place = (found[1], found.start(1)) if found else ("", len(self._text))
 
     def _fail(self, message: str, further: int = 0) -> Any:
-        raise _errors.thrown(JSONDecodeError(message, self._text, self._place + further))
+        raise _errors.to_native(JSONDecodeError(message, self._text, self._place + further))
 
     def _pass(self, mark: str) -> None:
         if self._token != mark:

@@ -6,7 +6,7 @@ from typing import Any
 
 from kvist.scripts.library import _errors
 from kvist.scripts.library._objects import Property
-from kvist.scripts.library._patterns import FLAGS, Spelling
+from kvist.scripts.library._patterns import FLAGS, Translation
 
 X = VERBOSE = FLAGS["x"]
 U = UNICODE = FLAGS["u"]
@@ -55,9 +55,9 @@ class Match:
 
     def _last_index(self) -> int | None:
         """The group that closed last ends furthest on, unless the pattern looks around."""
-        spelling = self.re._spelling
-        matched = [number for number in spelling.closed[::-1] if self[number] is not None]
-        return max(matched, key=lambda n: spelling.looks_around or self.end(n), default=None)
+        translation = self.re._translation
+        matched = [number for number in translation.closed[::-1] if self[number] is not None]
+        return max(matched, key=lambda n: translation.looks_around or self.end(n), default=None)
 
     def _last_group(self) -> str | None:
         return {n: name for name, n in self.re.groupindex.items()}.get(self._last_index())
@@ -75,9 +75,9 @@ class Match:
 class Pattern:
     def __init__(self, plain: Any, flags: int) -> None:
         self._plain, self.pattern = plain, plain.pattern
-        self._spelling = spelling = Spelling(plain.pattern, flags)
-        self.groups, self.groupindex = len(spelling.closed), spelling.names
-        self.flags = spelling.flags | (0 if spelling.flags & FLAGS["a"] else UNICODE)
+        self._translation = translation = Translation(plain.pattern, flags)
+        self.groups, self.groupindex = len(translation.closed), translation.names
+        self.flags = translation.flags | (0 if translation.flags & FLAGS["a"] else UNICODE)
 
     def search(self, string: str, pos: int = 0, endpos: int = _END) -> Match | None:
         if pos or endpos != _END:
@@ -98,34 +98,34 @@ class Pattern:
         return found and Match(self, found, string, (0, _END))
 
     def finditer(self, string: str, pos: int = 0, endpos: int = _END) -> Any:
-        if not (pos or endpos != _END or self._spelling.may_be_empty):
+        if not (pos or endpos != _END or self._translation.may_be_empty):
             everyone = self._engine(string).finditer(string)
             return iter([Match(self, found, string, (0, _END)) for found in everyone])
         # Monty has other rules for where a match may follow an empty one, or be empty itself.
-        bounds, text, spelled = self._window(string, pos, endpos)
+        bounds, text, translated = self._window(string, pos, endpos)
         matches, start, end = [], -1, bounds[0]
         while end <= len(text):
             shift, back = self._context(end)
             rule = rf"(?<!\A{back})" if start == end else ""
-            if not (found := self._wrapped(f"(?<={back})", spelled, rule).search(text[shift:])):
+            if not (found := self._wrapped(f"(?<={back})", translated, rule).search(text[shift:])):
                 break
             matches.append(Match(self, found, string, bounds, shift))
             start, end = matches[-1].span()
         return iter(matches)
 
     def findall(self, string: str, pos: int = 0, endpos: int = _END) -> Any:
-        if not (pos or endpos != _END or self._spelling.may_be_empty):
+        if not (pos or endpos != _END or self._translation.may_be_empty):
             return self._engine(string).findall(string)
         rows = [found.groups("") or (found[0],) for found in self.finditer(string, pos, endpos)]
         return rows if self.groups > 1 else [row[0] for row in rows]
 
     def split(self, string: str, maxsplit: int = 0) -> Any:
-        if not (maxsplit or self._spelling.may_be_empty):
+        if not (maxsplit or self._translation.may_be_empty):
             return self._engine(string).split(string)
         return self._cut(string, maxsplit, lambda found: found.groups())[0]
 
     def sub(self, repl: Any, string: str, count: int = 0) -> Any:
-        if type(repl) is str and not (count or "\\" in repl or self._spelling.may_be_empty):
+        if type(repl) is str and not (count or "\\" in repl or self._translation.may_be_empty):
             return self._engine(string).sub(repl, string)
         return self.subn(repl, string, count)[0]
 
@@ -149,31 +149,35 @@ class Pattern:
     def _engine(self, string: str) -> Any:
         if type(string) is not str:
             return self._plain  # which raises the error
-        spelled = self._spelling.for_text(string)
-        return self._plain if spelled is self._spelling.plain else self._wrapped("", spelled, "")
+        translated = self._translation.for_text(string)
+        return (
+            self._plain
+            if translated is self._translation.plain
+            else self._wrapped("", translated, "")
+        )
 
-    def _wrapped(self, before: str, spelled: str, after: str) -> Any:
-        return _compiled(f"{before}(?:{spelled}){after}", self._spelling.flags)
+    def _wrapped(self, before: str, translated: str, after: str) -> Any:
+        return _compiled(f"{before}(?:{translated}){after}", self._translation.flags)
 
     def _window(self, string: str, pos: int, endpos: int) -> Any:
         if type(string) is not str:
             self._plain.match(string)  # which raises the error
         bounds = min(max(pos, 0), len(string)), max(endpos, 0)
         text = string[: bounds[1]] if endpos < len(string) else string
-        return bounds, text, self._spelling.for_text(text)
+        return bounds, text, self._translation.for_text(text)
 
     def _context(self, pos: int) -> tuple[int, str]:
         """Monty has no `pos`. So the text is cut a little before it, and that much is skipped."""
-        seen = min(pos, _BEHIND if self._spelling.looks_around else 1)
+        seen = min(pos, _BEHIND if self._translation.looks_around else 1)
         return pos - seen, f"(?s:.{{{seen}}})"
 
     def _between(self, string: str, pos: int, endpos: int, how: str) -> Match | None:
-        bounds, text, spelled = self._window(string, pos, endpos)
+        bounds, text, translated = self._window(string, pos, endpos)
         shift, back = self._context(bounds[0])
         part, after = text[shift:], r"\Z" if how == "fullmatch" else ""
-        if how != "search" and not self._wrapped(back, spelled, after).match(part):
+        if how != "search" and not self._wrapped(back, translated, after).match(part):
             return None
-        found = self._wrapped(f"(?<={back})", spelled, after).search(part)
+        found = self._wrapped(f"(?<={back})", translated, after).search(part)
         return (
             Match(self, found, string, bounds, shift) if found and bounds[0] <= len(text) else None
         )
@@ -189,7 +193,7 @@ def _failure(message: str) -> Any:
     problem = error(message)
     problem.msg, _, place = message.partition(" at position ")
     problem.pos = int(place.split()[0]) if place else None
-    return _errors.thrown(problem)
+    return _errors.to_native(problem)
 
 
 @lru_cache(maxsize=256)

@@ -36,7 +36,7 @@ class ZoneInfo:
         self._fixed: dict[Any, Any] = {}
         self._periods = json.loads(pathlib.Path(f"/zoneinfo/{key}").read_text())
         if not self._periods:
-            raise _errors.thrown(ZoneInfoNotFoundError(f"No time zone found with key {key}"))
+            raise _errors.to_native(ZoneInfoNotFoundError(f"No time zone found with key {key}"))
         self._starts = [period[0] for period in self._periods]
 
     def __str__(self) -> str:
@@ -65,13 +65,13 @@ class ZoneInfo:
             place += seconds >= following[0] + (max, min)[fold](periods[place][1], following[1])
         if (place, fold) not in self._fixed:
             _, offset, saving, name = periods[place]
-            fixed = self._fixed[place, fold] = timezone(timedelta(seconds=int(offset)), name)
-            _zones[id(fixed)] = self, fold, timedelta(seconds=int(saving)), fixed
+            fixed = self._fixed[place, fold] = timezone(timedelta(seconds=offset), name)
+            _zones[id(fixed)] = self, fold, timedelta(seconds=saving), fixed
         return self._fixed[place, fold]  # type: ignore[no-any-return]
 
     def _from_utc(self, utc: datetime) -> Any:
         place = max(bisect_right(self._starts, _seconds(utc)) - 1, 0)
-        offset = timedelta(seconds=int(self._periods[place][1]))
+        offset = timedelta(seconds=self._periods[place][1])
         first = _placed(utc + offset, self)
         return first if first.utcoffset() == offset else _placed(first, self, 1)
 

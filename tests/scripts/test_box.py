@@ -1,6 +1,7 @@
 """What a script cannot reach, and the limits that end it."""
 
 import asyncio
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -86,6 +87,19 @@ def test_a_limit_ends_the_script_and_the_session_lives_on(code, error, monkeypat
     assert result.status == "failed"
     assert any(part in result.error for part in error.split("|")), result.error
     assert session.turn(script("print(echo(1))")).output == "1"
+
+
+def test_printing_too_often_ends_the_script(monkeypatch):
+    monkeypatch.setattr("kvist.scripts.interpreter.MAX_PRINTS", 3)
+    session = session_with()
+    assert "more than 3 times" in session.turn(script("while True: print(1)")).error
+    assert len(heard(session)) <= 3
+
+
+def test_the_interpreter_gets_only_its_library_from_the_system():
+    with closing(sandbox.Sandbox()) as box:
+        stop = box.feed("import pathlib\npathlib.Path('/kvist/__init__.py').exists()")
+    assert stop[:2] == ("NotImplementedError", "a script cannot use Path.exists")
 
 
 def test_a_huge_variable_stays_out_of_the_scope():
@@ -220,6 +234,26 @@ def test_a_listing_that_was_cut_is_not_taken_for_the_whole():
 
     result = session_with(list_files).turn(script("import os\nprint(len(os.listdir()))"))
     assert "too many files" in result.error
+
+
+def test_a_file_that_was_cut_is_not_taken_for_the_whole():
+    def read_file(path: str):
+        return "a\n[cut: only the first 1 bytes are shown]"
+
+    assert "too big" in session_with(read_file).turn(script("open('a').read()")).error
+
+
+def test_a_tool_that_is_told_of_an_open_file_finds_it_written():
+    files = {}
+
+    def write_file(path: str, text: str):
+        files[path] = text
+
+    def attach(path: str):
+        return files.get(path)
+
+    code = "file = open('a', 'w')\nfile.write('hi')\nprint(attach('a'))"
+    assert session_with(write_file, attach).turn(script(code)).output == "hi"
 
 
 def test_the_file_tools_keep_to_their_folder(folder, monkeypatch):

@@ -83,6 +83,17 @@ def test_it_reads_the_scope_and_leaves_its_values_there():
     assert session.turn(": {total} on {day}").output == "6 on 2024-02-29"
 
 
+def test_an_equal_value_of_another_type_is_a_change():
+    session = session_with(scope={"flag": 1})
+    session.turn(script("flag = True"))
+    assert session.scope["flag"] is True
+
+
+def test_a_sleep_takes_its_time():
+    code = "import time\nbegan = time.time()\ntime.sleep(0.3)\nprint(time.time() - began)"
+    assert float(session_with().turn(script(code)).output) >= 0.29
+
+
 def test_values_reach_a_tool_as_its_types():
     def book(day: date, seats: list[int]) -> str:
         return f"{day:%A} {seats}"
@@ -118,6 +129,7 @@ def test_a_script_is_one_instruction_among_others():
         (script("price('moon')"), "line 2, `price('moon')`: NoSuchItemError: moon"),
         (script("price('a', count='x' * 2)"), "line 2, `price('a', count='x' * 2)`: "),
         (script("import sys\nsys.exit('no stock')"), "line 3, `sys.exit('no stock')`: "),
+        (script("parallel([price('a')], 0)"), "line 2, `parallel([price('a')], 0)`: ValueError"),
         ("say a\npython\n  x = 1\n  [][x]\nend", "line 4, `[][x]`: IndexError"),
     ],
 )
@@ -206,6 +218,10 @@ def test_a_loop_of_calls_stops_at_the_budget_and_goes_on_with_more(monkeypatch):
         (script("import requests"), (2, 8), "only through its tools"),
         (script("eval('1')"), (2, 1), "write the expression out"),
         (script("async def f(): pass"), (2, 1), "parallel("),
+        (script("def f():\n  x = yield"), (3, 7), "a statement of its own"),
+        (script("any((y := x) for x in 'a')\nprint(y)"), (2, 6), "use a for loop"),
+        (script("class A:\n  for x in 'a': pass"), (3, 1), "a script does not support"),
+        pytest.param(script("x = 1\n" * 40_000), (1, 1), "200,000 characters", id="too long"),
         (script("parallel([1])"), (2, 11), "takes calls"),
         (script("open('a')"), (2, 1), "needs a tool to read files"),
         (script("if x:\nprint(1)"), (3, 1), "indented block"),

@@ -130,7 +130,7 @@ class _Range:
 
 @extends_attributes(range)
 class _RangeAttributes:
-    """Only its text shows them."""
+    """Monty's range lacks these, so they are read from its `repr`."""
 
     def start(self: Any) -> int:
         return int(repr(self)[6:-1].split(",")[0])

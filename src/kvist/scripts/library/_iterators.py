@@ -1,4 +1,4 @@
-"""Iterators that do no work before it is asked for, and functions that go through them.
+"""Lazy iterators, and the built-in functions that consume them.
 
 Monty's `map`, `zip` and generator expressions make whole lists at once. And it can suspend for a
 tool in a `for` or a comprehension, but not inside its own `list`, `sum` or `sorted`.
@@ -12,14 +12,14 @@ from kvist.scripts.library._objects import MISSING, OPERATORS, constructor, oper
 
 
 def each(items: Any) -> Any:
-    """`items`, to go through. A set has the order that CPython gives it, where that is fixed."""
+    """`items`, for iterating. A set of ints is put in the order that CPython gives it."""
     if isinstance(items, (set, frozenset)) and all(type(item) is int for item in items):
         return _in_hash_order(items)
     return items
 
 
 def _in_hash_order(numbers: Any) -> list[int]:
-    """As a table of CPython's holds them once they have been added one by one."""
+    """The order of CPython's hash table after adding the numbers one by one."""
     table: list[Any] = [None] * 8
     for size, number in enumerate(numbers, 1):
         _insert(table, number)

@@ -1,4 +1,8 @@
-"""Attributes, operators and truth, where Monty does not look at an object's class."""
+"""Attributes, operators and truth, where Monty does not look at an object's class.
+
+Monty's built-in types cannot be changed or subclassed. So the rewriter turns `x.name` into
+`get(x, "name")`, which first looks in the tables that `extends` and its siblings fill.
+"""
 
 from collections import deque
 from functools import partial
@@ -160,7 +164,7 @@ def rename(function: Any, name: str) -> Any:
 
 
 def name_of(owner: Any) -> Any:
-    """Only its text shows the name of one of Monty's functions."""
+    """Monty's functions have no `__name__`, so it is read from their `repr`."""
     if id(owner) in _names:
         return _names[id(owner)][1]
     if type(owner).__name__ == "builtin_function_or_method":
@@ -176,7 +180,11 @@ def added_method(kind: Any, name: str) -> Any:
 
 
 def _caller(owner: Any, name: str) -> Any:
-    """Monty's methods can be called but not read. A call that none accepts shows if one exists."""
+    """A function that calls the method, or None if there is no such method.
+
+    Monty's methods can be called but not read. So this tries a call with too many arguments, which
+    does nothing, and looks at which exception it raises.
+    """
     key = (owner, name) if isinstance(owner, type) else (name, type(owner))
     if key not in _callers and name.isidentifier():
         caller = eval(f"lambda it, /, *args, **kwargs: it.{name}(*args, **kwargs)")
@@ -294,7 +302,7 @@ def truth(value: Any) -> bool:
 
 
 def boxed(value: Any) -> Any:
-    """An operand of `and` or `or`, in a form that Monty takes to be as true as the value is."""
+    """An operand of `and` or `or`, in a list that is empty if the value is false."""
     if truth(value):
         return [value]
     _false[0] = value

@@ -64,7 +64,7 @@ class TextWrapper:
             margin = self._margin(lines)
             if lines and self._is_dropped(ahead[-1]):
                 ahead.pop()
-            if not (taken := self._handle(ahead, self.width - len(margin))):
+            if not (taken := self._take(ahead, self.width - len(margin))):
                 continue
             line = margin + "".join(taken)
             is_all = not ahead or (len(ahead) == 1 and self._is_dropped(ahead[0]))
@@ -85,7 +85,7 @@ class TextWrapper:
     def _is_dropped(self, chunk: str) -> bool:
         return self.drop_whitespace and not chunk.strip()
 
-    def _handle(self, ahead: list[str], room: int) -> list[str]:
+    def _take(self, ahead: list[str], room: int) -> list[str]:
         """One line's chunks, from the end of `ahead`."""
         taken, left = [], room
         while ahead and len(ahead[-1]) <= left:

@@ -92,7 +92,7 @@ def test_a_limit_ends_the_script_and_the_session_lives_on(code, error, monkeypat
 def test_printing_too_often_ends_the_script(monkeypatch):
     monkeypatch.setattr("kvist.scripts.interpreter.MAX_PRINTS", 3)
     session = session_with()
-    assert "more than 3 times" in session.turn(script("while True: print(1)")).error
+    assert "more than 3 times" in session.turn(script("for n in range(9): print(n)")).error
     assert len(heard(session)) <= 3
 
 

@@ -1,4 +1,4 @@
-"""Where downloaded models are kept."""
+"""The folder in which downloaded models are kept."""
 
 import os
 from pathlib import Path

@@ -9,8 +9,7 @@ from pydantic import BaseModel, Field
 
 from kvist import OracleError, ToolUse
 from kvist.core.messages import Message, Request, Usage
-from kvist.oracles.hosted.anthropic_reply import MessagesReader
-from kvist.oracles.hosted.anthropic_request import encode_blocks, messages_body
+from kvist.oracles.hosted.anthropic import MessagesReader, encode_blocks, messages_body
 
 HELLO = Message("user", "Hello")
 THINKING = {"type": "thinking", "thinking": "Hm.", "signature": "signed"}

@@ -10,8 +10,7 @@ import pytest
 
 from kvist.core.messages import Message, Request
 from kvist.errors import KvistError, OracleError
-from kvist.oracles.hosted.providers import OLLAMA, OPENAI_CHAT, locate
-from kvist.oracles.hosted.settings import Settings
+from kvist.oracles.hosted.providers import OLLAMA, OPENAI_CHAT, Settings, resolve_endpoint
 from kvist.oracles.model import Model
 
 ANSWER = {
@@ -125,7 +124,7 @@ def test_a_password_in_the_address_is_never_shown(server):
 )
 def test_ollama_host_is_read_as_people_write_it(monkeypatch, written, url):
     monkeypatch.setenv("OLLAMA_HOST", written)
-    assert locate(OLLAMA, Settings()).url == url
+    assert resolve_endpoint(OLLAMA, Settings()).url == url
 
 
 @pytest.mark.parametrize(
@@ -139,7 +138,7 @@ def test_ollama_host_is_read_as_people_write_it(monkeypatch, written, url):
 )
 def test_an_unusable_key_or_address_is_named(settings, message):
     with pytest.raises(OracleError, match=message):
-        locate(OPENAI_CHAT, settings)
+        resolve_endpoint(OPENAI_CHAT, settings)
 
 
 def test_a_missing_extra_says_what_to_install(server, monkeypatch):

@@ -7,11 +7,15 @@ from hypothesis import strategies as st
 
 from kvist.core.messages import Message, ToolSpec, ToolUse
 from kvist.errors import OracleError
-from kvist.oracles.hosted.chat_reply import ChatReader
-from kvist.oracles.hosted.chat_request import encode_message
-from kvist.oracles.hosted.encodings import Array, Encodings, encode_body
+from kvist.oracles.hosted.chat import ChatReader, encode_message
+from kvist.oracles.hosted.encoding import (
+    Array,
+    EncodingCache,
+    encode_body,
+    wire_name,
+    with_real_names,
+)
 from kvist.oracles.hosted.failures import failure, retry_after
-from kvist.oracles.hosted.tool_names import wire_name, with_own_names
 
 
 def streamed(*deltas, finish="stop"):
@@ -72,7 +76,7 @@ def test_tool_names_fit_and_come_back(names):
     names = list({*names, *map(wire_name, names)})
     sent = [wire_name(name) for name in names]
     assert all(name.isascii() and 0 < len(name) <= 64 and "." not in name for name in sent)
-    calls = with_own_names([ToolUse(name) for name in sent], [ToolSpec(n, "", {}) for n in names])
+    calls = with_real_names([ToolUse(name) for name in sent], [ToolSpec(n, "", {}) for n in names])
     assert [call.name for call in calls] == names
 
 
@@ -88,7 +92,9 @@ def test_a_body_is_the_json_of_its_fields_and_of_the_parts_of_its_arrays(fields)
 
 def test_a_message_is_encoded_once_until_the_cache_is_full():
     encoded = []
-    cache = Encodings(lambda m: encoded.append(m) or msgspec.json.encode(m.text), max_bytes=5000)
+    cache = EncodingCache(
+        lambda m: encoded.append(m) or msgspec.json.encode(m.text), max_bytes=5000
+    )
     small, large = Message("user", "a"), Message("user", "b" * 5000)
     assert cache.of([small, small]) == cache.of([small]) * 2 == [b'"a"'] * 2
     cache.of([large, small])

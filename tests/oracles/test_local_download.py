@@ -15,7 +15,7 @@ import pytest
 from huggingface_hub import constants
 
 from kvist.errors import OracleError
-from kvist.oracles.local import choice
+from kvist.oracles.local import cache
 from kvist.oracles.local.cache import cache_folder, gguf_file
 from kvist.oracles.local.progress import progress
 from kvist.oracles.local.sources import HubModel
@@ -63,8 +63,8 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        monkeypatch.setattr(choice, "PREFERRED", BEST)
-        monkeypatch.setattr(choice, "FALLBACK", LESSER)
+        monkeypatch.setattr(cache, "PREFERRED", BEST)
+        monkeypatch.setattr(cache, "FALLBACK", LESSER)
         monkeypatch.setenv("KVIST_CACHE", str(tmp_path / "cache"))
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
@@ -87,7 +87,7 @@ def test_a_download_is_kept_and_then_needs_no_network(hub):
     assert file.read_bytes() == CONTENT
     assert list(file.parent.iterdir()) == [file]
     hub.requests.clear()
-    assert (gguf_file(BEST), choice.choose(), hub.requests) == (file, BEST, [])
+    assert (gguf_file(BEST), cache.choose_default(), hub.requests) == (file, BEST, [])
 
 
 @pytest.mark.parametrize("takes_ranges", [True, False])
@@ -162,38 +162,38 @@ def test_a_full_disk_is_found_before_the_transfer(hub, monkeypatch):
 def test_a_cache_that_cannot_be_written_is_named(hub):
     cache_folder().parent.write_text("a file, not a folder")
     with pytest.raises(OracleError, match=r"cannot prepare .*cache.*KVIST_CACHE"):
-        choice.choose()
+        cache.choose_default()
 
 
 def test_local_is_the_preferred_model_when_that_can_be_had(hub, capsys):
-    assert choice.choose() == BEST
+    assert cache.choose_default() == BEST
     assert f"The local model is {BEST}" in capsys.readouterr().err
 
 
 def test_a_refusal_settles_on_the_fallback_until_the_preferred_model_is_fetched(hub, capsys):
     del hub.files[str(BEST)]
-    assert choice.choose() == LESSER
+    assert cache.choose_default() == LESSER
     assert f"The local model is {LESSER}" in capsys.readouterr().err
     hub.files[str(BEST)] = CONTENT
     hub.requests.clear()
-    assert (choice.choose(), hub.requests) == (LESSER, [])
+    assert (cache.choose_default(), hub.requests) == (LESSER, [])
     gguf_file(BEST)
-    assert choice.choose() == BEST
+    assert cache.choose_default() == BEST
 
 
 @pytest.mark.parametrize("status", [503, 429, 403])
 def test_a_passing_failure_does_not_settle_on_the_fallback(hub, status):
     gguf_file(LESSER)
     hub.status = status
-    assert choice.choose() == LESSER
+    assert cache.choose_default() == LESSER
     hub.status = None
-    assert choice.choose() == BEST
+    assert cache.choose_default() == BEST
 
 
 def test_with_no_network_and_nothing_cached_the_error_says_so(hub, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     with pytest.raises(OracleError, match="connection to the hub failed"):
-        choice.choose()
+        cache.choose_default()
     assert hub.requests == []
 
 

@@ -14,7 +14,7 @@ from models import TINY, ask
 
 from kvist.core.messages import Message, Request
 from kvist.errors import OracleError
-from kvist.oracles.local import choice
+from kvist.oracles.local import cache
 from kvist.oracles.local.cache import gguf_file
 from kvist.oracles.local.model import model_in
 from kvist.oracles.local.sources import parse_source
@@ -53,7 +53,7 @@ def test_a_reply_streams_and_is_counted(oracle):
 
 
 def test_plain_local_logs_the_real_model(monkeypatch):
-    monkeypatch.setattr(choice, "PREFERRED", SOURCE)
+    monkeypatch.setattr(cache, "PREFERRED", SOURCE)
     oracle = oracle_named("local")
     assert (ask(oracle, "Hi", max_tokens=1).model, oracle.name) == (TINY, "local")
 

@@ -10,7 +10,7 @@ import pytest
 from models import TINY
 
 from kvist.core.messages import Message
-from kvist.oracles.local import prefixes
+from kvist.oracles.local import prompt_cache
 from kvist.oracles.local.cache import gguf_file
 from kvist.oracles.local.repeatable import RepeatableRequest
 from kvist.oracles.local.sources import parse_source
@@ -81,9 +81,9 @@ def test_a_seed_repeats_a_sample():
 
 
 def test_the_states_last_used_are_kept_within_the_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(prefixes, "MAX_BYTES", 25)
+    monkeypatch.setattr(prompt_cache, "MAX_BYTES", 25)
     for used, (name, size) in enumerate({"old": 10, "recent": 10, "new": 10, "huge": 30}.items()):
         (tmp_path / name).write_bytes(bytes(size))
         os.utime(tmp_path / name, (used, used))
-    prefixes._trim(tmp_path)
+    prompt_cache._trim(tmp_path)
     assert {file.name for file in tmp_path.iterdir()} == {"recent", "new"}

@@ -11,11 +11,11 @@ from models import TINY, ask
 
 from kvist import Agent, Environment
 from kvist.core.messages import Message, Request, ToolSpec, ToolUse
-from kvist.oracles.local import chat, prompted_tools
+from kvist.oracles.local import tool_calling
 from kvist.oracles.local.cache import gguf_file
 from kvist.oracles.local.control_tokens import ControlTokens
 from kvist.oracles.local.header import read_header
-from kvist.oracles.local.oracle import LocalOracle
+from kvist.oracles.local.oracle import LocalOracle, request_body
 from kvist.oracles.local.sources import parse_source
 from kvist.oracles.names import oracle_named
 
@@ -46,7 +46,7 @@ def answered(call, result="snow"):
 class ScriptedModel:
     """Stands in for llama.cpp with a template that has no tools, and writes a letter at a time."""
 
-    control_tokens = ControlTokens(["<|im_end|>", *prompted_tools.TAGS])
+    control_tokens = ControlTokens(["<|im_end|>", *tool_calling.TAGS])
     template_has_tools = False
     context_window = 8192
     adapter = None
@@ -99,7 +99,7 @@ def test_prose_and_calls_are_told_apart(written, text, calls):
     assert (reply.text, list(reply.calls), reply.stop) == (text, calls, "complete")
 
 
-@given(st.lists(st.sampled_from([*prompted_tools.TAGS, OSLO_JSON, *'<[]{}",` \na']), max_size=8))
+@given(st.lists(st.sampled_from([*tool_calling.TAGS, OSLO_JSON, *'<[]{}",` \na']), max_size=8))
 def test_no_markup_is_ever_shown(parts):
     reply = reply_to(ScriptedModel("".join(parts), "Snow.").oracle)
     assert "tool_" not in reply.text
@@ -158,7 +158,7 @@ def test_markup_in_what_others_wrote_stays_text():
     reply = reply_to(model.oracle, Message("user", text), *answered(call, text))
     assert (reply.text, reply.calls) == (text, ())
     sent = "".join(message["content"] for message in model.bodies[0]["messages"][1:])
-    assert [sent.count(tag) for tag in (*prompted_tools.TAGS, "<|im_end|>")] == [1, 1, 0]
+    assert [sent.count(tag) for tag in (*tool_calling.TAGS, "<|im_end|>")] == [1, 1, 0]
 
 
 def test_a_schema_binds_only_the_answer():
@@ -202,8 +202,9 @@ def force(monkeypatch):
     """The tiny model calls no tool by choice, so this adds fields that steer it."""
 
     def add(**fields):
-        build = chat.request_body
-        monkeypatch.setattr(chat, "request_body", lambda request: build(request) | fields)
+        monkeypatch.setattr(
+            "kvist.oracles.local.oracle.request_body", lambda sent: request_body(sent) | fields
+        )
 
     return add
 

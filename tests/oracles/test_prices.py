@@ -2,7 +2,7 @@ import pytest
 
 from kvist.core.messages import Usage
 from kvist.errors import KvistError
-from kvist.oracles.hosted.prices import listed_cost, own_cost
+from kvist.oracles.hosted.prices import custom_cost, listed_cost
 from kvist.oracles.hosted.providers import ANTHROPIC, OPENAI_CHAT, Endpoint
 from kvist.oracles.model import Model
 
@@ -12,8 +12,8 @@ PROXY = "http://127.0.0.1:8080"
 
 def test_own_prices_cover_the_cache():
     price = {"input": 1, "output": 10}
-    assert own_cost(price, MILLIONS, 1_000_000) == 17
-    assert own_cost(price | {"cache_read": 0.25, "cache_write": 2}, MILLIONS, 1_000_000) == 16.5
+    assert custom_cost(price, MILLIONS, 1_000_000) == 17
+    assert custom_cost(price | {"cache_read": 0.25, "cache_write": 2}, MILLIONS, 1_000_000) == 16.5
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,12 @@ from strict_provider.script import Failure, Page
 
 from kvist import OracleError, ToolUse
 from kvist.core.messages import Message, Request
-from kvist.oracles.hosted.responses import ResponsesOracle
-from kvist.oracles.hosted.responses_reply import ResponsesReader
-from kvist.oracles.hosted.responses_request import encode_items
-from kvist.oracles.hosted.responses_schema import output_format
+from kvist.oracles.hosted.responses import (
+    ResponsesOracle,
+    ResponsesReader,
+    encode_items,
+    output_format,
+)
 
 HELLO = Message("user", "Hello")
 

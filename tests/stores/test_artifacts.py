@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from kvist.errors import KvistError, StoreError
-from kvist.stores.artifacts import full_text, meaning
+from kvist.stores.artifacts import embeddings, full_text
 from kvist.stores.artifacts.protocol import MAX_CHARACTERS, MAX_NAME, Artifact, Rating, Review
 from kvist.stores.protocol import SessionRecord
 
@@ -309,5 +309,5 @@ class TestByMeaning:
         assert find(self.QUERY) == []
 
     def test_a_backlog_is_embedded_over_several_searches(self, find, monkeypatch):
-        monkeypatch.setattr(meaning, "CATCH_UP", 1)
+        monkeypatch.setattr(embeddings, "EMBED_PER_SEARCH", 1)
         assert [find(self.QUERY) for _ in range(3)] == [[], [], ["refund"]]

@@ -187,7 +187,7 @@ def test_steering_in_the_gap_is_seen_and_listening_resumes(server, tools, monkey
 
 
 def test_a_long_outage_is_an_error_that_is_waited_for_once(server, tools, monkeypatch):
-    monkeypatch.setattr(database, "PATIENCE", 1)
+    monkeypatch.setattr(database, "RETRY_SECONDS", 1)
     with Environment(tools=tools.both, store=server.new_database()) as env:
         running = in_background(env.session("s").turn, HOLD)
         assert tools.holding.wait(PATIENCE)
@@ -195,7 +195,9 @@ def test_a_long_outage_is_an_error_that_is_waited_for_once(server, tools, monkey
         try:
             hurry = env.store._database.hurry
             monkeypatch.setattr(  # a second full wait would outlast the test
-                env.store._database, "hurry", lambda: hurry() or setattr(database, "PATIENCE", 99)
+                env.store._database,
+                "hurry",
+                lambda: hurry() or setattr(database, "RETRY_SECONDS", 99),
             )
             tools.go.set()
             with pytest.raises(StoreError, match="the database is away") as caught:
@@ -216,7 +218,7 @@ def test_a_command_can_be_interrupted_in_an_outage(server, folder, number, statu
             Path("go").touch()
             time.sleep(0.5)
             process.send_signal(number)
-            errors = process.communicate(timeout=database.PATIENCE / 4)[1]
+            errors = process.communicate(timeout=database.RETRY_SECONDS / 4)[1]
         finally:
             server.start()
     assert process.returncode == status, errors

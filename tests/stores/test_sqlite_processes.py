@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from kvist.errors import SessionBusyError, StoreError
-from kvist.stores import sqlite_file
+from kvist.stores import sqlite
 from kvist.stores.holder import Holder, this_process
 from kvist.stores.protocol import Append, SessionRecord
 from kvist.stores.sqlite import SqliteStore
@@ -136,7 +136,7 @@ def test_windows_is_never_asked_with_a_signal(monkeypatch):
 
 def test_a_lock_that_is_never_given_up(path, monkeypatch):
     store = SqliteStore(path)
-    monkeypatch.setattr(sqlite_file, "LOCK_TIMEOUT", 0.01)
+    monkeypatch.setattr(sqlite, "LOCK_TIMEOUT", 0.01)
     with closing(sqlite3.connect(path)) as other:
         other.execute("BEGIN IMMEDIATE")
         assert store.sessions() == []

@@ -1,4 +1,4 @@
-"""Reaching Temporal. Its own variables and profiles say how, as they do for its own command."""
+"""Connects to Temporal, with the variables and profiles that Temporal's own command reads."""
 
 import re
 from datetime import timedelta
@@ -40,12 +40,12 @@ async def connect(address: str) -> Client:
 
 
 def task_queue(schedule: Schedule, queue: str) -> str:
-    """Named for the store too, so that the fleets of two stores can share a namespace."""
+    """Temporal's name for a queue. It has the store's id, so two stores can share a namespace."""
     return f"kvist-{queue}-{schedule.store_id[:8]}"
 
 
 def cause_of(error: BaseException) -> str:
-    """The client's errors are nested Rust values, whose last quoted text says the most."""
+    """A short cause. The client's errors are nested Rust values, whose last quote says the most."""
     quoted = re.findall(r'"([^"]{4,})"', str(error).partition("metadata:")[0])
     return " ".join((quoted[-1] if quoted else str(error) or type(error).__name__).split())[:300]
 

@@ -15,14 +15,13 @@ from temporalio.exceptions import ApplicationError
 from kvist.engine.driver import DriverOptions
 from kvist.errors import KvistError
 from kvist.fleet.connection import cause_of, connect, task_queue
-from kvist.fleet.dispatcher import Dispatcher
-from kvist.fleet.driving import Driving
-from kvist.fleet.workflow import ACTIVITY, Drive
+from kvist.fleet.dispatcher import ACTIVITY, Drive, dispatch
+from kvist.fleet.runner import SessionRunner
 from kvist.sessions.session import Session
 from kvist.stores.protocol import Store
 from kvist.stores.schedule import schedule_of
 
-_BEATS = 4  # in one heartbeat time-out
+_HEARTBEATS = 4  # in one heartbeat time-out
 _RETRY_DELAY = timedelta(seconds=2)
 
 
@@ -47,35 +46,37 @@ class Worker:
     ) -> None:
         self._schedule, self._settings, self._warn = schedule_of(store), settings, warn
         options = DriverOptions(settings.heartbeat, hold=0, grace=settings.grace, worker=True)
-        self._driving = Driving(store, open, settings.queue, options, settings.concurrency, warn)
+        self._runner = SessionRunner(
+            store, open, settings.queue, options, settings.concurrency, warn
+        )
         logging.getLogger("temporalio").addHandler(logging.NullHandler())
 
     async def run(self, on_ready: Callable[[], None], on_stopping: Callable[[], None]) -> None:
-        """Until SIGTERM or Ctrl-C. A second one ends the process at once."""
+        """Work until SIGTERM or Ctrl-C. A second signal ends the process at once."""
         settings = self._settings
         client = await connect(settings.address)
-        dispatcher = Dispatcher(
-            client, self._schedule, settings.queue, settings.heartbeat, self._warn
-        )
         worker = temporal.Worker(
             client,
             task_queue=task_queue(self._schedule, settings.queue),
             workflows=[Drive],
             activities=[self._drive],
             max_cached_workflows=0,  # or a dead worker's cache delays its workflows by 10 s
-            max_heartbeat_throttle_interval=timedelta(seconds=settings.heartbeat / _BEATS),
+            max_heartbeat_throttle_interval=timedelta(seconds=settings.heartbeat / _HEARTBEATS),
             graceful_shutdown_timeout=timedelta(seconds=settings.grace + 5),
             activity_task_poller_behavior=temporal.PollerBehaviorSimpleMaximum(2),
             disable_eager_activity_execution=True,
             tuner=temporal.WorkerTuner.create_composite(
-                activity_supplier=_Room(lambda: self._driving.load < settings.concurrency),
+                activity_supplier=_SlotSupplier(lambda: self._runner.load < settings.concurrency),
                 workflow_supplier=temporal.FixedSizeSlotSupplier(20),
                 local_activity_supplier=temporal.FixedSizeSlotSupplier(1),
                 nexus_supplier=temporal.FixedSizeSlotSupplier(1),
             ),
         )
         signalled = asyncio.create_task(_signalled())
-        polling, dispatching = map(asyncio.create_task, [worker.run(), dispatcher.run()])
+        dispatcher = dispatch(
+            client, self._schedule, settings.queue, settings.heartbeat, self._warn
+        )
+        polling, dispatching = map(asyncio.create_task, [worker.run(), dispatcher])
         while not worker.is_running and not polling.done():
             await asyncio.sleep(0.01)
         if not polling.done():
@@ -85,7 +86,7 @@ class Worker:
             on_stopping()
         dispatching.cancel()
         closing = asyncio.create_task(worker.shutdown())
-        await asyncio.wrap_future(self._driving.stop())
+        await asyncio.wrap_future(self._runner.stop())
         try:
             await asyncio.wait_for(polling, 5)
         except TimeoutError:
@@ -102,20 +103,22 @@ class Worker:
     async def _drive(self, sessions: list[str]) -> None:
         """If Temporal gives up on this, the drives go on: their leases decide who may write."""
         taking_over = activity.info().attempt > 1
-        driving = asyncio.wrap_future(self._driving.start(sessions, taking_over=taking_over))
-        keeping = asyncio.create_task(asyncio.sleep(0))
-        while not (await asyncio.wait([driving], timeout=self._settings.heartbeat / _BEATS))[0]:
+        driving = asyncio.wrap_future(self._runner.start(sessions, taking_over=taking_over))
+        renewing = asyncio.create_task(asyncio.sleep(0))
+        while not (await asyncio.wait([driving], timeout=self._settings.heartbeat / _HEARTBEATS))[
+            0
+        ]:
             activity.heartbeat()
-            if keeping.done():  # not awaited, since the database may be away
-                keeping = asyncio.create_task(self._driving.keep_leases(sessions))
+            if renewing.done():  # not awaited, since the database may be away
+                renewing = asyncio.create_task(self._runner.renew_leases_if_blocked(sessions))
         if error := driving.exception():
             self._warn(str(error))
             # The error's text stays here, since only ids pass through Temporal.
             raise ApplicationError("the store cannot be used", next_retry_delay=_RETRY_DELAY)
 
 
-class _Room(temporal.CustomSlotSupplier):
-    """Temporal counts activities, but what fills a worker is the sessions in them."""
+class _SlotSupplier(temporal.CustomSlotSupplier):
+    """Takes activities while there is room. Temporal would count them, and not their sessions."""
 
     def __init__(self, has_room: Callable[[], bool]) -> None:
         self._has_room = has_room

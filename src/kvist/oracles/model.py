@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from kvist.core.messages import Reply, Request
 from kvist.errors import KvistError, unknown
-from kvist.oracles.hosted.settings import Settings
+from kvist.oracles.hosted.providers import Settings
 from kvist.oracles.names import oracle_named
 from kvist.values import Json, to_json
 
@@ -13,10 +13,44 @@ _PRICES = ("input", "output", "cache_read", "cache_write")
 
 
 class Model:
-    """A hosted model with settings, for wherever a model's name is taken.
+    """A hosted model with settings. Pass it wherever Kvist takes a model's name.
 
-    `price` is in dollars for a million tokens, as in `{"input": 3, "output": 15}`; `cache_read` and
-    `cache_write` cost as much as `input` unless given. `options` are added to every request.
+    Making one contacts no server, and needs no key until its first reply.
+
+    Args:
+        name: `anthropic:MODEL`, `openai:MODEL`, `openai-chat:MODEL` or `ollama:MODEL`. A `local`
+            model is accepted too, but takes no settings.
+        price: Dollars for a million tokens, as in `{"input": 3, "output": 15}`. `cache_read` and
+            `cache_write` cost as much as `input` unless given. By default, the price comes from
+            the list in genai-prices.
+        base_url: The server's address, in place of the provider's environment variable.
+        api_key: The key, in place of the provider's environment variable. With `base_url` alone,
+            the variable's key goes to that address; pass `""` to withhold it.
+        context_window: The model's context in tokens. Kvist trims the conversation to fit. Without
+            it, trimming starts when the provider refuses a request as too long.
+        max_tokens: The most tokens that a reply may have.
+        options: More fields for every request, in the provider's own terms. Objects are merged
+            with Kvist's, and None removes a field.
+
+    Attributes:
+        name: The model's name, as the log records it.
+
+    Raises:
+        KvistError: The name has no known form, or a setting is invalid.
+
+    Example:
+        ```python
+        from kvist import Agent, Model
+
+        model = Model(
+            "openai-chat:qwen3",
+            base_url="http://localhost:8080/v1",
+            context_window=32_000,
+            price={"input": 0.1, "output": 0.4},
+        )
+        writer = Agent("writer", "Be brief.", model=model)
+        assert model.context_window == 32_000
+        ```
     """
 
     def __init__(
@@ -45,9 +79,18 @@ class Model:
 
     @property
     def context_window(self) -> int | None:
+        """The model's context in tokens, or None if it is not known."""
         return getattr(self._oracle, "context_window", None)
 
     async def reply(self, request: Request) -> Reply:
+        """Send one request to the model, without retries.
+
+        Args:
+            request: The instructions, the conversation, the tools and the limits.
+
+        Raises:
+            OracleError: The provider refused the request, or gave no usable reply.
+        """
         return await self._oracle.reply(request)
 
     def __repr__(self) -> str:

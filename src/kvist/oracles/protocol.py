@@ -7,12 +7,35 @@ from kvist.core.messages import Reply, Request
 
 @runtime_checkable
 class Oracle(Protocol):
-    """A model.
+    """The protocol of a language model: any object with an async `reply` method.
 
-    It may also have a `name`, for the log, and a `context_window` in tokens, which lets the engine
-    trim a conversation before the model refuses it. Reading either must be instant.
+    Implement it to use a provider that Kvist lacks, and pass an instance as an agent's `model`. The
+    engine does the retrying, trimming and budgeting, and checks the arguments of tool calls.
+
+    An oracle may also have a `name`, which goes in the log, and a `context_window` in tokens, which
+    lets the engine trim a conversation before the model refuses it. Reading either must be instant.
+
+    Example:
+        ```python
+        from kvist import Agent, Environment, Reply
+
+        class Shouter:
+            name = "shouter"
+
+            async def reply(self, request):
+                return Reply(request.messages[-1].text.upper())
+
+        session = Environment([Agent("loud", model=Shouter())]).session()
+        assert session.call("loud", "hello").output == "HELLO"
+        ```
     """
 
     async def reply(self, request: Request) -> Reply:
-        """Make one attempt, or raise `OracleError`. Retrying is the engine's job."""
-        ...
+        """Make one attempt at a reply. This runs on the driver's event loop, so it must not block.
+
+        Args:
+            request: The instructions, the conversation, the tools and the limits.
+
+        Raises:
+            OracleError: There is no usable reply. Its `kind` tells the engine whether to retry.
+        """

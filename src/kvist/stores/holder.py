@@ -1,4 +1,14 @@
-"""Who holds a lease, and whether that process is certainly dead."""
+"""The process that holds a lease, and whether it is certainly dead.
+
+After a crash, a user expects to resume at once, and not when the lease expires. But taking a live
+driver's lease would put its running tool call in doubt. So a holder counts as dead only on proof,
+and in every other case the lease has to expire.
+
+A pid alone proves nothing: pids are reused, and each container numbers its own. So the lease also
+records the machine, the boot, the pid namespace and the process's start time. The holder is dead
+if this machine has rebooted since. It is also dead if it shared our namespace, and its pid is now
+unused, a zombie, or a process that started at another time.
+"""
 
 import functools
 import json
@@ -10,7 +20,7 @@ from typing import NamedTuple, Self
 
 
 class Holder(NamedTuple):
-    """A process. A field is empty where the system does not tell."""
+    """A process. A field is empty where the system does not tell. It is stored as a JSON array."""
 
     pid: int
     host: str
@@ -36,7 +46,7 @@ class Holder(NamedTuple):
         return f"process {self.pid} on {self.host}"
 
     def is_dead(self) -> bool:
-        """False also where we cannot tell: the lease then has to run out."""
+        """True only on proof. False means alive, or that we cannot tell."""
         me = this_process()
         if (self.host, self.machine) != (me.host, me.machine):
             return False

@@ -1,4 +1,4 @@
-"""The names of sessions, and of scopes in long-term memory."""
+"""Checks on session ids, and on the names of scopes in long-term memory."""
 
 import os
 

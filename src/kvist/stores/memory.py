@@ -7,11 +7,10 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from kvist.stores.gate import Gate
+from kvist.stores.lock import StoreLock
 from kvist.stores.polling import polling
 from kvist.stores.protocol import Listener
-from kvist.stores.table_store import TableStore
-from kvist.stores.tables import Details, Head
+from kvist.stores.table_store import Details, Head, TableStore
 
 if TYPE_CHECKING:
     from kvist.stores.artifacts.protocol import Artifacts
@@ -19,9 +18,9 @@ if TYPE_CHECKING:
 
 class MemoryStore(TableStore):
     def __init__(self) -> None:
-        self._gate = Gate(_MemoryTables.name)
+        self._lock = StoreLock(_MemoryTables.name)
         self._artifacts: Artifacts | None = None
-        self._rows = _MemoryTables(self._gate)
+        self._rows = _MemoryTables(self._lock)
         super().__init__(self._rows)
 
     def has_news(self, session: str, after: int) -> bool:
@@ -32,11 +31,11 @@ class MemoryStore(TableStore):
 
     def artifacts(self) -> "Artifacts":
         # Most memory stores never see an artifact, and need no SQLite.
-        from kvist.stores.artifacts.database import MemoryDatabase
         from kvist.stores.artifacts.sqlite import SqliteArtifacts
+        from kvist.stores.sqlite import MemoryDatabase
 
-        with self._gate:
-            self._artifacts = self._artifacts or SqliteArtifacts(MemoryDatabase(self._gate))
+        with self._lock:
+            self._artifacts = self._artifacts or SqliteArtifacts(MemoryDatabase(self._lock))
             return self._artifacts
 
 
@@ -50,8 +49,8 @@ class _Row:
 class _MemoryTables:
     name = ":memory:"
 
-    def __init__(self, gate: Gate) -> None:
-        self._gate = gate
+    def __init__(self, lock: StoreLock) -> None:
+        self._lock = lock
         self.writes = 0
         self._numbers = itertools.count(1)
         self._rows: dict[int, _Row] = {}
@@ -62,7 +61,7 @@ class _MemoryTables:
 
     @contextmanager
     def transaction(self, *, write: bool, sync: bool = True) -> Iterator[None]:
-        with self._gate:
+        with self._lock:
             self.writes += write
             yield
 
@@ -72,7 +71,7 @@ class _MemoryTables:
     def head(self, session: str) -> Head | None:
         return row.head if (row := self._by_id.get(session)) else None
 
-    def numbered(self, number: int) -> Head | None:
+    def head_by_number(self, number: int) -> Head | None:
         return row.head if (row := self._rows.get(number)) else None
 
     def details(self, number: int) -> Details:
@@ -87,7 +86,7 @@ class _MemoryTables:
 
     def update(self, number: int, **fields: Any) -> None:
         row = self._rows[number]
-        if "id" in fields:  # only ever taken away
+        if "id" in fields:  # it is only ever set to None, on removal
             self._by_id.pop(row.head.id, None)
         row.head = row.head._replace(**{k: fields.pop(k) for k in Head._fields if k in fields})
         row.details = row.details._replace(**fields)
@@ -95,7 +94,7 @@ class _MemoryTables:
     def delete(self, number: int) -> None:
         self._by_id.pop(self._rows.pop(number).head.id, None)
 
-    def most_shared(self, number: int) -> int:
+    def longest_shared(self, number: int) -> int:
         return max((r.head.shared for r in self._rows.values() if r.head.base == number), default=0)
 
     def last(self, head: Head) -> int:
@@ -112,4 +111,4 @@ class _MemoryTables:
         del self._rows[head.number].entries[max(after - head.shared, 0) :]
 
     def close(self) -> None:
-        self._gate.close()
+        self._lock.close()

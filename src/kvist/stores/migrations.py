@@ -6,6 +6,7 @@ A released step is never edited: add one.
 import sqlite3
 
 from kvist.errors import StoreError
+from kvist.stores.table_store import refuse_newer
 
 APPLICATION_ID = int.from_bytes(b"Kvst")
 
@@ -79,14 +80,6 @@ def pending(db: sqlite3.Connection, name: str) -> range:
         raise StoreError(f"{name}: not a Kvist store, but another program's SQLite database")
     refuse_newer(version, len(MIGRATIONS), name)
     return range(version + 1, len(MIGRATIONS) + 1)
-
-
-def refuse_newer(version: int, newest: int, name: str) -> None:
-    if version > newest:
-        raise StoreError(
-            f"{name}: the store has format {version}, and this Kvist reads up to format "
-            f"{newest}; upgrade Kvist"
-        )
 
 
 def migrate(db: sqlite3.Connection, name: str) -> None:

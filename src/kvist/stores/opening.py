@@ -1,4 +1,4 @@
-"""From what a user writes after `store=` or `--store` to a store."""
+"""Opens the store that a user names with `store=` or `--store`."""
 
 import os
 import re
@@ -43,7 +43,7 @@ def open_store(where: str | os.PathLike[str] | Store | None) -> Store:
 
 
 def is_path(where: str) -> bool:
-    """Anything else may hold a password, and is never shown."""
+    """Whether it is a plain path. Anything else may hold a password, and must not be shown."""
     return not (_URL.match(where) or _ALMOST_URL.search(where))
 
 

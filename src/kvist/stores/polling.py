@@ -1,4 +1,4 @@
-"""Noticing changes in a medium that does not announce them."""
+"""`Store.listen` for a database that does not announce its changes."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ _POLL_SECONDS = 0.05
 
 @contextmanager
 def polling(version: Callable[[], object], listener: Listener) -> Iterator[None]:
-    """`version` gives something else after each write."""
+    """Call `listener(None)` whenever `version()` has changed, which it must after each write."""
     stopped = threading.Event()
 
     def poll(seen: object) -> None:

@@ -1,4 +1,4 @@
-"""Which of a fleet's sessions need a worker, and when. Only Postgres can keep that."""
+"""Which of a fleet's sessions need a worker, and when. Only the Postgres store has a schedule."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -16,40 +16,36 @@ class Claim(NamedTuple):
 
 
 class Schedule(Protocol):
-    """Steering a session that has a queue makes it due, in the same transaction.
+    """The times at which sessions are due for a worker.
 
-    So a process that dies just after it has answered loses no wake-up.
+    Steering a session that has a queue makes it due, in the same transaction. So a process that
+    dies just after it has answered a question cannot leave the session asleep.
     """
 
     store_id: str
 
     def hand_over(self, session: str, queue: str) -> None:
         """Give the session to the queue's workers for good, and make it due."""
-        ...
 
-    def claim(self, queue: str, limit: int, seconds: float) -> Claim: ...
+    def claim(self, queue: str, limit: int, seconds: float) -> Claim:
+        """Take up to `limit` due sessions. They come due again in `seconds`, in case we die."""
 
     def postpone(self, claim: Claim, seconds: float) -> None:
-        """Those of the sessions that nothing has made due since."""
-        ...
+        """Extend a claim by `seconds`, except for sessions that were made due again meanwhile."""
 
     def settle(self, session: str, length: int, wake_at: float | None) -> None:
-        """Unless it has grown past `length`, it leaves the queue, and is due at any `wake_at`."""
-        ...
+        """Mark the session as dealt with until `wake_at`, unless its log is past `length`."""
 
     def defer(self, session: str, seconds: float) -> None:
-        """Its work is not done, and it is due again in that time."""
-        ...
+        """Make a session whose work is not done due again in `seconds`."""
 
     def prolong(self, sessions: Sequence[str], seconds: float) -> None:
-        """Renew those of their leases that this process holds."""
-        ...
+        """Renew the leases that this process holds on these sessions."""
 
     def seconds_to_next(self, queue: str) -> float | None: ...
 
     def listen(self, queue: str, on_due: Callable[[], object]) -> AbstractContextManager[object]:
         """`on_due` is called on some thread when `seconds_to_next` may have become less."""
-        ...
 
 
 def schedule_of(store: Store) -> Schedule:

@@ -1,26 +1,152 @@
-"""The rules of a store, the same on every medium.
+"""The rules of a store, written once for memory, SQLite and Postgres.
 
-Each method checks first and writes last, so a refusal has nothing to undo.
+`TableStore` holds the rules, and a `Tables` supplies the rows. Each method checks first and writes
+last, so a refusal has nothing to roll back.
+
+**Leases.** If two drivers ran one session, both would call its tools. So a driver first takes the
+session's lease. The lease expires, or a crashed driver would block its session for good. But a
+driver that was only frozen may wake up after another has taken over, and no clock can prevent
+that. So each `acquire` returns a new *epoch* (a fencing token), and `commit` refuses any other.
+A driver commits a tool call before it runs the tool, so a replaced driver starts nothing more.
+
+Only the epoch decides who may write. Expiry only decides when someone else may take over, so an
+expired lease that no one has taken still commits. The epoch includes the session's number, which
+is never reused, so the driver of a removed session cannot write to a new one with the same id.
+
+A restart should not have to wait for a dead process's lease to expire. So the lease records its
+process, and counts as free when that process is certainly dead (see `holder.py`).
+
+**Forks.** A fork copies nothing, so it costs the same however long the log is. Its row says that
+entries 1 to `shared` are read from session `base`, and it stores only what follows. `base` is the
+session that wrote entry `shared`, which need not be the parent:
+
+    A          1 2 3 4 5
+    B of A@4   . . . . 5 6      base A, shared 4
+    C of B@2   . . 3            base A, shared 2
+
+That keeps chains short, and lets B be erased without touching C. Entries never change, so sharing
+is safe until a removal. Removing A erases only entry 5. Its row stays, without an id, to hold
+entries 1 to 4, and goes when the last fork that needs it does.
 """
 
 import json
 import math
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
 
 from kvist.errors import KvistError, SessionBusyError, StoreError, unknown
-from kvist.stores import lineage
 from kvist.stores.holder import Holder, this_process
 from kvist.stores.protocol import Append, Outcome, SessionRecord, Steering
-from kvist.stores.tables import Details, Head, Tables
 from kvist.values import Json
+
+# `session number * STRIDE + count` is unique in a store. Entry keys and epochs are built that way.
+STRIDE = 2**32
+
+
+def checksum(key: int, body: bytes) -> int:
+    """A CRC that covers the key too, so that an intact entry in the wrong place is noticed."""
+    return zlib.crc32(body, zlib.crc32(key.to_bytes(8)))
+
+
+class Head(NamedTuple):
+    """The part of a session's row that says where its entries are, and who may add to them.
+
+    Attributes:
+        number: The row's key, which is never reused.
+        id: None for a removed session that is kept because forks share its entries.
+        base: The number of the session that entries 1 to `shared` are read from.
+        length: Exact without a `holder`. With one it is a lower bound, so that most commits need
+            not update the row.
+        leases: How many leases have been given out.
+        holder: The process that holds the lease, as JSON, or None once it is released.
+        expires: When others may take the lease.
+    """
+
+    number: int
+    id: str | None
+    base: int | None
+    shared: int
+    length: int
+    leases: int = 0
+    holder: str | None = None
+    expires: float = 0.0
+
+    @property
+    def epoch(self) -> int:
+        return self.number * STRIDE + self.leases
+
+
+class Details(NamedTuple):
+    """The rest of a session's row. `parent` is a number; `summary` and `origin` are JSON."""
+
+    parent: int | None
+    inherited: int
+    created: float
+    updated: float
+    summary: str
+    origin: str
+
+
+class Tables(Protocol):
+    """The rows under a `TableStore`. All but `now` and `close` is called inside `transaction`."""
+
+    name: str
+
+    def now(self) -> float:
+        """The time, on a clock that all users of the store share."""
+
+    def transaction(self, *, write: bool, sync: bool = True) -> AbstractContextManager[object]:
+        """Give one consistent view. A write is durable at its end, and until then no one else can
+        write to a session whose head it has read.
+
+        Without `sync`, a power failure before the next write may lose it. That is good enough for
+        a lease, and for a session that has no entry yet.
+        """
+
+    def heads(self) -> list[Head]:
+        """The heads of all sessions that are not removed."""
+
+    def head(self, session: str) -> Head | None: ...
+
+    def head_by_number(self, number: int) -> Head | None: ...
+
+    def details(self, number: int) -> Details: ...
+
+    def insert(
+        self, session: str, base: int | None, shared: int, length: int, rest: Details
+    ) -> int:
+        """Add a row, under a number that was never used before."""
+
+    def update(self, number: int, **fields: str | float | None) -> None:
+        """Set fields of `Head` and `Details`."""
+
+    def delete(self, number: int) -> None: ...
+
+    def longest_shared(self, number: int) -> int:
+        """The greatest `shared` among the sessions with this base, or 0."""
+
+    def last(self, head: Head) -> int:
+        """The number of the session's last entry, even a damaged one. At least `head.length`."""
+
+    def entries(self, number: int, after: int, until: int) -> list[bytes]:
+        """A range of the session's own entries, cut short before a damaged or missing one."""
+
+    def append(self, number: int, after: int, entries: Sequence[bytes]) -> None: ...
+
+    def truncate(self, head: Head, after: int) -> None:
+        """Erase the session's own entries that follow `after`."""
+
+    def close(self) -> None: ...
 
 
 class TableStore:
-    """The logs of a `Store`, on any `Tables`. The protocol describes the methods."""
+    """The logs and leases of a `Store`, on any `Tables`. `Store` documents the methods."""
 
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
-        # Epochs whose drivers let go when the medium could not record it, as on a full disk.
+        # Leases that were released when the database could not record it, as on a full disk.
         self._abandoned: set[int] = set()
 
     def sessions(self) -> list[SessionRecord]:
@@ -40,14 +166,14 @@ class TableStore:
                 return False
             parent, base, shared = None, None, 0
             if record.parent is not None:
-                head, shared = self._known(record.parent), record.inherited
+                head, shared = self._require(record.parent), record.inherited
                 length = self._length(head)
                 if not 0 <= shared <= length:
                     raise KvistError(
                         f"cannot fork session {head.id!r} at entry {shared}: it has {length}"
                     )
                 parent = head.number
-                base = lineage.writer_of(tables, head, shared) if shared else None
+                base = _writer_of(tables, head, shared) if shared else None
             now = self._tables.now()
             summary, origin = json.dumps(record.summary), json.dumps(record.origin)
             details = Details(parent, record.inherited, now, now, summary, origin)
@@ -62,11 +188,11 @@ class TableStore:
                 return []
             length = self._length(head)
             after, until = max(after, 0), length if until is None else min(until, length)
-            return lineage.read(self._tables, head, after, until) if after < until else []
+            return _read(self._tables, head, after, until) if after < until else []
 
     def acquire(self, session: str, seconds: float) -> int:
         with self._tables.transaction(write=True, sync=False):
-            head = self._known(session)
+            head = self._require(session)
             self._refuse_if_driven(head)
             self._tables.update(
                 head.number,
@@ -79,7 +205,7 @@ class TableStore:
     def commit(self, appends: Sequence[Append]) -> list[Outcome]:
         try:
             with self._tables.transaction(write=True):
-                outcomes, accepted = self._judge(appends)
+                outcomes, accepted = self._check_appends(appends)
                 for number, append in accepted:
                     self._apply(number, append)
                 return outcomes
@@ -90,11 +216,11 @@ class TableStore:
     def steer(self, session: str, after: int, decide: Steering) -> None:
         tables = self._tables
         with tables.transaction(write=True):
-            head = self._known(session)
+            head = self._require(session)
             length = self._length(head)
             if after > length:
-                raise lineage.damaged(tables, head, length + 1)
-            entries, summary = decide(lineage.read(tables, head, max(after, 0), length))
+                raise _damaged(tables, head, length + 1)
+            entries, summary = decide(_read(tables, head, max(after, 0), length))
             tables.update(
                 head.number,
                 length=length + len(entries),
@@ -105,18 +231,21 @@ class TableStore:
 
     def remember(self, session: str, origin: dict[str, Json]) -> None:
         with self._tables.transaction(write=True):
-            self._tables.update(self._known(session).number, origin=json.dumps(origin))
+            self._tables.update(self._require(session).number, origin=json.dumps(origin))
 
     def remove(self, session: str) -> None:
         with self._tables.transaction(write=True):
-            head = self._known(session)
+            head = self._require(session)
             self._refuse_if_driven(head)
-            lineage.remove(self._tables, head)
+            _erase(self._tables, head)
 
     def close(self) -> None:
         self._tables.close()
 
-    def _judge(self, appends: Sequence[Append]) -> tuple[list[Outcome], list[tuple[int, Append]]]:
+    def _check_appends(
+        self, appends: Sequence[Append]
+    ) -> tuple[list[Outcome], list[tuple[int, Append]]]:
+        """The outcome of each append, and the accepted ones with their sessions' numbers."""
         outcomes: list[Outcome] = []
         accepted: list[tuple[int, Append]] = []
         lengths: dict[int, int] = {}  # as the appends accepted so far will leave them
@@ -128,7 +257,7 @@ class TableStore:
                 continue
             length = lengths.get(head.number) or self._tables.last(head)
             if length < append.after:
-                raise lineage.damaged(self._tables, head, length + 1)
+                raise _damaged(self._tables, head, length + 1)
             if length > append.after:
                 outcomes.append("behind")
                 continue
@@ -153,7 +282,7 @@ class TableStore:
             self._tables.update(number, length=length, updated=self._tables.now(), **fields)
         self._tables.append(number, append.after, append.entries)
 
-    def _known(self, session: str) -> Head:
+    def _require(self, session: str) -> Head:
         if head := self._tables.head(session):
             return head
         raise KvistError(unknown("session", session, (h.id or "" for h in self._tables.heads())))
@@ -162,6 +291,7 @@ class TableStore:
         return self._tables.last(head) if head.holder else head.length
 
     def _driver(self, head: Head) -> Holder | None:
+        """The process that holds the lease, or None if the lease is free to take."""
         if not head.holder or head.expires <= self._tables.now() or head.epoch in self._abandoned:
             return None
         holder = Holder.parse(head.holder)
@@ -176,7 +306,7 @@ class TableStore:
 
     def _record(self, head: Head) -> SessionRecord:
         details = self._tables.details(head.number)
-        parent = self._tables.numbered(details.parent) if details.parent else None
+        parent = self._tables.head_by_number(details.parent) if details.parent else None
         return self._record_of(head, details, parent.id if parent else None)
 
     def _record_of(self, head: Head, details: Details, parent: str | None) -> SessionRecord:
@@ -200,3 +330,65 @@ def _json_object(text: str) -> dict[str, Json]:
     except ValueError:
         return {}
     return value if isinstance(value, dict) else {}
+
+
+def _damaged(tables: Tables, head: Head, seq: int) -> StoreError:
+    return StoreError(f"{tables.name}: entry {seq} of session {head.id!r} is damaged or missing")
+
+
+def _read(tables: Tables, head: Head, after: int, until: int) -> list[bytes]:
+    """Entries `after + 1` to `until`, gathered along the chain of bases. All must exist."""
+    log: list[bytes] = []
+    for link, start, stop in reversed(list(_spans(tables, head, after, until))):
+        if start == after + len(log):
+            log += tables.entries(link.number, start, stop)
+    if after + len(log) < until:
+        raise _damaged(tables, head, after + len(log) + 1)
+    return log
+
+
+def _writer_of(tables: Tables, head: Head, seq: int) -> int:
+    """The number of the session that holds entry `seq` of this one."""
+    for link, _, _ in _spans(tables, head, seq - 1, seq):
+        return link.number
+    raise _damaged(tables, head, seq)
+
+
+def _erase(tables: Tables, head: Head) -> None:
+    """Erase the session, and any removed bases that were kept for it, except what forks share."""
+    for link in _chain(tables, head):
+        if link is not head and link.id is not None:
+            return
+        keep = tables.longest_shared(link.number)
+        tables.truncate(link, keep)
+        if keep:
+            tables.update(link.number, id=None, length=keep, holder=None, summary="{}", origin="{}")
+            return
+        tables.delete(link.number)
+
+
+def _spans(tables: Tables, head: Head, after: int, until: int) -> Iterator[tuple[Head, int, int]]:
+    """Each session's part of a range, the last part first."""
+    for link in _chain(tables, head):
+        if until <= after:
+            return
+        if link.shared < until:
+            yield link, max(after, link.shared), until
+            until = link.shared
+
+
+def _chain(tables: Tables, head: Head) -> Iterator[Head]:
+    """The session, its base, that one's base, and so on."""
+    link: Head | None = head
+    while link:
+        yield link
+        # A base always has a lower number than its fork, so even a damaged row cannot cause a loop.
+        link = tables.head_by_number(link.base) if link.base and link.base < link.number else None
+
+
+def refuse_newer(version: int, newest: int, name: str) -> None:
+    if version > newest:
+        raise StoreError(
+            f"{name}: the store has format {version}, and this Kvist reads up to format "
+            f"{newest}; upgrade Kvist"
+        )

@@ -1,1 +1,6 @@
-"""Models behind an HTTP API, on the providers' own SDKs."""
+"""Models behind an HTTP API, called through the providers' own SDKs.
+
+Start with `oracle.py`, which has the steps of every call. Each API then has one file that writes
+its requests and reads its replies: `anthropic.py`, `responses.py` (OpenAI) and `chat.py`
+(OpenAI-compatible servers and Ollama). It imports nothing from `local/`.
+"""

@@ -1,29 +1,252 @@
-"""Models that speak Chat Completions: `openai-chat:` and `ollama:`."""
+"""The Chat Completions API, for `openai-chat:` and `ollama:` models: requests and replies.
 
-from typing import Any
+Many servers speak it, each a little differently, so the reader is lenient. Fields that the API does
+not define, such as reasoning and signatures, are kept in `extras` and sent back as they came.
+"""
 
-from kvist.core.messages import Message, Request
-from kvist.oracles.hosted.chat_reply import ChatReader
-from kvist.oracles.hosted.chat_request import chat_body, encode_message
-from kvist.oracles.hosted.oracle import HostedOracle
+import json
+from functools import partial
+from typing import Any, Literal
+
+import msgspec
+
+from kvist.core.messages import Message, Reply, Request, ToolSpec, ToolUse, Usage
+from kvist.oracles.hosted.encoding import Array, Fields, token_count, wire_name
+from kvist.oracles.hosted.failures import ended_early, failure
+from kvist.oracles.hosted.oracle import Api, HostedOracle
 from kvist.oracles.hosted.providers import OLLAMA, OPENAI_CHAT
+
+# Any other reason counts as cut off: only a reply that is known to be whole may be acted on.
+_STOPS: dict[str, Literal["complete", "refused"]] = {
+    "stop": "complete",
+    "tool_calls": "complete",
+    "function_call": "complete",
+    "eos": "complete",
+    "eos_token": "complete",
+    "end_turn": "complete",
+    "stop_sequence": "complete",
+    "content_filter": "refused",
+}
+_FAILED = ("error", "abort", "insufficient_system_resource")
+# Servers repeat these in every chunk. All other text arrives in pieces.
+_LABELS = ("role", "id", "type", "format", "channel")
+_NOT_SENT_BACK = ("role", "content", "refusal", "annotations", "index")
+
+
+def chat_body(
+    model: str, request: Request, encoded: list[bytes], limit: str = "max_completion_tokens"
+) -> Fields:
+    """`limit` is the server's name for the field that caps the reply's tokens."""
+    system = {"role": "system", "content": request.instructions}
+    first = msgspec.json.encode(system) if request.instructions else b""
+    body: Fields = {"model": model, "messages": Array([first, *encoded])}
+    if request.tools:
+        body["tools"] = [_tool(tool) for tool in request.tools]
+    if request.output:
+        # Not `strict`, which refuses optional fields and open objects. The engine checks the fit.
+        schema = {"name": "output", "schema": request.output}
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    if request.max_tokens:
+        body[limit] = request.max_tokens
+    if request.temperature is not None:
+        body["temperature"] = request.temperature
+    if request.on_text:
+        body |= {"stream": True, "stream_options": {"include_usage": True}}
+    return body
+
+
+def encode_message(message: Message) -> bytes:
+    fields: Fields = {"role": message.role, "content": message.text}
+    if message.role == "tool":
+        fields["tool_call_id"] = message.call_id
+        if message.is_error:  # the API has no flag for it
+            fields["content"] = f"Error: {message.text}"
+    elif message.role == "assistant":
+        extras: Fields = message.extras or {}
+        fields = extras.get("message", {}) | fields
+        if message.calls:
+            kept = dict(enumerate(extras.get("calls", ())))
+            calls = [_call(call, kept.get(slot, {})) for slot, call in enumerate(message.calls)]
+            fields |= {"content": message.text or None, "tool_calls": calls}
+    return msgspec.json.encode(fields)
+
+
+def _call(call: ToolUse, kept: Fields) -> Fields:
+    arguments = msgspec.json.encode(call.arguments).decode()
+    function = kept.get("function", {}) | {"name": wire_name(call.name), "arguments": arguments}
+    return kept | {"id": call.id, "type": "function", "function": function}
+
+
+def _tool(tool: ToolSpec) -> Fields:
+    function = {
+        "name": wire_name(tool.name),
+        "description": tool.description,
+        "parameters": tool.parameters,
+    }
+    return {"type": "function", "function": function}
+
+
+class _Pieces(list[str]):
+    """A text that is still arriving."""
+
+
+class ChatReader:
+    """A whole response is read as a stream of one chunk, so both give the same reply."""
+
+    def __init__(self) -> None:
+        self.cache_writes = 0
+        self._message: Fields = {}
+        self._calls: list[Fields] = []
+        self._open: dict[int | None, Fields] = {}
+        self._usage = Usage()
+        self._finish = self._model = ""
+
+    def whole(self, response: Any) -> None:
+        self._read_metadata(response)
+        choice = response["choices"][0]
+        message = choice["message"]
+        calls = [call | {"index": i} for i, call in enumerate(message.get("tool_calls") or ())]
+        self._add(choice, message | {"tool_calls": calls})
+
+    def event(self, chunk: Any) -> str:
+        self._read_metadata(chunk)
+        choices = chunk.get("choices") or ()
+        return "".join(self._add(c, c.get("delta") or {}) for c in choices if not c.get("index"))
+
+    def reply(self) -> Reply:
+        if not self._finish:
+            raise ended_early()
+        message = _joined(self._message)
+        calls = [_joined(call) for call in sorted(self._calls, key=self._call_order())]
+        refusal = message.get("refusal")
+        extras = {
+            "message": _without(message, *_NOT_SENT_BACK),
+            "calls": list(map(_extra_fields, calls)),
+        }
+        return Reply(
+            text=message.get("content", "") + (refusal or ""),
+            calls=tuple(map(_tool_use, calls)),
+            usage=self._usage,
+            stop="refused" if refusal else _STOPS.get(self._finish, "cut_off"),
+            extras=dict(extras) if extras["message"] or any(extras["calls"]) else None,
+            model=self._model,
+        )
+
+    def _read_metadata(self, response: Fields) -> None:
+        if response.get("error"):
+            raise failure(response)
+        self._model = str(response.get("model") or self._model)
+        if usage := response.get("usage"):
+            details = usage.get("prompt_tokens_details") or {}
+            self.cache_writes = token_count(details, "cache_write_tokens")
+            self._usage = Usage(
+                input_tokens=token_count(usage, "prompt_tokens"),
+                output_tokens=token_count(usage, "completion_tokens"),
+                cached_tokens=token_count(details, "cached_tokens"),
+            )
+
+    def _add(self, choice: Fields, delta: Fields) -> str:
+        self._finish = (choice.get("finish_reason") or self._finish).lower()
+        if choice.get("error") or self._finish in _FAILED:
+            raise failure(choice.get("error") or f"it stopped with {self._finish!r}")
+        text = _text(delta.get("content"))
+        _merge(self._message, _without(delta, "tool_calls", "function_call") | {"content": text})
+        for fragment in delta.get("tool_calls") or ():
+            self._add_to_call(fragment)
+        if function := delta.get("function_call"):
+            self._add_to_call({"function": function})
+        return text + _text(delta.get("refusal"))
+
+    def _add_to_call(self, fragment: Fields) -> None:
+        index = fragment.get("index")
+        function = dict(fragment.get("function") or {})
+        if not isinstance(function.get("arguments"), str | None):
+            function["arguments"] = json.dumps(function["arguments"], ensure_ascii=False)
+        call = self._open.get(index)
+        if call is None or _starts_another(call, fragment.get("id"), function):
+            call = self._open[index] = {"index": index, "function": {}}
+            self._calls.append(call)
+        if function.get("name") == "".join(call["function"].get("name", ())):
+            del function["name"]
+        _merge(call, fragment | {"function": function})
+
+    def _call_order(self) -> Any:
+        """Calls go by their indices where those tell them apart, and else as they came."""
+        numbered = len(self._open) == len(self._calls) and None not in self._open
+        return lambda call: call["index"] if numbered else 0
+
+
+def _starts_another(call: Fields, id: str | None, function: Fields) -> bool:
+    """Some servers give all calls one index, or none, and some give them no ids either."""
+    if not (function.get("name") and "name" in call["function"]):
+        return False
+    if id and call.get("id") and id != call["id"]:
+        return True
+    try:
+        json.loads("".join(call["function"].get("arguments", ())))
+    except ValueError:
+        return False
+    return bool(function.get("arguments")) or [function["name"]] != call["function"]["name"]
+
+
+def _merge(fields: Fields, more: Fields) -> None:
+    for name, value in more.items():
+        known = fields.get(name)
+        if value is None or (value == "" and name in (*_LABELS, "name")):
+            continue
+        if isinstance(value, str) and name not in _LABELS:
+            if not isinstance(known, _Pieces):
+                known = fields[name] = _Pieces()
+            if "signature" not in name or known != [value]:
+                known.append(value)
+        elif isinstance(value, dict) and isinstance(known, dict | None):
+            _merge(fields.setdefault(name, {}), value)
+        elif isinstance(value, list) and type(known) is list:
+            known.extend(value)
+        else:
+            fields[name] = list(value) if isinstance(value, list) else value
+
+
+def _joined(value: Any) -> Any:
+    """The value with each `_Pieces` in it joined into a string."""
+    if isinstance(value, _Pieces):
+        # A server may cut between the two halves of an escaped character.
+        return "".join(value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, dict):
+        return {name: _joined(item) for name, item in value.items()}
+    return value
+
+
+def _text(content: Any) -> str:
+    if isinstance(content, list):
+        return "".join(part["text"] for part in content if part.get("type") == "text")
+    if not isinstance(content, str | None):
+        raise TypeError("content is not text")
+    return content or ""
+
+
+def _tool_use(call: Fields) -> ToolUse:
+    function = call["function"]
+    name = msgspec.convert(function.get("name", ""), str)
+    return ToolUse(name, function.get("arguments") or {}, str(call.get("id", "")))
+
+
+def _extra_fields(call: Fields) -> Fields:
+    """The fields of a call that the API does not define."""
+    function = _without(call["function"], "name", "arguments")
+    kept = _without(call, "index", "id", "type", "function")
+    return kept | {"function": function} if function else kept
+
+
+def _without(fields: Fields, *names: str) -> Fields:
+    return {name: value for name, value in fields.items() if name not in names}
 
 
 class ChatOracle(HostedOracle):
     provider = OPENAI_CHAT
-    path = "/chat/completions"
-    _limit_field = "max_completion_tokens"
-
-    def encode(self, message: Message) -> bytes:
-        return encode_message(message)
-
-    def body(self, request: Request, encoded: list[bytes]) -> dict[str, Any]:
-        return chat_body(self.model, request, encoded, self._limit_field)
-
-    def reader(self) -> ChatReader:
-        return ChatReader()
+    api = Api("/chat/completions", encode_message, chat_body, ChatReader)
 
 
 class OllamaOracle(ChatOracle):
     provider = OLLAMA
-    _limit_field = "max_tokens"
+    api = ChatOracle.api._replace(body=partial(chat_body, limit="max_tokens"))

@@ -1,4 +1,4 @@
-"""What a provider's failure means for the run."""
+"""Sorts a provider's errors into outages (retry), overflows (trim) and rejections (halt)."""
 
 import math
 import re

@@ -1,22 +1,23 @@
-"""The steps of a call that are the same for every hosted API."""
+"""The steps of a call that are the same for every hosted API.
 
-from abc import ABC, abstractmethod
+Find the endpoint, encode the request, post it, feed the response to a `Reader`, and price the
+reply. Every error leaves through `_sanitized`, because a server may echo the key.
+"""
+
 from collections.abc import Callable, Mapping
 from contextlib import aclosing
 from dataclasses import replace as replace_field
 from functools import partial
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from msgspec.structs import replace
 
 from kvist.core.messages import Message, Reply, Request, Usage
 from kvist.errors import OracleError
-from kvist.oracles.hosted.encodings import Encodings, encode_body
-from kvist.oracles.hosted.exchange import exchange, not_the_protocol
-from kvist.oracles.hosted.prices import listed_cost, own_cost
-from kvist.oracles.hosted.providers import Endpoint, Provider, locate
-from kvist.oracles.hosted.settings import Settings
-from kvist.oracles.hosted.tool_names import with_own_names
+from kvist.oracles.hosted.encoding import EncodingCache, encode_body, with_real_names
+from kvist.oracles.hosted.prices import custom_cost, listed_cost
+from kvist.oracles.hosted.providers import Endpoint, Provider, Settings, resolve_endpoint
+from kvist.oracles.hosted.transport import malformed_reply, post
 from kvist.text import printable
 from kvist.threads import in_thread
 
@@ -41,46 +42,50 @@ class Reader(Protocol):
         """Take in a response that was not streamed."""
 
     def reply(self) -> Reply:
-        """The reply, unpriced, with the provider's tool names and with `extras` not yet keyed."""
+        """The reply so far. `HostedOracle` adds the price, real tool names and `extras`' key."""
 
 
-class HostedOracle(ABC):
-    """A subclass converts to and from its API. All else happens here."""
+class Api(NamedTuple):
+    """How to speak one HTTP API.
+
+    Attributes:
+        path: The route to post to.
+        encode: Turns one message into JSON, which is cached. The message's `extras` are this
+            API's own, or None. Tool names must go through `wire_name`.
+        body: Takes the model's name, the request and the encoded messages, and returns the
+            request's fields, `stream` included.
+        reader: Makes the `Reader` for one reply.
+    """
+
+    path: str
+    encode: Callable[[Message], bytes]
+    body: Callable[[str, Request, list[bytes]], dict[str, Any]]
+    reader: Callable[[], Reader]
+
+
+class HostedOracle:
+    """An oracle for a hosted model. A subclass sets `provider` and `api`."""
 
     provider: ClassVar[Provider]
-    path: ClassVar[str]
+    api: ClassVar[Api]
 
     def __init__(self, model: str, settings: Settings | None = None) -> None:
         self.model, self.settings = model, settings or Settings()
         self.name = f"{self.provider.prefix}:{model}"
         self.context_window = self.settings.context_window
-        self._encodings: dict[str, Encodings] = {}
-
-    @abstractmethod
-    def encode(self, message: Message) -> bytes:
-        """A message as JSON, which is cached. Its `extras` are this API's own, or None.
-
-        Tool names go through `tool_names.wire_name`.
-        """
-
-    @abstractmethod
-    def body(self, request: Request, encoded: list[bytes]) -> dict[str, Any]:
-        """The request's fields, `stream` included. An `Array` holds encoded messages."""
-
-    @abstractmethod
-    def reader(self) -> Reader: ...
+        self._encodings: dict[str, EncodingCache] = {}
 
     async def reply(self, request: Request) -> Reply:
-        endpoint = locate(self.provider, self.settings)
-        reader = self.reader()
+        endpoint = resolve_endpoint(self.provider, self.settings)
+        reader = self.api.reader()
         try:
             reply = await self._ask(request, endpoint, reader)
         except OracleError as error:
-            raise self._presentable(error, endpoint) from None
+            raise self._sanitized(error, endpoint) from None
         dollars = await self._cost(reply.usage, reader.cache_writes, endpoint)
         return replace(
             reply,
-            calls=with_own_names(reply.calls, request.tools),
+            calls=with_real_names(reply.calls, request.tools),
             usage=replace(reply.usage, calls=1, dollars=dollars),
             extras={endpoint.extras_key: reply.extras} if reply.extras else None,
             model="" if reply.model == self.model else reply.model,
@@ -88,14 +93,14 @@ class HostedOracle(ABC):
 
     async def _ask(self, request: Request, endpoint: Endpoint, reader: Reader) -> Reply:
         body = self._full_body(request, endpoint)
-        parts = exchange(endpoint, self.path, encode_body(body), bool(body.get("stream")))
+        parts = post(endpoint, self.api.path, encode_body(body), bool(body.get("stream")))
         was_whole = False
         async with aclosing(parts):
             async for data, was_whole in parts:
                 take = reader.whole if was_whole else reader.event
-                if (text := _reading(endpoint, take, data)) and request.on_text:
+                if (text := _parsing(endpoint, take, data)) and request.on_text:
                     request.on_text(text)
-        reply = _reading(endpoint, reader.reply)
+        reply = _parsing(endpoint, reader.reply)
         if was_whole and reply.text and request.on_text:
             request.on_text(reply.text)
         return reply
@@ -103,9 +108,9 @@ class HostedOracle(ABC):
     def _full_body(self, request: Request, endpoint: Endpoint) -> dict[str, Any]:
         key = endpoint.extras_key
         if key not in self._encodings:
-            self._encodings[key] = Encodings(partial(_encode_for, self.encode, key))
+            self._encodings[key] = EncodingCache(partial(_encode_for, self.api.encode, key))
         request = replace_field(request, max_tokens=request.max_tokens or self.settings.max_tokens)
-        body = self.body(request, self._encodings[key].of(request.messages))
+        body = self.api.body(self.model, request, self._encodings[key].of(request.messages))
         return _merged(body, self.settings.options)
 
     async def _cost(self, usage: Usage, cache_writes: int, endpoint: Endpoint) -> float | None:
@@ -114,10 +119,10 @@ class HostedOracle(ABC):
         if not usage.tokens:
             return None
         if self.settings.price:
-            return own_cost(self.settings.price, usage, cache_writes)
+            return custom_cost(self.settings.price, usage, cache_writes)
         return await in_thread(listed_cost, endpoint, self.model, usage, cache_writes)
 
-    def _presentable(self, error: OracleError, endpoint: Endpoint) -> OracleError:
+    def _sanitized(self, error: OracleError, endpoint: Endpoint) -> OracleError:
         """The error as one short line that names the model and holds no secret."""
         line = printable(" ".join(endpoint.redact(str(error)).split()))
         if len(line) > _LONGEST_MESSAGE:
@@ -126,17 +131,19 @@ class HostedOracle(ABC):
 
 
 def _encode_for(encode: Callable[[Message], bytes], key: str, message: Message) -> bytes:
+    """Encode a message with only the `extras` that came from this API at this host."""
     if message.extras:
         own = message.extras.get(key)
         message = replace(message, extras=own if isinstance(own, dict) else None)
     return encode(message)
 
 
-def _reading(endpoint: Endpoint, read: Callable[..., _T], *data: object) -> _T:
+def _parsing(endpoint: Endpoint, read: Callable[..., _T], *data: object) -> _T:
+    """Call a reader. If the JSON has the wrong shape, that is the server's outage."""
     try:
         return read(*data)
     except (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError):
-        raise not_the_protocol(endpoint) from None
+        raise malformed_reply(endpoint) from None
 
 
 def _merged(body: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from kvist.core.messages import Usage
 from kvist.oracles.hosted.providers import Endpoint
 
 
-def own_cost(price: Mapping[str, float], usage: Usage, cache_writes: int) -> float:
+def custom_cost(price: Mapping[str, float], usage: Usage, cache_writes: int) -> float:
     """Dollars at the user's prices, which are for a million tokens."""
     fresh = max(usage.input_tokens - usage.cached_tokens - cache_writes, 0)
     return (

@@ -1,18 +1,38 @@
-"""Where each provider is reached, and with which key."""
+"""Where each provider is reached, and with which key: from settings, or else the environment."""
 
 import base64
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from kvist.errors import OracleError
-from kvist.oracles.hosted.settings import Settings
+from kvist.values import Json
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The keywords of `Model`. The address and the key may hold secrets, so neither is shown."""
+
+    price: Mapping[str, float] | None = None
+    base_url: str | None = field(default=None, repr=False)
+    api_key: str | None = field(default=None, repr=False)
+    context_window: int | None = None
+    max_tokens: int | None = None
+    options: Mapping[str, Json] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Provider:
-    """`sdk` names the package and its extra. `free` models cost nothing."""
+    """A provider's defaults.
+
+    Attributes:
+        prefix: What its models' names start with.
+        sdk: The name of the SDK's package, and of Kvist's extra that installs it.
+        keyless_elsewhere: Whether a server at another address may be called without a key.
+        free: Whether its models cost nothing and need no key.
+    """
 
     prefix: str
     sdk: str
@@ -65,7 +85,7 @@ class Endpoint:
         return re.sub(r"(?<![\w-])[\w-]*\*{3,}[\w-]*", "***", text)  # a key shown by its two ends
 
 
-def locate(provider: Provider, settings: Settings) -> Endpoint:
+def resolve_endpoint(provider: Provider, settings: Settings) -> Endpoint:
     """The endpoint that the settings, or else the environment as it is now, point at."""
     url_source, written = _setting(settings.base_url, "base_url", provider.url_variable)
     key_source, key = _setting(settings.api_key, "api_key", provider.key_variable)

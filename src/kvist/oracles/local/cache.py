@@ -1,4 +1,4 @@
-"""The user's cache of GGUF files, and how a model gets into it."""
+"""The user's cache of GGUF files: how a model gets into it, and which one plain `local` means."""
 
 import contextlib
 import hashlib
@@ -14,20 +14,23 @@ from kvist.errors import OracleError
 from kvist.oracles.local.progress import announce
 from kvist.oracles.local.sources import HubModel, Source
 
+PREFERRED = HubModel("unsloth/Qwen3-4B-Instruct-2507-GGUF", "Qwen3-4B-Instruct-2507-Q4_K_M.gguf")
+FALLBACK = HubModel("HuggingFaceTB/SmolLM2-1.7B-Instruct")
+
 
 def cache_folder() -> Path:
     return user_cache() / "models"
 
 
 def is_cached(model: HubModel) -> bool:
-    return os.path.isfile(_place_of(model))
+    return os.path.isfile(_cache_path(model))
 
 
 def gguf_file(source: Source) -> Path:
     """The model as a GGUF file, which is downloaded and converted if this is its first use."""
     try:
         if isinstance(source, HubModel):
-            return _built(_place_of(source), lambda work: _fetch(source, work))
+            return _build_once(_cache_path(source), lambda work: _fetch(source, work))
         return _converted_folder(source) if source.is_dir() else source
     except OSError as error:
         place = error.filename or cache_folder()
@@ -37,18 +40,18 @@ def gguf_file(source: Source) -> Path:
         ) from error
 
 
-def _place_of(model: HubModel) -> Path:
+def _cache_path(model: HubModel) -> Path:
     return cache_folder() / model.repo / (model.file or "converted-Q8_0.gguf")
 
 
-def _built(target: Path, build: Callable[[Path], Path]) -> Path:
-    """`target`, which appears whole or not at all. `build` makes it in a folder for its work.
+def _build_once(target: Path, build: Callable[[Path], Path]) -> Path:
+    """Return `target`, building it first if need be. It appears whole or not at all.
 
-    That folder outlives a failure, so that the next try can carry on.
+    `build` gets a work folder, which outlives a failure so that the next attempt can resume.
     """
     if target.is_file():
         return target
-    with _only_builder(target):
+    with _build_lock(target):
         if not target.is_file():
             work = target.with_name(f"{target.name}.unfinished")
             work.mkdir(parents=True, exist_ok=True)
@@ -67,7 +70,7 @@ def _built(target: Path, build: Callable[[Path], Path]) -> Path:
 
 
 @contextlib.contextmanager
-def _only_builder(target: Path) -> Iterator[None]:
+def _build_lock(target: Path) -> Iterator[None]:
     locks = cache_folder() / ".locks"
     locks.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(locks / _digest(target.relative_to(cache_folder())))
@@ -118,8 +121,38 @@ def _converted_folder(folder: Path) -> Path:
             outdated.unlink()
         return conversion.convert(str(folder), list(files), folder.joinpath, work / "converted")
 
-    return _built(target, build)
+    return _build_once(target, build)
 
 
 def _digest(value: object) -> str:
     return hashlib.sha256(os.fsencode(str(value))).hexdigest()[:16]
+
+
+def choose_default() -> HubModel:
+    """The preferred model, or the fallback if that cannot be had. Either is then in the cache."""
+    if is_cached(PREFERRED):
+        return PREFERRED
+    marker = cache_folder() / "use-fallback"
+    if os.path.exists(marker) and is_cached(FALLBACK):
+        return FALLBACK
+
+    from kvist.oracles.local import hub
+
+    announce(f"Setting up the local model in {cache_folder()}")
+    try:
+        gguf_file(PREFERRED)
+        chosen = PREFERRED
+    except hub.HubUnreachableError:
+        if not is_cached(FALLBACK):
+            raise
+        announce(f"The hub is out of reach, so the local model is {FALLBACK} for now")
+        return FALLBACK
+    except hub.HubRefusedError:
+        announce(f"The hub does not offer {PREFERRED.repo} here")
+        gguf_file(chosen := FALLBACK)
+        # A network that refuses everything, as before a login, says nothing about either model.
+        with contextlib.suppress(hub.HubRefusedError, hub.HubUnreachableError, OSError):
+            hub.list_files(FALLBACK.repo)
+            marker.write_text(f"Delete this file to try {PREFERRED.repo} again.\n")
+    announce(f"The local model is {chosen}")
+    return chosen

@@ -37,7 +37,7 @@ class HubUnreachableError(OracleError):
 
 
 def list_files(repo: str) -> list[str]:
-    with _asking_for(repo):
+    with _hub_errors(repo):
         info = hf.HfApi().model_info(repo, timeout=constants.HF_HUB_ETAG_TIMEOUT)
     return [file.rfilename for file in info.siblings or []]
 
@@ -47,7 +47,7 @@ def download(repo: str, file: str, folder: Path) -> Path:
     if isinstance(shared := hf.try_to_load_from_cache(repo, file), str):
         return Path(shared)
     name, url = f"{repo}/{file}", hf.hf_hub_url(repo, file)
-    with _asking_for(name):
+    with _hub_errors(name):
         remote = hf.get_hf_file_metadata(url)
         if not (remote.etag and remote.size):
             raise ValueError("the answer did not come from the hub")
@@ -77,7 +77,7 @@ def _chunks(name: str, url: str, start: int) -> Iterator[bytes]:
     headers = build_hf_headers() | {"Accept-Encoding": "identity", "Range": f"bytes={start}-"}
     timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
     with (
-        _asking_for(name),
+        _hub_errors(name),
         hf.get_session().stream(
             "GET", url, headers=headers, timeout=timeout, follow_redirects=True
         ) as response,
@@ -99,7 +99,7 @@ def _is_intact(file: Path, size: int, etag: str) -> bool:
 
 
 @contextlib.contextmanager
-def _asking_for(name: str) -> Iterator[None]:
+def _hub_errors(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the hub's HTTP library, and so its errors, vary by version

@@ -18,8 +18,8 @@ from kvist.errors import OracleError
 from kvist.oracles.local import worker
 from kvist.oracles.local.control_tokens import ControlTokens
 from kvist.oracles.local.header import read_header
-from kvist.oracles.local.prefixes import Prefixes, private_folder
-from kvist.oracles.local.prompted_tools import TAGS
+from kvist.oracles.local.prompt_cache import PromptCache, private_folder
+from kvist.oracles.local.tool_calling import TAGS
 
 MAX_CONTEXT_TOKENS = 8192  # memory grows with it: 1.6 GB for SmolLM2-1.7B
 _RESULT_TAGS = ("<tool_response>", "</tool_response>")  # plain text to some models that use them
@@ -36,8 +36,8 @@ class LoadedModel:
         self.context_window = min(header.context_length, MAX_CONTEXT_TOKENS)
         self.control_tokens = ControlTokens([*header.control_tokens, *TAGS, *_RESULT_TAGS])
         self.template_has_tools = header.template_has_tools
-        self.worker: Worker | None = None
-        self._turn = threading.Lock()
+        self.worker: WorkerProcess | None = None
+        self._lock = threading.Lock()
 
     def complete(
         self, body: dict[str, Any], on_chunk: Callable[[Chunk], None], stop: threading.Event
@@ -46,12 +46,12 @@ class LoadedModel:
 
         Besides llama.cpp's fields, `body` may have `fixed`: those of its messages to keep on disk.
         """
-        with self._turn:
+        with self._lock:
             if stop.is_set():
                 return
             if not (self.worker and self.worker.process.poll() is None):
                 self._unload()
-                self.worker = Worker(self.file, self.context_window, self.adapter)
+                self.worker = WorkerProcess(self.file, self.context_window, self.adapter)
             try:
                 self.worker.complete(body, on_chunk, stop)
             except BaseException:
@@ -64,8 +64,8 @@ class LoadedModel:
             self.worker = None
 
 
-class Worker:
-    """This end of the pipes to `worker.py`."""
+class WorkerProcess:
+    """The child process that runs `worker.py`, and the pipes to it."""
 
     def __init__(self, file: Path, context_tokens: int, adapter: Path | None) -> None:
         states = private_folder(user_cache() / "prompts")
@@ -83,16 +83,16 @@ class Worker:
         try:
             self.address, api_key = self._receive()
         except EOFError:
-            cause = self._cause_of_death()
+            cause = self._exit_reason()
             self.close()
             raise OracleError(f"cannot load {file}: {cause}") from None
-        self._prefixes = states and Prefixes(file, states, self.address, api_key)
+        self._prompt_cache = states and PromptCache(file, states, self.address, api_key)
 
     def complete(
         self, body: dict[str, Any], on_chunk: Callable[[Chunk], None], stop: threading.Event
     ) -> None:
         fixed = body.pop("fixed", None)
-        just_read = self._prefixes.load(fixed, stop) if fixed and self._prefixes else 0
+        just_read = self._prompt_cache.load(fixed, stop) if fixed and self._prompt_cache else 0
         try:
             self._send(body)
             while (chunk := self._receive()) is not None:
@@ -103,7 +103,7 @@ class Worker:
                 else:
                     on_chunk(chunk)
         except (EOFError, OSError):
-            message = f"the local model stopped: {self._cause_of_death()}"
+            message = f"the local model stopped: {self._exit_reason()}"
             raise OracleError(message, "outage") from None
 
     def close(self) -> None:
@@ -127,7 +127,7 @@ class Worker:
             raise EOFError
         return json.loads(line)
 
-    def _cause_of_death(self) -> str:
+    def _exit_reason(self) -> str:
         status = self.process.wait()
         self._log.seek(0)
         log = self._log.read().decode(errors="replace").strip()

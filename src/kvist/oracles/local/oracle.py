@@ -1,16 +1,20 @@
-"""The oracle behind `local` and `local:...`."""
+"""The oracle behind `local` and `local:...`. It speaks Chat Completions to llama.cpp."""
 
 import asyncio
 import contextlib
 import importlib.util
 import threading
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterable
 from functools import partial
 from typing import Any
 
+import msgspec
+
 from kvist.core.messages import Reply, Request
-from kvist.errors import missing_extra
-from kvist.oracles.local import chat, tool_calling
+from kvist.errors import OracleError, missing_extra
+from kvist.oracles.hosted.chat import ChatReader, chat_body, encode_message
+from kvist.oracles.hosted.encoding import encode_body, with_real_names
+from kvist.oracles.local import tool_calling
 from kvist.oracles.local.adapter import ADAPTER, has_adapter
 from kvist.oracles.local.model import MAX_CONTEXT_TOKENS, Chunk, LoadedModel, model_in
 from kvist.oracles.local.repeatable import RepeatableRequest
@@ -18,6 +22,8 @@ from kvist.oracles.local.sources import parse_source
 from kvist.threads import in_thread
 
 _EXTRA_MODULES = ("filelock", "gguf", "huggingface_hub", "numpy", "xllamacpp")
+
+DEFAULT_MAX_TOKENS = 2048
 
 
 class LocalOracle:
@@ -47,17 +53,17 @@ class LocalOracle:
         return model.control_tokens.unescape_reply(reply)
 
     async def _generate(self, model: LoadedModel, request: Request, **options: Any) -> Reply:
-        body = chat.request_body(request) | options
+        body = request_body(request) | options
         async with contextlib.aclosing(_stream(model, body)) as stream:
-            return await chat.read_reply(stream, request, f"local:{self._source}")
+            return await _read_reply(stream, request, f"local:{self._source}")
 
     def _prepare(self) -> LoadedModel:
         if not all(map(importlib.util.find_spec, _EXTRA_MODULES)):
             raise missing_extra("local", "the local model")
-        from kvist.oracles.local import cache, choice
+        from kvist.oracles.local import cache
 
         with self._preparing:
-            self._source = self._source or choice.choose()
+            self._source = self._source or cache.choose_default()
             adapter = ADAPTER if has_adapter(f"local:{self._source}") else None
             self._model = model_in(cache.gguf_file(self._source), adapter)
             return self._model
@@ -81,3 +87,45 @@ async def _stream(model: LoadedModel, body: dict[str, Any]) -> AsyncGenerator[Ch
     finally:
         stop.set()
         work.cancel()
+
+
+def request_body(request: Request) -> dict[str, Any]:
+    messages = list(map(encode_message, request.messages))
+    common = encode_body(chat_body("local", request, messages, "max_tokens"))
+    body: dict[str, Any] = msgspec.json.decode(common, type=dict[str, Any]) | {
+        "max_tokens": DEFAULT_MAX_TOKENS if request.max_tokens is None else request.max_tokens,
+        "temperature": request.temperature or 0,
+        "parallel_tool_calls": True,
+        "stream": True,
+        "stream_options": {"include_usage": True},
+        "return_progress": True,  # chunks while the prompt is read, each a chance to stop
+    }
+    if isinstance(request, RepeatableRequest):
+        if request.fixed_messages:
+            varying = len(messages) - request.fixed_messages
+            body["fixed"] = body["messages"][: len(body["messages"]) - varying]
+        body["seed"] = request.seed
+    return body
+
+
+async def _read_reply(chunks: AsyncIterable[Chunk], request: Request, model: str) -> Reply:
+    reader = ChatReader()
+    async for chunk in chunks:
+        if "error" in chunk:
+            raise _failure(chunk["error"], model)
+        if (text := reader.event(chunk)) and request.on_text:
+            request.on_text(text)
+    reply = reader.reply()
+    calls = with_real_names(reply.calls, request.tools) if reply.stop == "complete" else ()
+    usage = msgspec.structs.replace(reply.usage, calls=1, dollars=0.0)
+    return Reply(reply.text, calls, usage, reply.stop, model=model)
+
+
+def _failure(error: dict[str, Any], model: str) -> OracleError:
+    if error.get("type") == "exceed_context_size_error":
+        return OracleError(
+            f"the prompt has {error['n_prompt_tokens']} tokens, "
+            f"and the context of {model} holds {error['n_ctx']}",
+            "overflow",
+        )
+    return OracleError(f"{model} refused the request: {' '.join(error['message'].split())}")

@@ -7,11 +7,13 @@ from kvist.core.messages import Request
 
 @dataclass(frozen=True)
 class RepeatableRequest(Request):
-    """To any other oracle, this is a plain request.
+    """A request with hints for the embedded model. Other oracles treat it as a plain request.
 
-    The instructions and the first `fixed_messages` hold nothing of the user's, so the model's
-    reading of them may be kept on disk. The same `seed` gives the same sample. A model
-    that has the compiler's adapter answers `as_trained` in its place.
+    Attributes:
+        fixed_messages: How many messages at the start, like the instructions, hold nothing of the
+            user's. The model's state after them may be cached on disk.
+        seed: The same seed gives the same sample.
+        as_trained: The request to answer in its place, if the model has the compiler's adapter.
     """
 
     fixed_messages: int = 0

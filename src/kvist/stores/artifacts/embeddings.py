@@ -1,16 +1,24 @@
-"""The model that turns text into vectors: fetched once for each user, loaded once for a process."""
+"""Semantic search: the embedding model, and ranking by cosine similarity.
+
+The model is downloaded once for each user, and loaded once for each process. Artifacts are embedded
+by the first search that covers them, so saving never waits for the model.
+"""
 
 import functools
 import importlib.util
 import logging
 import os
+import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
 from kvist.cache import user_cache
-from kvist.errors import KvistError, describe
+from kvist.errors import KvistError, StoreError, describe
+from kvist.stores.artifacts.backend import Backend, Selection
+from kvist.values import storable_text
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 DIMENSIONS = 384
@@ -27,6 +35,13 @@ _FILES = (
 Embed: TypeAlias = Callable[[Sequence[str]], list[bytes]]
 
 _loading = threading.Lock()
+
+MIN_COSINE = 0.3  # the cosine below which two texts count as unrelated
+MAX_TEXT = 2000  # characters of one text: about as much as the model reads
+EMBED_PER_SEARCH = 200_000  # characters that one search embeds; the rest waits for the next
+
+_LETTER = re.compile(r"[^\W\d_]")
+_LATIN = re.compile("[A-Za-z\u00c0-\u024f\u1e00-\u1eff]")
 
 
 def embedder() -> Embed | None:
@@ -101,3 +116,64 @@ def _download(folder: Path) -> None:
 
 def _folder() -> Path:
     return user_cache() / "embeddings" / MODEL.replace("/", "--")
+
+
+def scores(
+    backend: Backend, selection: Selection, query: str, limit: int, also: Collection[int]
+) -> dict[int, float]:
+    """Cosines by artifact number: the `limit` nearest above `MIN_COSINE`, and those in `also`."""
+    query = storable_text(query[:MAX_TEXT])
+    if not _is_latin(query) or not (embed := embedder()):
+        return {}
+    import numpy as np
+
+    vectors = {n: v for n, v in _vectors(backend, selection, embed).items() if len(v) == DIMENSIONS}
+    matrix = np.frombuffer(b"".join([*embed([query]), *vectors.values()]), np.int8)
+    rows = matrix.reshape(-1, DIMENSIONS).astype(np.float32)
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows)).clip(min=1)
+    cosines = rows[1:] @ rows[0] / (lengths[1:] * lengths[0])
+    numbers = np.fromiter(vectors, np.int64)
+    nearest = np.argsort(cosines, kind="stable")[-limit:]
+    chosen = np.isin(numbers, list(also)) & (cosines > 0)
+    chosen[nearest] |= cosines[nearest] >= MIN_COSINE
+    return dict(zip(numbers[chosen].tolist(), cosines[chosen].tolist(), strict=True))
+
+
+def _is_latin(text: str) -> bool:
+    """Whether most letters are Latin. The model finds all other texts similar to each other."""
+    return 2 * len(_LATIN.findall(text)) > len(_LETTER.findall(text))
+
+
+def _vectors(backend: Backend, selection: Selection, embed: Embed) -> dict[int, bytes]:
+    """The vectors of the selected artifacts, after embedding some that have none yet."""
+
+    def read() -> tuple[Sequence[tuple[int, bytes | None]], dict[int, str]]:
+        rows = backend.run_raw(
+            "SELECT number, vector FROM artifacts LEFT JOIN artifact_vectors ON artifact = number"
+            f" WHERE {selection.condition} AND NOT superseded ORDER BY number DESC"
+        )
+        return rows, _texts(backend, [number for number, vector in rows if vector is None])
+
+    rows, texts = backend.transact(read, write=False)
+    # Texts of like length go together, as a batch is padded to its longest.
+    readable = sorted((n for n in texts if _is_latin(texts[n])), key=lambda n: len(texts[n]))
+    fresh = dict.fromkeys(texts, b"")
+    fresh.update(zip(readable, embed([texts[number] for number in readable]), strict=True))
+    if fresh:
+        # A store that is read-only or full can still be searched.
+        with suppress(StoreError):
+            backend.transact(lambda: backend.save_vectors(fresh), write=True)
+    return {number: vector for number, vector in rows if vector} | fresh
+
+
+def _texts(backend: Backend, numbers: list[int]) -> dict[int, str]:
+    texts: dict[int, str] = {}
+    room = EMBED_PER_SEARCH
+    for number in numbers:
+        [(title, content)] = backend.run(
+            "SELECT title, content FROM artifacts WHERE number = ?", number
+        )
+        texts[number] = f"{title}\n{content}".strip()[:MAX_TEXT]
+        if (room := room - len(texts[number])) <= 0:
+            break
+    return texts

@@ -1,19 +1,20 @@
-"""Ranking by words, with a bounded amount of work for each word.
+"""Keyword search: splitting text into words, and ranking with bounded work for each word.
 
 FTS5's own `bm25()` visits every match, and weighs a word by all scopes together. Postgres's
-`ts_rank` knows nothing of rarity. So an index only stems and looks up, and the score is worked out
-here: BM25 within the scope, as a share of the query's weight. How often a word occurs counts in one
-step: it is stressed, or it is not.
+`ts_rank` ignores how rare a word is. So the index only stems and looks up, and the score is worked
+out here: BM25 within the scope, as a share of the query's weight. In place of a term frequency, a
+word is *stressed* or not: stressed if it is in the title or occurs often.
 """
 
 import heapq
 import math
+import re
+import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kvist.stores.artifacts import words
-from kvist.stores.artifacts.medium import Within, WordIndex
+from kvist.stores.artifacts.backend import Selection, WordIndex
 from kvist.stores.artifacts.protocol import Artifact
 from kvist.values import as_text
 
@@ -26,6 +27,31 @@ K1, B = 1.2, 0.5
 
 _STRESSED = "¡"  # a mark that no word can be mistaken for
 
+MAX_QUERY_CHARACTERS = 10_000
+
+# Thai, Lao, Burmese, Khmer, kana, Han and Hangul: a space does not mark where their words end.
+_UNSPACED = (
+    "\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3\u3005\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3"
+    "\U00020000-\U000323af"
+)
+_INDIC = "\u0900-\u0963\u0966-\u0dff"  # `\w` lacks their vowel signs
+_EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
+_WORD = re.compile(rf"([{_UNSPACED}]+)|(?:[^\W_{_UNSPACED}]|[{_INDIC}]){{1,100}}|[{_EMOJI}]")
+_ACCENTS = re.compile("[\u00ad\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u200c\u200d]")
+_PLAIN = str.maketrans({"ø": "o", "æ": "ae", "œ": "oe", "ł": "l", "đ": "d", "ð": "d", "ı": "i"})
+_CAMEL_CASE = re.compile(r"\b\w*?[a-z][A-Z]\w*")
+_CASE_CHANGE = re.compile(r"(?<=[a-z])(?=[A-Z])")
+
+_STOP_WORDS = frozenset(
+    re.findall(
+        r"\w+",
+        """a about am an and any are as at be been but by can could d did do does for from had has
+        have he her his how i if in into is it its ll m me my no not of on or our re s she should
+        so t than that the their them then there these they this those to us ve was we were what
+        when where which who whom why will with would you your""",
+    )
+)
+
 
 class _Term(NamedTuple):
     text: str
@@ -35,35 +61,37 @@ class _Term(NamedTuple):
 
 def terms(artifact: Artifact) -> tuple[list[str], int]:
     """What to index, and the artifact's length in words."""
-    title = words.of_artifact(artifact.title)
+    title = _artifact_words(artifact.title)
     about = (as_text(value) for name, value in artifact.metadata.items() if name != "format")
-    counts = Counter(title + words.of_artifact(" ".join([artifact.content, *about])))
+    counts = Counter(title + _artifact_words(" ".join([artifact.content, *about])))
     stressed = {*title, *(word for word, count in counts.items() if count >= OFTEN)}
     marked = [_STRESSED + word for word in sorted(stressed)]
     return [*counts, *marked], counts.total()
 
 
-def nudge(stars: int, raters: int) -> float:
+def rating_boost(stars: int, raters: int) -> float:
     """How far ratings move a score: up to a fifth either way, and half of that for a single one."""
     return 1 + 0.1 * (stars - 3 * raters) / (raters + 1)
 
 
-def scores(index: WordIndex, within: Within, query: str, limit: int) -> dict[int, float]:
+def scores(index: WordIndex, selection: Selection, query: str, limit: int) -> dict[int, float]:
     """The best matches by number, at most `limit`. A full match scores about 1."""
-    return _Search(index, within, limit).scores(words.of_query(query))
+    return _Search(index, selection, limit).scores(_query_words(query))
 
 
 class _Search:
-    def __init__(self, index: WordIndex, within: Within, limit: int) -> None:
+    def __init__(self, index: WordIndex, selection: Selection, limit: int) -> None:
         self._index = index
-        self._within = within
+        self._selection = selection
         self._limit = limit
         self._factors: dict[int, float] = {}  # for the length of each artifact met so far
-        self._nudges: dict[int, float] = {}
+        self._boosts: dict[int, float] = {}
         self._matched: dict[int, set[_Term]] = {}
 
     def scores(self, query: list[str]) -> dict[int, float]:
-        asked = list(map(self._term, query, self._index.counts(self._within, query, MOST_COUNTED)))
+        asked = list(
+            map(self._term, query, self._index.counts(self._selection, query, MOST_COUNTED))
+        )
         found = heapq.nlargest(MOST_WORDS, (t for t in asked if t.matches), key=lambda t: t.weight)
         if not found:
             return {}
@@ -79,7 +107,7 @@ class _Search:
             if not self._read(common[:count], self._limit):
                 break
         best = heapq.nlargest(
-            self._limit, self._matched, lambda n: (self._score(n) * self._nudges[n], n)
+            self._limit, self._matched, lambda n: (self._score(n) * self._boosts[n], n)
         )
         for term in common:
             self._look_up(term, best)
@@ -89,17 +117,17 @@ class _Search:
 
     def _term(self, word: str, matches: int) -> _Term:
         seen = max(matches, 1)
-        return _Term(word, math.log((self._within.artifacts + 1) / (seen + 0.5) + 0.1), matches)
+        return _Term(word, math.log((self._selection.artifacts + 1) / (seen + 0.5) + 0.1), matches)
 
     def _read(self, terms: list[_Term], most: int, any_of: Sequence[_Term] = ()) -> bool:
         """Note the newest artifacts with all `terms` and one of `any_of`; tell if there are any."""
         rows = self._index.newest(
-            self._within, [term.text for term in terms], [term.text for term in any_of], most
+            self._selection, [term.text for term in terms], [term.text for term in any_of], most
         )
-        usual = max(self._within.words / self._within.artifacts, 1)
+        usual = max(self._selection.words / self._selection.artifacts, 1)
         for number, length, stars, raters in rows:
             self._factors[number] = (K1 + 1) / (1 + K1 * (1 - B + B * length / usual))
-            self._nudges[number] = nudge(stars, raters)
+            self._boosts[number] = rating_boost(stars, raters)
             self._matched.setdefault(number, set()).update(terms)
         return bool(rows)
 
@@ -110,3 +138,32 @@ class _Search:
 
     def _score(self, number: int) -> float:
         return math.fsum(term.weight for term in self._matched[number]) * self._factors[number]
+
+
+def _artifact_words(text: str) -> list[str]:
+    """Every word, and also the parts of a `camelCase` name and each character of Chinese."""
+    parts = " ".join(_CASE_CHANGE.sub(" ", name) for name in _CAMEL_CASE.findall(text))
+    return list(_words(f"{text} {parts}", characters=True))
+
+
+def _query_words(text: str) -> list[str]:
+    """Each word once. English filler counts only in a query that has nothing else."""
+    words = list(dict.fromkeys(_words(text[:MAX_QUERY_CHARACTERS], characters=False)))
+    return [word for word in words if word not in _STOP_WORDS] or words
+
+
+def _words(text: str, *, characters: bool) -> Iterator[str]:
+    # Piece by piece, as normalising a run of accents takes the square of its length.
+    plain = "".join(_plain(text[at : at + 1000]) for at in range(0, len(text), 1000))
+    for found in _WORD.finditer(plain):
+        if run := found[1]:
+            yield from (run[at : at + 2] for at in range(len(run) - 1))
+            if characters or len(run) == 1:
+                yield from run
+        else:
+            yield found[0]
+
+
+def _plain(text: str) -> str:
+    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", bare.translate(_PLAIN))

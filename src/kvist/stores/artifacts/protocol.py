@@ -1,7 +1,7 @@
-"""What a store does for artifacts. `tests/stores/test_artifacts.py` holds every store to it.
+"""The `Artifacts` protocol. `tests/stores/test_artifacts.py` tests every store against it.
 
-A scope is absolute: to a call that names one, the artifacts of another do not exist. `scope=None`
-means all scopes, and is for an operator's commands. Every method blocks, and is safe in any thread.
+A call that names a scope cannot see the artifacts of another. `scope=None` means all scopes, and
+is for an operator's commands. Every method blocks, and is safe in any thread.
 """
 
 from collections.abc import Sequence
@@ -19,15 +19,40 @@ MAX_NAME = 1000  # characters of an id, a scope or a rater
 
 @dataclass(frozen=True)
 class Rating:
+    """How an artifact has been rated. Only each rater's latest rating counts.
+
+    Attributes:
+        average: The mean number of stars, from 1 to 5, or None if no one has rated it.
+        count: How many have rated it.
+    """
+
     average: float | None = None
     count: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Artifact:
-    """The store sets `created`, `superseded` and `rating`, whatever `save` is given."""
+    """A text in long-term memory, which outlives the session that saved it.
 
-    id: str  # unique in the store, across scopes
+    Attributes:
+        id: Its id, which is unique in the store, across scopes.
+        scope: The memory that it belongs to. A search in one scope never sees another.
+        kind: `"insight"`, `"text"`, `"code"`, `"file"` or `"learning"`.
+        content: The text.
+        title: A title, whose words count for more in a search.
+        metadata: Any JSON. Its values are searched too.
+        session: The id of the session that saved it, if any.
+        entry: The number of the entry in that session's log that saved it, if any.
+        agent: The name of the agent that saved it, if any.
+        sources: The ids of the artifacts that it was drawn from.
+        supersedes: The ids of the learnings that it replaces. Only a learning has any.
+        created: When it was saved, in seconds since 1970. The store sets it.
+        superseded: Whether a learning that replaces it exists. A search then skips it. The store
+            sets it.
+        rating: Its `Rating`. The store sets it.
+    """
+
+    id: str
     scope: str
     kind: Kind
     content: str
@@ -37,9 +62,9 @@ class Artifact:
     entry: int | None = None
     agent: str | None = None
     sources: tuple[str, ...] = ()
-    supersedes: tuple[str, ...] = ()  # learnings, and only a learning has any
+    supersedes: tuple[str, ...] = ()
     created: float = 0.0
-    superseded: bool = False  # for as long as a learning that supersedes it exists
+    superseded: bool = False
     rating: Rating = Rating()
 
 
@@ -60,8 +85,7 @@ class Artifacts(Protocol):
     """Bad input, such as an id that the scope lacks, raises `KvistError` and changes nothing."""
 
     def save(self, artifact: Artifact) -> Artifact:
-        """The artifact as stored. If its scope has the id already, that one, unchanged."""
-        ...
+        """Store the artifact and return it. If its scope has the id already, return that one."""
 
     def get(self, scope: str | None, id: str) -> Artifact | None: ...
 
@@ -69,32 +93,25 @@ class Artifacts(Protocol):
         self, scope: str | None, query: str, limit: int = 5, kind: Kind | None = None
     ) -> Sequence[Hit]:
         """The best first, and none that is superseded. Any text is a valid query."""
-        ...
 
     def list(
         self, scope: str | None, limit: int | None = None, kind: Kind | None = None
     ) -> Sequence[Artifact]:
         """The newest first, superseded ones too."""
-        ...
 
     def rate(
         self, scope: str | None, id: str, rater: str, stars: int, comment: str = ""
     ) -> Artifact:
-        """Give 1 to 5 stars, in place of this rater's earlier ones. The artifact as it now is."""
-        ...
+        """Give 1 to 5 stars, replacing this rater's earlier ones, and return the artifact."""
 
     def reviews(self, scope: str | None, id: str) -> Sequence[Review]:
-        """Each rater's latest, by rater."""
-        ...
+        """Each rater's latest review, sorted by rater."""
 
     def remove(self, scope: str | None, id: str) -> None:
         """Erase it with its ratings. Those that cite it keep the id."""
-        ...
 
     def best_learnings(self, scope: str | None, limit: int = 5) -> Sequence[Artifact]:
         """Those not superseded: the best rated first, with unrated as 3, and then the newest."""
-        ...
 
     def scopes(self) -> dict[str, int]:
         """How many artifacts each scope has, in the order of their names."""
-        ...

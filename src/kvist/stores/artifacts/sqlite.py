@@ -1,30 +1,42 @@
 """Artifacts in SQLite, whether in a file or in memory, with FTS5 as the word index."""
 
+import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeVar
 
-from kvist.stores.artifacts.database import Database
-from kvist.stores.artifacts.medium import Within, WordIndex
+from kvist.stores.artifacts.backend import Selection, WordIndex
 from kvist.stores.artifacts.protocol import Kind
-from kvist.stores.artifacts.tables import TableArtifacts
+from kvist.stores.artifacts.store import TableArtifacts
 
 _SCOPE, _KIND = "§", "¶"  # marks that no word can be mistaken for
 
 _T = TypeVar("_T")
 
 
+class Database(Protocol):
+    """A SQLite file or a database in memory. Use `db` only inside `transaction`."""
+
+    name: str
+    db: sqlite3.Connection
+
+    def transaction(self, *, write: bool) -> AbstractContextManager[None]: ...
+
+    def truncate_wal(self) -> None: ...
+
+
 class SqliteArtifacts(TableArtifacts):
     def __init__(self, database: Database) -> None:
-        super().__init__(_SqliteMedium(database))
+        super().__init__(_SqliteBackend(database))
         self._database = database
 
     def remove(self, scope: str | None, id: str) -> None:
         super().remove(scope, id)
-        self._database.empty_wal()
+        self._database.truncate_wal()
 
 
-class _SqliteMedium:
+class _SqliteBackend:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.name = database.name
@@ -46,7 +58,7 @@ class _SqliteMedium:
         """A write has the whole database to itself already."""
         self.run("INSERT OR IGNORE INTO artifact_scopes (name) VALUES (?)", scope)
 
-    def keep_vectors(self, vectors: Mapping[int, bytes]) -> None:
+    def save_vectors(self, vectors: Mapping[int, bytes]) -> None:
         self._database.db.executemany(
             "REPLACE INTO artifact_vectors SELECT number, ? FROM artifacts WHERE number = ?",
             [(vector, number) for number, vector in vectors.items()],
@@ -69,14 +81,14 @@ class _SqliteWords:
         # Until its parts are merged, the index keeps the words of a deleted row.
         self._run("INSERT INTO artifact_words (artifact_words) VALUES ('optimize')")
 
-    def counts(self, within: Within, terms: Sequence[str], most: int) -> Sequence[int]:
+    def counts(self, selection: Selection, terms: Sequence[str], most: int) -> Sequence[int]:
         query = "SELECT count(*) FROM (SELECT 1 FROM artifact_words(?) LIMIT ?)"
-        return [self._run(query, _all_of(term, *_marks(within)), most)[0][0] for term in terms]
+        return [self._run(query, _all_of(term, *_marks(selection)), most)[0][0] for term in terms]
 
     def newest(
-        self, within: Within, all_of: Sequence[str], any_of: Sequence[str], most: int
+        self, selection: Selection, all_of: Sequence[str], any_of: Sequence[str], most: int
     ) -> Sequence[tuple[int, int, int, int]]:
-        wanted = _all_of(*all_of, *_marks(within))
+        wanted = _all_of(*all_of, *_marks(selection))
         if any_of:
             wanted += f" AND ({' OR '.join(map(_all_of, any_of))})"
         return self._run(
@@ -91,8 +103,8 @@ class _SqliteWords:
         return [number for number in numbers if self._run(query, _all_of(term), number)]
 
 
-def _marks(within: Within) -> list[str]:
-    parts = (_SCOPE, within.scope), (_KIND, within.kind)
+def _marks(selection: Selection) -> list[str]:
+    parts = (_SCOPE, selection.scope), (_KIND, selection.kind)
     return [f"{mark}{value}" for mark, value in parts if value]
 
 

@@ -1,4 +1,4 @@
-"""One LISTEN channel, heard on a connection and a thread of its own."""
+"""Listens to a Postgres notification channel, on a connection and a thread of its own."""
 
 import logging
 import os
@@ -13,11 +13,14 @@ from kvist.stores.postgres.database import Database
 from kvist.stores.protocol import Listener
 
 WRITTEN, STEERED, DUE = "kvist_written", "kvist_steered", "kvist_due"
-_NAP_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 
 
 class Channel:
-    """A payload is text in hex. Listeners get None after a gap in which any may have been lost."""
+    """Passes on each payload, which is sent as hex.
+
+    Listeners get None after each new connection, since notifications may have been missed.
+    """
 
     def __init__(self, database: Database, name: str) -> None:
         self._database, self._name = database, name
@@ -26,7 +29,7 @@ class Channel:
         self._process: int | None = None  # the one whose thread is listening
 
     @contextmanager
-    def heard_by(self, listener: Listener) -> Iterator[None]:
+    def subscribed(self, listener: Listener) -> Iterator[None]:
         self.add(key := object(), listener)
         try:
             yield
@@ -41,26 +44,26 @@ class Channel:
                 threading.Thread(target=self._listen, name=self._name, daemon=True).start()
 
     def _listen(self) -> None:
-        while self._is_wanted():
+        while self._has_listeners():
             with suppress(psycopg.Error), self._database.connect() as db:
                 db.execute(f"LISTEN {self._name}".encode())
-                self._tell(None)
-                while self._is_wanted():
-                    for notice in db.notifies(timeout=_NAP_SECONDS):
-                        with suppress(ValueError):  # anyone may notify
-                            self._tell(bytes.fromhex(notice.payload).decode())
+                self._notify(None)
+                while self._has_listeners():
+                    for notice in db.notifies(timeout=_POLL_SECONDS):
+                        with suppress(ValueError):  # any client may send any payload
+                            self._notify(bytes.fromhex(notice.payload).decode())
                 return
-            time.sleep(_NAP_SECONDS)
+            time.sleep(_POLL_SECONDS)
 
-    def _is_wanted(self) -> bool:
+    def _has_listeners(self) -> bool:
         with self._lock:
             if self._database.closed or not self._listeners:
                 self._process = None
             return self._process is not None
 
-    def _tell(self, payload: str | None) -> None:
+    def _notify(self, payload: str | None) -> None:
         for listener in list(self._listeners.values()):
             try:
                 listener(payload)
-            except Exception:  # the others must not go deaf
+            except Exception:  # the other listeners must still be called
                 logging.getLogger("kvist").exception("a listener to %s failed", self._name)

@@ -1,8 +1,18 @@
-"""A pool of connections, and work that is done exactly once though a connection breaks."""
+"""Connections to Postgres: the URL, a pool, and retries that never apply a write twice.
+
+When a connection breaks, the work is tried again on a new one. The hard case is a break during
+COMMIT, when the write may or may not have been made. So each connection has a row in
+`kvist.writers`, and each write transaction stores its own sequence number there. After a break,
+that row says whether the transaction committed.
+
+No message may show the password. `_Address` gives a name without it, and psycopg's errors are
+never chained, since they may quote the URL.
+"""
 
 import logging
 import math
 import os
+import re
 import threading
 import time
 import uuid
@@ -10,21 +20,22 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
 
 import psycopg
 from psycopg import errors
+from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from kvist.errors import KvistError, StoreError
-from kvist.stores.migrations import refuse_newer
 from kvist.stores.postgres import migrations
-from kvist.stores.postgres.address import Address
+from kvist.stores.table_store import refuse_newer
 
-PATIENCE = 60.0  # how long work waits for a database that is away
+RETRY_SECONDS = 60.0  # how long to keep retrying while the database is unreachable
 POOL_SIZE = 8
 _CLOCK_SECONDS = 600
-_HURRY_SECONDS, _HURRIED_PATIENCE = 3.0, 0.4
+_HURRY_SECONDS, _HURRIED_RETRY_SECONDS = 3.0, 0.4
 
 # A process that freezes inside a transaction must not keep its locks.
 _SETTINGS = """
@@ -34,16 +45,28 @@ _SETTINGS = """
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off'
 """
-# Each write transaction counts itself in its connection's row, which tells later if it committed.
-_COUNT = """INSERT INTO kvist.writers VALUES ('{}', {})
+# Each write transaction records its number in its connection's row: see the module's docstring.
+_COUNT_WRITE = """INSERT INTO kvist.writers VALUES ('{}', {})
     ON CONFLICT (id) DO UPDATE SET writes = greatest(writers.writes, excluded.writes)
     RETURNING writes, (SELECT format FROM kvist.store)"""
 _RACES = errors.UniqueViolation, errors.DeadlockDetected, errors.SerializationFailure
-_AWAY = errors.IdleInTransactionSessionTimeout, errors.AdminShutdown, errors.CrashShutdown
+_DISCONNECTS = errors.IdleInTransactionSessionTimeout, errors.AdminShutdown, errors.CrashShutdown
 
 _T = TypeVar("_T")
 
-logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())  # errors say what matters
+logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())  # StoreError says it better
+
+_SECRETS = "password", "sslpassword", "oauth_client_secret", "scram_client_key", "scram_server_key"
+# So that a server which vanishes without a word is noticed. The URL can say otherwise.
+_DEFAULTS = {
+    "application_name": "kvist",
+    "connect_timeout": "5",
+    "keepalives_idle": "10",
+    "keepalives_interval": "2",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "15000",
+}
+_FORM = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
 
 
 class _Connection(psycopg.Connection[Any]):
@@ -51,15 +74,15 @@ class _Connection(psycopg.Connection[Any]):
     writes = 0
 
 
-class _Again(Exception):
-    """Nothing is known to have been done, and another try may work."""
+class _TransientError(Exception):
+    """The work is not known to have been done, and another attempt may succeed."""
 
 
 class Database:
-    """Safe in any thread. Wrap each use in `patiently`, which alone turns faults into words."""
+    """Safe in any thread. Use it inside `retrying`, which turns failures into `StoreError`."""
 
     def __init__(self, url: str) -> None:
-        self._address = Address(url)
+        self._address = _Address(url)
         self.name, self.has_secret = self._address.name, self._address.has_secret
         self.closed = False
         self._hurry_ends = -math.inf
@@ -77,27 +100,27 @@ class Database:
             raise StoreError(f"{self.name}: cannot open the store: {_cause(error)}") from None
 
     def connect(self) -> psycopg.Connection[Any]:
-        """One outside the pool."""
+        """Open a connection outside the pool."""
         settings: dict[str, Any] = self._address.settings
         return psycopg.connect(autocommit=True, **settings)
 
     def now(self) -> float:
-        """By the server's clock, which all machines then share."""
+        """The time by the server's clock, so that all machines agree on when a lease expires."""
         return time.time() + self.skew
 
-    def patiently(self, work: Callable[[], _T]) -> _T:
-        """Repeat `work` until it gets through. It may hold one write transaction, as its last."""
+    def retrying(self, work: Callable[[], _T]) -> _T:
+        """Repeat `work` until it gets through. Only its last transaction may be a write."""
         if self._held:
             raise KvistError(f"{self.name}: the store cannot be used inside its own transaction")
         began, pause = time.monotonic(), 0.001
         while True:
             try:
                 return work()
-            except _Again as again:
-                patience = _HURRIED_PATIENCE if began < self._hurry_ends else PATIENCE
-                if time.monotonic() > began + patience:
-                    self.hurry()  # or each step of the caller's tidying up would wait as long
-                    raise StoreError(f"{self.name}: the database is away: {again}") from None
+            except _TransientError as transient:
+                limit = _HURRIED_RETRY_SECONDS if began < self._hurry_ends else RETRY_SECONDS
+                if time.monotonic() > began + limit:
+                    self.hurry()  # or each step of the caller's clean-up would wait as long
+                    raise StoreError(f"{self.name}: the database is away: {transient}") from None
             except psycopg.Error as error:
                 raise StoreError(f"{self.name}: cannot use the store: {_cause(error)}") from None
             except UnicodeEncodeError as error:
@@ -106,19 +129,23 @@ class Database:
             pause = min(pause * 2, 0.2)
 
     def hurry(self) -> None:
-        """Work that is under way, or begins in the next moments, will not sit out an outage."""
+        """Make current work, and any that starts in the next seconds, give up soon in an outage."""
         self._hurry_ends = time.monotonic() + _HURRY_SECONDS
 
     def run(self, statement: str, *values: object) -> Sequence[Any]:
-        """In this thread's transaction, or else as one of its own, which must bear repeating."""
+        """Run a statement in this thread's transaction. Outside one, it must be safe to repeat."""
         if db := self._held:
             return _rows(db, statement, values)
         with self._connection() as db:
             return _rows(db, statement, values)
 
+    def execute(self, statement: str, *values: object) -> Sequence[Any]:
+        """Run one statement as its own transaction, with retries. It must be safe to repeat."""
+        return self.retrying(lambda: self.run(statement, *values))
+
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:
-        """A read sees one snapshot. A write shuts no one out: it locks the rows that it needs."""
+        """A read sees one snapshot. A write locks only the rows that it asks to lock."""
         is_committing = False
         try:
             with self._connection() as db:
@@ -131,7 +158,7 @@ class Database:
                     self._local.held = None
                 is_committing = write
                 db.execute("COMMIT")
-        except _Again:
+        except _TransientError:
             if not (is_committing and self._has_committed(writer, number)):
                 raise
 
@@ -148,14 +175,16 @@ class Database:
             db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
             return
         db.writes += 1
-        cursor = db.execute(f"BEGIN; {_COUNT.format(db.writer, db.writes)}".encode(), prepare=False)
+        cursor = db.execute(
+            f"BEGIN; {_COUNT_WRITE.format(db.writer, db.writes)}".encode(), prepare=False
+        )
         cursor.nextset()
         refuse_newer(cursor.fetchall()[0][1], len(migrations.MIGRATIONS), self.name)
 
     def _has_committed(self, writer: uuid.UUID, number: int) -> bool:
-        """Writing to the same row waits for the transaction, if the server is still at it."""
+        """This writes to the writer's row, and so waits if the transaction is still running."""
         try:
-            return bool(self.patiently(lambda: self.run(_COUNT.format(writer, 0)))[0][0] == number)
+            return bool(self.execute(_COUNT_WRITE.format(writer, 0))[0][0] == number)
         except StoreError as error:
             raise StoreError(f"{error}; the last write may or may not have been made") from None
 
@@ -165,14 +194,14 @@ class Database:
         try:
             db = pool.getconn(timeout=0.5)
         except PoolTimeout:
-            raise _Again(self._probe()) from None
+            raise _TransientError(self._probe()) from None
         try:
             if time.monotonic() > self._clock_ends:
                 self._set_clock(db)
             yield db
         except psycopg.Error as error:
-            if db.closed or isinstance(error, _RACES + _AWAY):
-                raise _Again(_cause(error)) from None
+            if db.closed or isinstance(error, _RACES + _DISCONNECTS):
+                raise _TransientError(_cause(error)) from None
             raise
         finally:
             if db.info.transaction_status != TransactionStatus.IDLE:
@@ -183,7 +212,7 @@ class Database:
             pool.putconn(db)
 
     def _pool(self) -> ConnectionPool[_Connection]:
-        """By process, since neither threads nor connections may cross a fork."""
+        """This process's pool. Neither threads nor connections survive a fork."""
         if self.closed:
             raise StoreError(f"{self.name}: the store is closed")
         with self._lock:
@@ -200,7 +229,7 @@ class Database:
             return pool
 
     def _probe(self) -> str:
-        """Why the pool has no connection to give, which it does not tell."""
+        """Find out why the pool has no connection, which the pool itself does not say."""
         try:
             self.connect().close()
         except psycopg.Error as error:
@@ -210,7 +239,7 @@ class Database:
     def _set_clock(self, db: psycopg.Connection[Any]) -> None:
         [(now,)] = db.execute("SELECT extract(epoch FROM clock_timestamp())::float8")
         skew: float = now - time.time()
-        self.skew = skew if abs(skew) > 0.1 else 0.0  # less is mostly the way here
+        self.skew = skew if abs(skew) > 0.1 else 0.0  # less than that is mostly network latency
         self._clock_ends = time.monotonic() + _CLOCK_SECONDS
 
 
@@ -235,4 +264,45 @@ def _cause(error: Exception) -> str:
 
 def _close(pools: dict[int, ConnectionPool[_Connection]]) -> None:
     if pool := pools.pop(os.getpid(), None):
-        pool.close(timeout=0.2)  # a thread of its own may be calling a server that is away
+        pool.close(timeout=0.2)  # the pool's thread may be stuck on an unreachable server
+
+
+class _Address:
+    """A parsed URL. `name` is a URL of the same database without the secrets, for messages."""
+
+    def __init__(self, url: str) -> None:
+        given = _settings_in(url)
+        self.settings = _DEFAULTS | given | {"client_encoding": "UTF8"}
+        self.has_secret = any(key in given for key in _SECRETS)
+        self.name = _url_of({key: value for key, value in given.items() if key not in _SECRETS})
+
+    def __repr__(self) -> str:
+        return f"Address({self.name!r})"
+
+
+def _settings_in(url: str) -> dict[str, str]:
+    """Refuses a URL in which libpq would take part of a password for a name, which errors show."""
+    rest = re.sub(r"^.*?:[/\\]{1,2}", "", url.strip(), count=1)
+    account = rest.rpartition("@")[0]
+    if (":" in account and re.search("[@/?]", account)) or re.match(r"[^/]*\?", account):
+        raise StoreError(
+            f"the store's URL is not {_FORM}: in a password or an option, "
+            "write @ as %40, / as %2F and ? as %3F"
+        )
+    with suppress(psycopg.Error, ValueError):  # which may quote the password, so is not chained
+        given = {key: str(value) for key, value in conninfo_to_dict(f"postgresql://{rest}").items()}
+        shown = " ".join(value for key, value in given.items() if key not in _SECRETS)
+        is_valid = re.fullmatch(r"[\d,]*", given.get("port", "")) and "\0" not in rest
+        if is_valid and not re.search(r"password\s*=", shown, re.IGNORECASE):
+            return given
+    raise StoreError(f"the store's URL is not {_FORM}, or has an unknown option; write % as %25")
+
+
+def _url_of(settings: dict[str, str]) -> str:
+    user = f"{quote(settings.pop('user'), safe='')}@" if "user" in settings else ""
+    place = ""
+    if re.fullmatch(r"[\w.-]+", settings.get("host", "")) and settings.get("port", "0").isdigit():
+        place = settings.pop("host") + (f":{settings.pop('port')}" if "port" in settings else "")
+    database = quote(settings.pop("dbname", ""), safe="")
+    options = f"?{urlencode(settings, quote_via=quote, safe='/')}" if settings else ""
+    return f"postgresql://{user}{place}/{database}{options}"

@@ -9,7 +9,8 @@ import psycopg
 from psycopg import errors
 
 from kvist.errors import StoreError
-from kvist.stores.migrations import APPLICATION_ID, refuse_newer
+from kvist.stores.migrations import APPLICATION_ID
+from kvist.stores.table_store import refuse_newer
 
 # Ids and entries are bytes, since `text` refuses NUL and depends on the database's encoding.
 _LOGS = """

@@ -1,8 +1,7 @@
-"""The schedule, as three columns of a session's row. The protocol `Schedule` describes it."""
+"""A fleet's `Schedule`, kept in three columns of a session's row: queue, due and settled."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
 
 from kvist.stores.holder import this_process
 from kvist.stores.postgres.channel import DUE, WRITTEN, Channel
@@ -13,10 +12,11 @@ NOTIFY_DUE = f"pg_notify('{DUE}', encode(queue::bytea, 'hex'))"
 
 
 class PostgresSchedule:
-    """Each statement bears repeating: at worst a session is due once more, or a little later."""
+    """Each statement is safe to repeat: at worst a session is due once more, or a little later."""
 
     def __init__(self, database: Database) -> None:
         self._database, self.store_id = database, database.id
+        self._run = database.execute
         self._channel = Channel(database, DUE)
 
     def hand_over(self, session: str, queue: str) -> None:
@@ -76,7 +76,4 @@ class PostgresSchedule:
         return None if due is None else max(due - self._database.now(), 0)
 
     def listen(self, queue: str, on_due: Callable[[], object]) -> AbstractContextManager[None]:
-        return self._channel.heard_by(lambda named: named in (queue, None) and on_due())
-
-    def _run(self, statement: str, *values: object) -> Sequence[Any]:
-        return self._database.patiently(lambda: self._database.run(statement, *values))
+        return self._channel.subscribed(lambda named: named in (queue, None) and on_due())

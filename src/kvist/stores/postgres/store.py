@@ -1,20 +1,28 @@
-"""The rules of `TableStore` on Postgres, with retries, and short cuts for what is most frequent."""
+"""`TableStore` on Postgres, with retries, and fast paths for the most frequent calls.
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+The usual commit, in which every driver is up to date, is one statement. That is one round trip,
+and a driver that freezes holds no lock meanwhile. Any other commit takes the general path, where a
+write transaction locks each session's row as it first reads it.
+
+`has_news` makes no query: steering sends a notification, and the store listens for it.
+"""
+
+import json
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from kvist.errors import StoreError
 from kvist.stores.artifacts.protocol import Artifacts
-from kvist.stores.postgres.appends import apply_all, were_applied
 from kvist.stores.postgres.channel import STEERED, WRITTEN, Channel
 from kvist.stores.postgres.database import Database
+from kvist.stores.postgres.migrations import MIGRATIONS
 from kvist.stores.postgres.schedule import NOTIFY_DUE, PostgresSchedule
-from kvist.stores.postgres.tables import PostgresTables, head_of, sound_bodies
 from kvist.stores.protocol import Append, Listener, Outcome, SessionRecord, Steering
-from kvist.stores.table_store import TableStore
-from kvist.stores.tables import Details, Head
+from kvist.stores.table_store import STRIDE, Details, Head, TableStore, checksum
 from kvist.values import Json
 
 _RECORDS = f"""SELECT {", ".join(f"s.{name}" for name in Head._fields + Details._fields)},
@@ -28,6 +36,35 @@ _STEERED = f"""UPDATE kvist.sessions SET due = CASE WHEN queue IS NOT NULL THEN 
         CASE WHEN queue IS NOT NULL THEN {NOTIFY_DUE} IS NULL END"""
 _LONGEST_LOG = 2**31 - 1
 
+_ALL_OR_NONE = f"""
+    WITH asked AS (
+        SELECT * FROM json_to_recordset(%b::text::json) AS asked
+            (number bigint, leases bigint, after bigint, length bigint, summary text, hold float8)
+    ), ready AS (
+        SELECT FROM kvist.sessions s JOIN asked USING (number, leases)
+        WHERE s.number = ANY (%b::bigint[]) AND s.length = after AND holder IS NOT NULL
+            AND (SELECT format FROM kvist.store) = {len(MIGRATIONS)}
+        ORDER BY number FOR UPDATE OF s
+    ), all_ready AS (
+        SELECT %b::float8 AS now FROM ready HAVING count(*) = (SELECT count(*) FROM asked)
+    ), added AS (
+        INSERT INTO kvist.entries SELECT new.* FROM all_ready,
+            unnest(%b::bigint[], %b::integer[], %b::integer[], %b::bytea[]) AS new
+    )
+    UPDATE kvist.sessions s SET
+        length = asked.length,
+        updated = now,
+        summary = coalesce(asked.summary, s.summary),
+        holder = CASE WHEN hold = 0 THEN NULL ELSE holder END,
+        expires = coalesce(now + hold, expires)
+    FROM asked, all_ready WHERE s.number = asked.number AND s.number = ANY (%b::bigint[])
+    RETURNING pg_notify('{WRITTEN}', encode(id, 'hex')) IS NULL
+"""
+
+_HEADS = f"SELECT {', '.join(Head._fields)} FROM kvist.sessions"
+_DETAILS = ", ".join(Details._fields)
+_NOTIFY = f"RETURNING number, pg_notify('{WRITTEN}', encode(id, 'hex')) IS NULL"
+
 
 class PostgresStore(TableStore):
     """Opens the store at `url`, and creates its tables if need be.
@@ -39,10 +76,10 @@ class PostgresStore(TableStore):
         self._database = database = Database(url)
         self.url, self.schedule = database.name, PostgresSchedule(database)
         self.has_secret, self.hurry = database.has_secret, database.hurry
-        self._patiently = database.patiently
+        self._retrying = database.retrying
         self._written, self._steered = Channel(database, WRITTEN), Channel(database, STEERED)
-        self._quiet: set[str] = set()  # driven from here, and not steered since the last look
-        super().__init__(PostgresTables(database))
+        self._unsteered: set[str] = set()  # sessions driven here, and not steered since `has_news`
+        super().__init__(_PostgresTables(database))
 
     def sessions(self) -> list[SessionRecord]:
         return self._records("s.id IS NOT NULL ORDER BY s.updated DESC, s.number DESC")
@@ -51,32 +88,30 @@ class PostgresStore(TableStore):
         return next(iter(self._records("s.id = %s", session.encode(errors="surrogatepass"))), None)
 
     def create(self, record: SessionRecord, entries: Sequence[bytes] = ()) -> bool:
-        return self._patiently(partial(super().create, record, entries))
+        return self._retrying(partial(super().create, record, entries))
 
     def read(self, session: str, after: int = 0, until: int | None = None) -> list[bytes]:
         after = min(max(after, 0), _LONGEST_LOG)
         until = _LONGEST_LOG if until is None else min(max(until, 0), _LONGEST_LOG)
-        rows = self._patiently(
-            lambda: self._database.run(_OWN_ENTRIES, after, until, session.encode())
-        )
+        rows = self._database.execute(_OWN_ENTRIES, after, until, session.encode())
         if not rows:
             return []
         number, shared, length = rows[0][:3]
-        bodies = sound_bodies(number, after, rows)
+        bodies = _intact_bodies(number, after, rows)
         if after >= shared and after + len(bodies) >= min(until, length):
             return bodies
-        return self._patiently(partial(super().read, session, after, until))
+        return self._retrying(partial(super().read, session, after, until))
 
     def has_news(self, session: str, after: int) -> bool:
-        if session in self._quiet:
+        if session in self._unsteered:
             return False
         self._steered.add(self, self._note_steered)
-        self._quiet.add(session)
+        self._unsteered.add(session)
         return True
 
     def acquire(self, session: str, seconds: float) -> int:
-        epoch = self._patiently(partial(super().acquire, session, seconds))
-        self._quiet.discard(session)
+        epoch = self._retrying(partial(super().acquire, session, seconds))
+        self._unsteered.discard(session)
         return epoch
 
     def commit(self, appends: Sequence[Append]) -> list[Outcome]:
@@ -85,19 +120,19 @@ class PostgresStore(TableStore):
         def attempt() -> list[Outcome]:
             nonlocal tries
             tries += 1
-            if apply_all(database, appends) or (tries > 1 and were_applied(database, appends)):
+            if _commit_all(database, appends) or (tries > 1 and _was_committed(database, appends)):
                 return ["committed"] * len(appends)
             outcomes = one_by_one(appends)
             for index, append in enumerate(appends):
-                only_lets_go = append.hold == 0 and not append.entries
-                if tries > 1 and only_lets_go and outcomes[index] == "replaced":
+                only_releases = append.hold == 0 and not append.entries
+                if tries > 1 and only_releases and outcomes[index] == "replaced":
                     outcomes[index] = "committed"  # by the try whose reply was lost
             return outcomes
 
-        outcomes = self._patiently(attempt)
+        outcomes = self._retrying(attempt)
         for append, outcome in zip(appends, outcomes, strict=True):
             if append.hold == 0 or outcome != "committed":
-                self._quiet.discard(append.session)
+                self._unsteered.discard(append.session)
         return outcomes
 
     def steer(self, session: str, after: int, decide: Steering) -> None:
@@ -111,36 +146,172 @@ class PostgresStore(TableStore):
             self._database.run(_STEERED, self._database.now(), session.encode())
             return decided[0][1]
 
-        self._patiently(partial(super().steer, session, after, decide_once))
+        self._retrying(partial(super().steer, session, after, decide_once))
         self._note_steered(session)
 
     def remember(self, session: str, origin: dict[str, Json]) -> None:
-        self._patiently(partial(super().remember, session, origin))
+        self._retrying(partial(super().remember, session, origin))
 
     def remove(self, session: str) -> None:
-        self._patiently(partial(super().remove, session))
+        self._retrying(partial(super().remove, session))
 
     def listen(self, listener: Listener) -> AbstractContextManager[None]:
-        return self._written.heard_by(listener)
+        return self._written.subscribed(listener)
 
     def artifacts(self) -> Artifacts:
-        from kvist.stores.postgres.artifacts import PostgresArtifacts
+        from kvist.stores.artifacts.store import TableArtifacts
+        from kvist.stores.postgres.artifacts import PostgresBackend
 
-        return PostgresArtifacts(self._database)
+        return TableArtifacts(PostgresBackend(self._database))
 
     def _note_steered(self, session: str | None) -> None:
         if session is None:
-            self._quiet.clear()
+            self._unsteered.clear()
         else:
-            self._quiet.discard(session)
+            self._unsteered.discard(session)
 
     def _records(self, condition: str, *values: object) -> list[SessionRecord]:
         query, split = f"{_RECORDS} WHERE {condition}", len(Head._fields)
         records = []
-        for *row, parent, queue, queued in self._patiently(
-            lambda: self._database.run(query, *values)
-        ):
-            head, details = head_of(row[:split]), Details._make(row[split:])
+        for *row, parent, queue, queued in self._database.execute(query, *values):
+            head, details = _head(row[:split]), Details._make(row[split:])
             record = self._record_of(head, details, None if parent is None else parent.decode())
             records.append(replace(record, queue=queue, queued=queued) if queue else record)
         return records
+
+
+def _commit_all(database: Database, appends: Sequence[Append]) -> bool:
+    """The fast path. If any append is behind or replaced, apply none and return False."""
+    numbers = [append.epoch // STRIDE for append in appends]
+    if len(set(numbers)) < len(numbers):
+        return False
+    asked = [
+        {
+            "number": number,
+            "leases": append.epoch % STRIDE,
+            "after": append.after,
+            "length": append.after + len(append.entries),
+            "summary": None if append.summary is None else json.dumps(append.summary),
+            "hold": append.hold,
+        }
+        for number, append in zip(numbers, appends, strict=True)
+    ]
+    rows = [
+        (number, seq, _crc(number, seq, body), body)
+        for number, append in zip(numbers, appends, strict=True)
+        for seq, body in enumerate(append.entries, append.after + 1)
+    ]
+    columns: Sequence[object] = [list(column) for column in zip(*rows, strict=True)]
+    values = json.dumps(asked), numbers, database.now(), *(columns or [None] * 4), numbers
+    return bool(database.run(_ALL_OR_NONE, *values))
+
+
+def _was_committed(database: Database, appends: Sequence[Append]) -> bool:
+    """Whether an attempt whose reply was lost went through.
+
+    Comparing one entry is enough: it holds a timestamp, so no one else writes the same bytes.
+    """
+    for append in appends:
+        if append.entries:
+            query = "SELECT body FROM kvist.entries WHERE session = %s AND seq = %s"
+            found = database.run(query, append.epoch // STRIDE, append.after + 1)
+            return [row[0] for row in found] == [append.entries[0]]
+    return False
+
+
+def _crc(number: int, seq: int, body: bytes) -> int:
+    """The entry's checksum, shifted to fit a signed `integer`."""
+    return checksum(number * STRIDE + seq, body) - 2**31
+
+
+def _intact_bodies(number: int, after: int, rows: Iterable[Sequence[Any]]) -> list[bytes]:
+    """The bodies before the first damaged or missing one. Each row ends in `seq, crc, body`."""
+    bodies = []
+    for expected, (*_, seq, crc, body) in enumerate(rows, after + 1):
+        if seq != expected or crc != _crc(number, seq, body):
+            break
+        bodies.append(body)
+    return bodies
+
+
+def _head(row: Sequence[Any]) -> Head:
+    return Head(row[0], None if row[1] is None else row[1].decode(), *row[2:])
+
+
+class _PostgresTables:
+    def __init__(self, database: Database) -> None:
+        self._database, self._run = database, database.run
+        self.name, self.now, self.close = database.name, database.now, database.close
+        self._local = threading.local()
+
+    @contextmanager
+    def transaction(self, *, write: bool, sync: bool = True) -> Iterator[None]:
+        with self._database.transaction(write=write):
+            self._local.locking = " FOR UPDATE" if write else ""
+            yield
+
+    def heads(self) -> list[Head]:
+        return list(map(_head, self._run(f"{_HEADS} WHERE id IS NOT NULL ORDER BY number DESC")))
+
+    def head(self, session: str) -> Head | None:
+        rows = self._run(f"{_HEADS} WHERE id = %s{self._local.locking}", session.encode())
+        return _head(rows[0]) if rows else None
+
+    def head_by_number(self, number: int) -> Head | None:
+        rows = self._run(f"{_HEADS} WHERE number = %s{self._local.locking}", number)
+        return _head(rows[0]) if rows else None
+
+    def details(self, number: int) -> Details:
+        [row] = self._run(f"SELECT {_DETAILS} FROM kvist.sessions WHERE number = %s", number)
+        return Details._make(row)
+
+    def insert(
+        self, session: str, base: int | None, shared: int, length: int, rest: Details
+    ) -> int:
+        values = (session.encode(), base, shared, length, *rest)
+        [(number, _)] = self._run(
+            f"INSERT INTO kvist.sessions (id, base, shared, length, {_DETAILS})"
+            f" VALUES ({', '.join(['%s'] * len(values))}) {_NOTIFY}",
+            *values,
+        )
+        return int(number)
+
+    def update(self, number: int, **fields: str | float | None) -> None:
+        if "id" in fields:  # it is only ever set to None, on removal
+            self._run(f"UPDATE kvist.sessions SET due = NULL WHERE number = %s {_NOTIFY}", number)
+        settings = ", ".join(f"{column} = %s" for column in fields)
+        statement = f"UPDATE kvist.sessions SET {settings} WHERE number = %s {_NOTIFY}"
+        self._run(statement, *fields.values(), number)
+
+    def delete(self, number: int) -> None:
+        self._run(f"DELETE FROM kvist.sessions WHERE number = %s {_NOTIFY}", number)
+
+    def longest_shared(self, number: int) -> int:
+        [(most,)] = self._run("SELECT max(shared) FROM kvist.sessions WHERE base = %s", number)
+        return most or 0
+
+    def last(self, head: Head) -> int:
+        return head.length  # always exact here, as a write must lock the row anyway
+
+    def entries(self, number: int, after: int, until: int) -> list[bytes]:
+        rows = self._run(
+            "SELECT seq, crc, body FROM kvist.entries"
+            " WHERE session = %s AND seq > %s AND seq <= %s ORDER BY seq",
+            *(number, after, until),
+        )
+        return _intact_bodies(number, after, rows)
+
+    def append(self, number: int, after: int, entries: Sequence[bytes]) -> None:
+        if entries:
+            seqs = list(range(after + 1, after + len(entries) + 1))
+            crcs = [_crc(number, seq, body) for seq, body in zip(seqs, entries, strict=True)]
+            self._run(
+                f"""WITH added AS (
+                    INSERT INTO kvist.entries
+                    SELECT %s, * FROM unnest(%b::integer[], %b::integer[], %b::bytea[])
+                ) UPDATE kvist.sessions SET length = %s WHERE number = %s {_NOTIFY}""",
+                *(number, seqs, crcs, list(entries), seqs[-1], number),
+            )
+
+    def truncate(self, head: Head, after: int) -> None:
+        self._run("DELETE FROM kvist.entries WHERE session = %s AND seq > %s", head.number, after)

@@ -1,6 +1,8 @@
-"""llama.cpp's state after the fixed start of a prompt, kept on disk for later processes.
+"""A prompt cache on disk: llama.cpp's state after the fixed start of a prompt.
 
-A file is named `KEY.CHECKSUM`, since llama.cpp would restore damaged numbers without a word.
+Reading the compiler's long prompt takes a CPU far longer than restoring the state, and each new
+process would pay for it. A file is named `KEY.CHECKSUM`, since llama.cpp would restore a damaged
+state without noticing.
 """
 
 import contextlib
@@ -18,7 +20,7 @@ from typing import Any
 MAX_BYTES = 2**30  # the compiler's prefix takes about 400 MB with a 1.7B model
 
 
-class Prefixes:
+class PromptCache:
     """The saved states of the server at `address`, which was started with `folder` for them."""
 
     def __init__(self, model: Path, folder: Path, address: str, api_key: str) -> None:
@@ -28,9 +30,9 @@ class Prefixes:
         self._last_key = ""
 
     def load(self, messages: list[Any], stop: threading.Event) -> int:
-        """Have the server know `messages`, and give the number of tokens that it read for that.
+        """Restore or compute the state after `messages`. Return how many tokens were evaluated.
 
-        It keeps them in memory until another state takes their place. A failure only costs time.
+        The server keeps it in memory until another state replaces it. A failure only costs time.
         """
         tokens_read = 0
         with contextlib.suppress(OSError, HTTPException):
@@ -45,7 +47,7 @@ class Prefixes:
         return tokens_read
 
     def _tokens(self, messages: list[Any]) -> list[int]:
-        """What any prompt that goes on from `messages` starts with, in this model's template."""
+        """The tokens that every prompt that continues `messages` starts with."""
 
         def followed_by(text: str) -> Any:
             chat = [*messages, {"role": "user", "content": text}]

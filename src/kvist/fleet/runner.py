@@ -1,6 +1,7 @@
-"""Drives the sessions that Temporal gives this worker.
+"""Runs the sessions that Temporal gives this worker.
 
-They run on a loop of their own, so that a tool or a database that blocks it stops no heartbeat.
+They run on an event loop of their own. If a tool or the database blocks that loop, the worker's
+heartbeats go on, and Temporal does not take it for dead.
 """
 
 import asyncio
@@ -19,8 +20,8 @@ _BUSY_SECONDS = 0.2
 _RETRY_SECONDS = 30.0
 
 
-class Driving:
-    """`load` is how many sessions it has been given and not yet finished."""
+class SessionRunner:
+    """Drives up to `concurrency` sessions at once. `load` also counts those that wait a turn."""
 
     def __init__(
         self,
@@ -34,7 +35,7 @@ class Driving:
         self._store, self._open, self._options, self._warn = store, open, options, warn
         self._schedule, self._queue = schedule_of(store), queue
         self._loop = background_loop("kvist-sessions")
-        self._places = asyncio.Semaphore(concurrency)
+        self._slots = asyncio.Semaphore(concurrency)
         self._drives: set[asyncio.Task[None]] = set()
         self._is_stopping = False
 
@@ -43,10 +44,11 @@ class Driving:
         return len(self._drives)
 
     def start(self, sessions: Sequence[str], *, taking_over: bool) -> "Future[None]":
+        """Drive the sessions. `taking_over` says that an earlier worker failed to finish them."""
         return asyncio.run_coroutine_threadsafe(self._serve_all(sessions, taking_over), self._loop)
 
-    async def keep_leases(self, sessions: Sequence[str]) -> None:
-        """From another loop. Drivers renew their own, unless something blocks theirs."""
+    async def renew_leases_if_blocked(self, sessions: Sequence[str]) -> None:
+        """Drivers renew their own leases, unless their loop is blocked. Call from another loop."""
         probe = asyncio.run_coroutine_threadsafe(asyncio.sleep(0), self._loop)
         answered, _ = await asyncio.wait(
             [asyncio.wrap_future(probe)], timeout=self._options.lease / 8
@@ -76,15 +78,15 @@ class Driving:
             await in_thread(self._schedule.defer, id, _RETRY_SECONDS)
 
     async def _drive(self, id: str, taking_over: bool) -> None:
-        while not await self._has_dealt_with(id):
-            if not taking_over:  # its driver sees all steering, but may be no worker
+        while not await self._try_drive(id):
+            if not taking_over:  # its driver sees new entries, but may not be a worker
                 await in_thread(self._schedule.defer, id, self._options.lease)
                 return
             await asyncio.sleep(_BUSY_SECONDS)  # the dead worker's lease is about to end
 
-    async def _has_dealt_with(self, id: str) -> bool:
-        """False if someone else is driving it."""
-        async with self._places:
+    async def _try_drive(self, id: str) -> bool:
+        """Run the session as far as it goes. Return False if someone else is driving it."""
+        async with self._slots:
             record = self._store.find(id)
             if not record or record.queue != self._queue:  # removed or moved since it was due
                 return True
@@ -104,7 +106,7 @@ class Driving:
         runtime._model = runtime._model or record.origin.get("model")
         state = session._handle.last_seen
         has_work = not state.open_turn.halt if state.open_turn else bool(state.active)
-        if has_work:  # a halt is for a person to lift
+        if has_work:  # only a person resumes a halted turn
             await session.aresume()
             state = session._handle.last_seen
         wake_at = min(state.timers.values(), default=None) if state.status == "waiting" else None

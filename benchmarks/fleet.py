@@ -208,7 +208,7 @@ def main():
     parts = {part.__name__: part for part in (rates, kills, takeover, memory, cost)}
     if strays := set(sys.argv[1:]) - parts.keys():
         sys.exit(f"Unknown: {', '.join(strays)}. The parts are {', '.join(parts)}.")
-    with postgres_server() as postgres, temporal_server() as temporal:
+    with postgres_server(fsync=True) as postgres, temporal_server() as temporal:
         for name in sys.argv[1:] or parts:
             parts[name](postgres, temporal)
 

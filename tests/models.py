@@ -2,7 +2,7 @@
 
 import asyncio
 
-from kvist.core.messages import Message, Request
+from kvist import Message, Request
 
 # For tests that judge what the model says. All published figures are for it.
 CAPABLE = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"

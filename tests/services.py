@@ -19,10 +19,11 @@ PASSWORD = "never-show-s3cret"
 class Postgres:
     """It refuses to run as root, so then it runs as nobody."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, fsync):
         initdb = Path(find_program("initdb")).resolve()
         self.port, self._folder, self._program = free_port(), folder, initdb.with_name("postgres")
         self._user = {"user": 65534, "group": 65534} if os.geteuid() == 0 else {}
+        self._fsync = "on" if fsync else "off"
         self._numbers = itertools.count(1)
         (folder / "password").write_text(PASSWORD)
         if self._user:
@@ -48,6 +49,7 @@ class Postgres:
 
     def start(self):
         command = [self._program, "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        command += ["-c", f"fsync={self._fsync}"]
         with (self._folder / "log").open("ab") as log:
             self._process = subprocess.Popen(command, cwd=self._folder, stderr=log, **self._user)
         wait_until(self._is_up)
@@ -68,10 +70,11 @@ class Postgres:
 
 
 @contextmanager
-def postgres_server():
+def postgres_server(*, fsync=False):
+    """Without `fsync` it still survives its own crash, and only a benchmark can tell."""
     folder = Path(tempfile.mkdtemp(prefix="kvist-postgres-"))
     try:
-        server = Postgres(folder)
+        server = Postgres(folder, fsync)
         server.start()
         try:
             yield server

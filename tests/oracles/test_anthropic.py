@@ -7,8 +7,7 @@ import msgspec
 import pytest
 from pydantic import BaseModel, Field
 
-from kvist import OracleError, ToolUse
-from kvist.core.messages import Message, Request, Usage
+from kvist import Message, OracleError, Request, ToolUse, Usage
 from kvist.oracles.hosted.anthropic import MessagesReader, encode_blocks, messages_body
 
 HELLO = Message("user", "Hello")

@@ -8,10 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from kvist.core.messages import Message, Request
-from kvist.errors import KvistError, OracleError
+from kvist import KvistError, Message, Model, OracleError, Request
 from kvist.oracles.hosted.providers import OLLAMA, OPENAI_CHAT, Settings, resolve_endpoint
-from kvist.oracles.model import Model
 
 ANSWER = {
     "choices": [{"message": {"content": "Hi", "reasoning_content": "Hm"}, "finish_reason": "stop"}],
@@ -150,8 +148,7 @@ def test_a_missing_extra_says_what_to_install(server, monkeypatch):
 def test_every_kind_of_loop_closes_its_connections(server):
     code = f"""
 import asyncio
-from kvist.core.conversation import Request
-from kvist.oracles.model import Model
+from kvist import Model, Request
 from kvist.threads import run_blocking
 model = Model("ollama:m", base_url={server.url!r})
 for run in asyncio.run, run_blocking, asyncio.run, run_blocking:

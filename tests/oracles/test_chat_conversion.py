@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kvist.core.messages import Message, ToolSpec, ToolUse
-from kvist.errors import OracleError
+from kvist import Message, OracleError, ToolUse
+from kvist.core.messages import ToolSpec
 from kvist.oracles.hosted.chat import ChatReader, encode_message
 from kvist.oracles.hosted.encoding import (
     Array,

@@ -13,9 +13,8 @@ from routes import MODELS, point_at
 from strict_provider.script import Call, Failure, Page, Turn
 from strict_provider.server import KEY, UNKNOWN_MODEL
 
-from kvist import OracleError, ToolUse
-from kvist.core.messages import Message, Request, ToolSpec
-from kvist.oracles.names import oracle_named
+from kvist import Message, Model, OracleError, Request, ToolUse
+from kvist.core.messages import ToolSpec
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 WEATHER = ToolSpec("weather", "The weather in a city.", CITY)
@@ -29,7 +28,7 @@ def ask(provider, route, streamed, pieces):
     def ask(*messages, instructions="", model=None, **options):
         on_text = pieces.append if streamed else None
         request = Request(instructions, messages or [HELLO], on_text=on_text, **options)
-        return asyncio.run(oracle_named(model or MODELS[route]).reply(request))
+        return asyncio.run(Model(model or MODELS[route]).reply(request))
 
     return ask
 
@@ -300,6 +299,6 @@ def test_the_provider_is_asked_to_keep_nothing(provider, ask):
 
 def test_one_oracle_serves_one_event_loop_after_another(provider, route):
     provider.script("one", "two")
-    oracle = oracle_named(MODELS[route])
+    oracle = Model(MODELS[route])
     replies = [asyncio.run(oracle.reply(Request("", [HELLO]))).text for _ in range(2)]
     assert (replies, oracle.name) == (["one", "two"], MODELS[route])

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import pytest
 from huggingface_hub import constants
 
-from kvist.errors import OracleError
+from kvist import OracleError
 from kvist.oracles.local import cache
 from kvist.oracles.local.cache import cache_folder, gguf_file
 from kvist.oracles.local.progress import progress

@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 from models import ask
 
-from kvist.errors import OracleError
+from kvist import Model, OracleError
 from kvist.oracles.local.cache import cache_folder, gguf_file
 from kvist.oracles.local.header import Header, read_header
 from kvist.oracles.local.worker import available_cpus
-from kvist.oracles.names import oracle_named
 
 CONFIG = {
     "model_type": "llama",
@@ -119,7 +118,7 @@ def test_a_bad_file_is_one_clear_line(model, tmp_path, capfd, spoil, message):
     (file := tmp_path / "bad.gguf").write_bytes(spoil(gguf_file(model).read_bytes()))
     capfd.readouterr()
     with pytest.raises(OracleError, match=message) as caught:
-        ask(oracle_named(f"local:{file}"), "Hello")
+        ask(Model(f"local:{file}"), "Hello")
     assert caught.value.kind == "rejected"
     assert str(file) in str(caught.value)
     assert "\n" not in str(caught.value)

@@ -12,13 +12,11 @@ from http.client import HTTPConnection
 import pytest
 from models import TINY, ask
 
-from kvist.core.messages import Message, Request
-from kvist.errors import OracleError
+from kvist import Message, Model, OracleError, Request
 from kvist.oracles.local import cache
 from kvist.oracles.local.cache import gguf_file
 from kvist.oracles.local.model import model_in
 from kvist.oracles.local.sources import parse_source
-from kvist.oracles.names import oracle_named
 
 pytestmark = [pytest.mark.model, pytest.mark.timeout(600)]
 
@@ -32,7 +30,7 @@ ENDLESS = {
 
 @pytest.fixture(scope="module")
 def oracle():
-    return oracle_named(TINY)
+    return Model(TINY)
 
 
 @pytest.fixture
@@ -54,7 +52,7 @@ def test_a_reply_streams_and_is_counted(oracle):
 
 def test_plain_local_logs_the_real_model(monkeypatch):
     monkeypatch.setattr(cache, "PREFERRED", SOURCE)
-    oracle = oracle_named("local")
+    oracle = Model("local")
     assert (ask(oracle, "Hi", max_tokens=1).model, oracle.name) == (TINY, "local")
 
 
@@ -99,7 +97,7 @@ def test_a_common_prefix_is_read_once_even_with_another_prompt_between(oracle):
     instructions = "Answer briefly. " * 40
     ask(oracle, "One?", instructions, max_tokens=1)
     ask(oracle, "Something else", max_tokens=1)
-    usage = ask(oracle_named(TINY), "Two?", instructions, max_tokens=1).usage
+    usage = ask(Model(TINY), "Two?", instructions, max_tokens=1).usage
     assert usage.input_tokens - usage.cached_tokens < 15 < usage.cached_tokens
 
 
@@ -117,7 +115,7 @@ def test_odd_text_is_read(oracle, text):
 
 def test_threads_share_one_model_and_get_their_own_replies(model):
     def length(limit):
-        return ask(oracle_named(TINY), "Tell a story.", max_tokens=limit).usage.output_tokens
+        return ask(Model(TINY), "Tell a story.", max_tokens=limit).usage.output_tokens
 
     worker = model.worker
     with ThreadPoolExecutor(4) as pool:
@@ -164,14 +162,13 @@ def test_the_port_needs_a_key_and_has_no_page(model):
 
 
 APPLICATION = f"""
-from kvist.core.conversation import Message, Request
-from kvist.oracles.names import oracle_named
+from kvist import Message, Model, Request
 from kvist.threads import run_blocking
 
 show = lambda text: print("word", flush=True)
 request = Request("", [Message("user", "Go")], on_text=show, **{ENDLESS})
 try:
-    run_blocking(oracle_named({TINY!r}).reply(request))
+    run_blocking(Model({TINY!r}).reply(request))
 except KeyboardInterrupt:
     raise SystemExit(130)
 """

@@ -9,23 +9,21 @@ import sys
 import pytest
 from models import TINY
 
-from kvist.core.messages import Message
+from kvist import Message, Model
 from kvist.oracles.local import prompt_cache
 from kvist.oracles.local.cache import gguf_file
 from kvist.oracles.local.repeatable import RepeatableRequest
 from kvist.oracles.local.sources import parse_source
-from kvist.oracles.names import oracle_named
 
 pytestmark = pytest.mark.timeout(600)
 
 COMPILE = """
 import dataclasses, json, sys
-from kvist import LLMCompiler, Reply
-from kvist.oracles.names import oracle_named
+from kvist import LLMCompiler, Model, Reply
 
 class Counting:
     async def reply(self, request):
-        reply = await oracle_named(sys.argv[1]).reply(dataclasses.replace(request, max_tokens=4))
+        reply = await Model(sys.argv[1]).reply(dataclasses.replace(request, max_tokens=4))
         print(json.dumps([reply.usage.input_tokens - reply.usage.cached_tokens, reply.text]))
         return Reply("print('hi')")
 
@@ -74,7 +72,7 @@ def test_a_seed_repeats_a_sample():
     def story(seed):
         messages = [Message("user", "Tell a story.")]
         request = RepeatableRequest("", messages, max_tokens=6, temperature=5, seed=seed)
-        return asyncio.run(oracle_named(TINY).reply(request)).text
+        return asyncio.run(Model(TINY).reply(request)).text
 
     story(0)  # so that every try reuses the same prefix
     assert story(1) == story(1) != story(2)

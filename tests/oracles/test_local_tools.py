@@ -9,15 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from models import TINY, ask
 
-from kvist import Agent, Environment
-from kvist.core.messages import Message, Request, ToolSpec, ToolUse
+from kvist import Agent, Environment, Message, Model, Request, ToolUse
+from kvist.core.messages import ToolSpec
 from kvist.oracles.local import tool_calling
 from kvist.oracles.local.cache import gguf_file
 from kvist.oracles.local.control_tokens import ControlTokens
 from kvist.oracles.local.header import read_header
 from kvist.oracles.local.oracle import LocalOracle, request_body
 from kvist.oracles.local.sources import parse_source
-from kvist.oracles.names import oracle_named
 
 CITY = {
     "type": "object",
@@ -214,7 +213,7 @@ def force(monkeypatch):
 class TestOnLlamaCpp:
     @pytest.fixture(params=["prompt", "template"])
     def oracle(self, request, file_with_tools):
-        return oracle_named(TINY if request.param == "prompt" else f"local:{file_with_tools}")
+        return Model(TINY if request.param == "prompt" else f"local:{file_with_tools}")
 
     def test_a_template_that_drops_tools_is_detected(self, tiny_file, file_with_tools):
         assert not read_header(tiny_file).template_has_tools
@@ -235,13 +234,13 @@ class TestOnLlamaCpp:
 
     def test_a_repeat_ends_in_prose(self, force):
         force(grammar=f"root ::= {json.dumps(tagged(OSLO_JSON))}")
-        reply = reply_to(oracle_named(TINY), *answered(OSLO), max_tokens=40)
+        reply = reply_to(Model(TINY), *answered(OSLO), max_tokens=40)
         assert reply.text
         assert not reply.calls
 
     def test_llama_cpp_reads_the_calls_of_a_template(self, file_with_tools, force):
         force(tool_choice="required")
-        oracle = oracle_named(f"local:{file_with_tools}")
+        oracle = Model(f"local:{file_with_tools}")
         reply = reply_to(oracle, *answered(OSLO), max_tokens=80)
         assert (reply.text, reply.calls[0].name) == ("", "weather")
         assert json.loads(reply.calls[0].arguments) in (OSLO.arguments, ROME.arguments)

@@ -4,11 +4,9 @@ import sys
 import pytest
 from models import TINY, ask
 
-from kvist.errors import KvistError
+from kvist import KvistError, Model, Oracle
 from kvist.oracles.local.sources import HubModel, parse_source
-from kvist.oracles.model import Model
 from kvist.oracles.names import default_model, oracle_named
-from kvist.oracles.protocol import Oracle
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,8 @@
 import pytest
 
-from kvist.core.messages import Usage
-from kvist.errors import KvistError
+from kvist import KvistError, Model, Usage
 from kvist.oracles.hosted.prices import custom_cost, listed_cost
 from kvist.oracles.hosted.providers import ANTHROPIC, OPENAI_CHAT, Endpoint
-from kvist.oracles.model import Model
 
 MILLIONS = Usage(input_tokens=7_000_000, output_tokens=1_000_000, cached_tokens=2_000_000)
 PROXY = "http://127.0.0.1:8080"

@@ -12,8 +12,7 @@ from routes import MODELS, point_at
 from strict_provider.script import NO_FIELD, Call, Failure, Turn
 from strict_provider.server import KEY
 
-from kvist import Agent, Ask, Budget, Environment, ToolUse, tool
-from kvist.oracles.names import oracle_named
+from kvist import Agent, Ask, Budget, Environment, Model, ToolUse, tool
 from kvist.testing import FunctionOracle, ScriptedOracle
 
 
@@ -155,7 +154,7 @@ def test_a_conversation_trimmed_to_any_size_is_accepted(provider, route, trimmed
         for request in trimmed_requests:
             await oracle.reply(request)
 
-    oracle = oracle_named(MODELS[route])
+    oracle = Model(MODELS[route])
     provider.script(lambda heard: "ok")
     asyncio.run(send_all())
     # The calls of whole replies, counted from the end. Trimming drops a quarter or more.

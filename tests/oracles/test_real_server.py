@@ -9,9 +9,8 @@ from models import TINY
 from routes import MODELS, point_at
 from strict_provider.server import KEY
 
-from kvist import OracleError, ToolUse
-from kvist.core.messages import Message, Request, ToolSpec
-from kvist.oracles.names import oracle_named
+from kvist import Message, Model, OracleError, Request, ToolUse
+from kvist.core.messages import ToolSpec
 
 pytestmark = [pytest.mark.model, pytest.mark.timeout(600)]
 
@@ -45,7 +44,7 @@ def ask(request, route, streamed, pieces, monkeypatch):
     def ask(*messages, max_tokens=40, **options):
         on_text = pieces.append if streamed else None
         sent = Request("Be brief.", messages, max_tokens=max_tokens, on_text=on_text, **options)
-        return asyncio.run(oracle_named(MODELS.get(route, TINY)).reply(sent))
+        return asyncio.run(Model(MODELS.get(route, TINY)).reply(sent))
 
     return ask
 

@@ -8,10 +8,8 @@ import pytest
 from pydantic import BaseModel, Field
 from strict_provider.script import Failure, Page
 
-from kvist import OracleError, ToolUse
-from kvist.core.messages import Message, Request
+from kvist import Message, Model, OracleError, Request, ToolUse
 from kvist.oracles.hosted.responses import (
-    ResponsesOracle,
     ResponsesReader,
     encode_items,
     output_format,
@@ -105,13 +103,13 @@ def test_a_failure_in_a_stream_is_sorted_by_its_code(code, kind):
 def test_plain_json_may_answer_a_request_for_a_stream(provider, pieces):
     response = {"status": "completed", "output": [message("Hi")]}
     provider.script(Page(json.dumps(response), "application/json"))
-    reply = asyncio.run(ResponsesOracle("gpt").reply(Request("", [HELLO], on_text=pieces.append)))
+    reply = asyncio.run(Model("openai:gpt").reply(Request("", [HELLO], on_text=pieces.append)))
     assert (reply.text, pieces) == ("Hi", ["Hi"])
 
 
 def test_a_model_that_refuses_a_temperature_is_not_sent_one_again(provider):
     provider.script(Failure(400, "Unsupported parameter: 'temperature'."), "one", "two")
-    oracle, request = ResponsesOracle("gpt"), Request("", [HELLO], temperature=0.0)
+    oracle, request = Model("openai:gpt"), Request("", [HELLO], temperature=0.0)
     assert [asyncio.run(oracle.reply(request)).text for _ in range(2)] == ["one", "two"]
     assert ["temperature" in heard.body for heard in provider.heard] == [True, False, False]
 

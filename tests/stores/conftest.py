@@ -1,6 +1,6 @@
 import pytest
 
-from kvist.stores.opening import open_store
+from kvist import Environment
 
 PLACES = {
     "memory": lambda fixture: None,
@@ -11,6 +11,5 @@ PLACES = {
 
 @pytest.fixture(params=PLACES)
 def store(request):
-    store = open_store(PLACES[request.param](request.getfixturevalue))
-    yield store
-    store.close()
+    with Environment(store=PLACES[request.param](request.getfixturevalue)) as env:
+        yield env.store

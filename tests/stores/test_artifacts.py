@@ -8,10 +8,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from kvist.errors import KvistError, StoreError
+from kvist import KvistError, SessionRecord, StoreError
 from kvist.stores.artifacts import embeddings, full_text
 from kvist.stores.artifacts.protocol import MAX_CHARACTERS, MAX_NAME, Artifact, Rating, Review
-from kvist.stores.protocol import SessionRecord
 
 
 @pytest.fixture

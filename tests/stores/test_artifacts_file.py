@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from kvist.errors import KvistError, StoreError
+from kvist import KvistError, StoreError
 from kvist.stores.artifacts.protocol import Artifact
 from kvist.stores.sqlite import SqliteStore
 

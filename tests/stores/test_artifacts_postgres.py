@@ -9,10 +9,9 @@ import psycopg
 import pytest
 from command_line import wait_until
 
-from kvist.errors import KvistError
+from kvist import Environment, KvistError
 from kvist.stores.artifacts import full_text
 from kvist.stores.artifacts.protocol import Artifact, Rating
-from kvist.stores.memory import MemoryStore
 from kvist.stores.postgres.store import PostgresStore
 
 WORDS = (
@@ -33,7 +32,7 @@ def note(id, scope="a", content="apples", **rest):
 
 def test_hits_and_scores_are_those_of_sqlite(memory, monkeypatch):
     monkeypatch.setattr(full_text, "MOST_READ", 8)
-    chance, both = random.Random(1), (memory, MemoryStore().artifacts())
+    chance, both = random.Random(1), (memory, Environment().store.artifacts())
 
     def text(most):
         rare = [f"w{chance.randrange(30)}"] * chance.randrange(2)

@@ -7,12 +7,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from command_line import wait_until
+from command_line import PATIENCE, wait_until
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from kvist.errors import KvistError, SessionBusyError, StoreError
-from kvist.stores.protocol import Append, SessionRecord, Store
+from kvist import Environment, KvistError, SessionBusyError, SessionRecord, Store, StoreError
+from kvist.stores.protocol import Append
 
 A, B, C, D = (b'{"n":%d}' % n for n in range(4))
 
@@ -310,7 +310,28 @@ def test_a_listener_hears_of_each_kind_of_write(store):
                     heard.get(timeout=0.15)
 
 
-def test_a_driver_soon_has_news_of_steering(store, epoch):
-    store.has_news("s", 1)
+def test_a_store_soon_has_news_of_steering(store, epoch):
+    for _ in range(3):  # a store may say True until it has started to listen
+        store.has_news("s", 1)
+        time.sleep(0.05)
     steer_in(store, "s", B)
     wait_until(lambda: store.has_news("s", 1))
+    assert store.read("s", 1) == [B]
+
+
+def test_a_driver_soon_has_news_of_steering(store):
+    """`has_news` may always say True, so only a real driver shows that the news gets through."""
+    holding, done = threading.Event(), threading.Event()
+
+    def hold():
+        holding.set()
+        done.wait(PATIENCE)
+
+    with ThreadPoolExecutor(1) as pool, Environment(tools=[hold], store=store) as env:
+        running = pool.submit(env.session("s").turn, "tool hold")
+        try:
+            assert holding.wait(PATIENCE)
+            Environment(store=store).session("s").cancel()
+            assert running.result(5).status == "cancelled"  # the lease is renewed only after 10 s
+        finally:
+            done.set()

@@ -4,10 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from kvist.errors import StoreError
+from kvist import SessionRecord, StoreError
 from kvist.stores.memory import MemoryStore
 from kvist.stores.opening import open_store
-from kvist.stores.protocol import SessionRecord
 
 
 @pytest.mark.parametrize("where", [None, ":memory:", Path(":memory:")])

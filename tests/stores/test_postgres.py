@@ -13,11 +13,9 @@ from command_line import PATIENCE, kvist_here
 from programs import free_port
 from services import PASSWORD
 
-from kvist import Environment
-from kvist.errors import StoreError
+from kvist import Environment, SessionRecord, StoreError
 from kvist.stores.opening import open_store
 from kvist.stores.postgres.migrations import MIGRATIONS
-from kvist.stores.protocol import SessionRecord
 
 RACER = """
 import sys

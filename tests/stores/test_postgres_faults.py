@@ -13,11 +13,10 @@ from command_line import PATIENCE, started, wait_until
 from cutting_proxy import CuttingProxy
 from services import PASSWORD, postgres_server
 
-from kvist import Environment
-from kvist.errors import StoreError
+from kvist import Environment, SessionRecord, StoreError
 from kvist.stores.opening import open_store
 from kvist.stores.postgres import database
-from kvist.stores.protocol import Append, SessionRecord
+from kvist.stores.protocol import Append
 
 LOSSES = pytest.mark.parametrize("what", ["request", "reply"])
 HOLD = "! mark\n! hold\n! mark\n: done"
@@ -172,7 +171,7 @@ def test_steering_in_the_gap_is_seen_and_listening_resumes(server, tools, monkey
                 may_listen.wait(PATIENCE)
             return connect()
 
-        wait_until(lambda: "s" in env.store._quiet)
+        wait_until(lambda: "s" in env.store._unsteered)
         monkeypatch.setattr(env.store._database, "connect", connect_late)
         server.stop()
         heard.clear()

@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from kvist.errors import KvistError, StoreError
+from kvist import KvistError, SessionRecord, StoreError
 from kvist.stores import migrations
-from kvist.stores.protocol import Append, SessionRecord
+from kvist.stores.protocol import Append
 from kvist.stores.sqlite import SqliteStore
 
 FIRST = 2**32  # plus a number, the key of an entry of the first session

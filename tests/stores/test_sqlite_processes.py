@@ -12,10 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from kvist.errors import SessionBusyError, StoreError
+from kvist import SessionBusyError, SessionRecord, StoreError
 from kvist.stores import sqlite
 from kvist.stores.holder import Holder, this_process
-from kvist.stores.protocol import Append, SessionRecord
+from kvist.stores.protocol import Append
 from kvist.stores.sqlite import SqliteStore
 
 resource = pytest.importorskip("resource")

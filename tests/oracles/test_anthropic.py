@@ -111,6 +111,11 @@ def test_stops_that_another_attempt_can_mend(reason, kind):
     assert raised.value.kind == kind
 
 
+def test_a_negative_count_cannot_lower_what_a_run_has_spent():
+    usage = {"input_tokens": 7, "cache_read_input_tokens": -5, "output_tokens": -1}
+    assert read(text("Hi"), usage=usage).usage == Usage(0, 7, 0, 0)
+
+
 def test_cache_writes_count_as_input_and_later_counts_win():
     reader = MessagesReader()
     first = {"input_tokens": 5, "cache_creation_input_tokens": 20, "cache_read_input_tokens": 300}

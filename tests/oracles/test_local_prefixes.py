@@ -22,6 +22,8 @@ import dataclasses, json, sys
 from kvist import LLMCompiler, Model, Reply
 
 class Counting:
+    name = "local"  # only a small model gets the prompt with a fixed part
+
     async def reply(self, request):
         reply = await Model(sys.argv[1]).reply(dataclasses.replace(request, max_tokens=4))
         print(json.dumps([reply.usage.input_tokens - reply.usage.cached_tokens, reply.text]))

@@ -158,6 +158,8 @@ def test_an_expired_lease_works_until_it_is_taken(store, epoch, skip_ahead):
     assert not store.find("s").driven
     assert store.commit([Append("s", epoch, 1, [B])]) == ["committed"]
     successor = store.acquire("s", 60)
+    store.remember("s", {})  # SQLite takes its fast path only after a write that is synced
+    assert store.commit([Append("s", epoch, 2, [D])]) == ["replaced"]
     both = [Append("s", epoch, 2, [D], hold=60), Append("s", successor, 2, [C])]
     assert store.commit(both) == ["replaced", "committed"]
     assert store.read("s") == [A, B, C]

@@ -225,6 +225,18 @@ def test_a_full_database(path):
     assert store.commit(write) == ["committed"]
 
 
+def test_a_lease_that_a_full_disk_kept_from_ending_is_free_unless_renewed(path):
+    fill(path, s=[b"1"])
+    store = SqliteStore(path)
+    epoch = store.acquire("s", 60)
+    store._file.db.execute("PRAGMA max_page_count = 1")
+    with pytest.raises(StoreError, match="the disk is full"):
+        store.commit([Append("s", epoch, 1, entries("s", 50), hold=0)])
+    assert not store.find("s").driven
+    assert store.commit([Append("s", epoch, 1, [], hold=60)]) == ["committed"]
+    assert store.find("s").driven
+
+
 def test_a_migration_stops_the_driver_of_an_older_release(path, monkeypatch):
     store = SqliteStore(path)
     store.create(SessionRecord("old"), [b"{}"])

@@ -30,6 +30,7 @@ def llama_server(model, key, log):
         "--parallel": 1,
         "--threads": 1,  # on a busy machine, more threads only wait for each other
         "--temp": 0,
+        "--flash-attn": "off",  # it is slower on a CPU
     }
     command = [program, "--jinja", *(str(word) for pair in options.items() for word in pair)]
     with log.open("wb") as output:

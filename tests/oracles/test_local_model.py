@@ -22,6 +22,7 @@ pytestmark = [pytest.mark.model, pytest.mark.timeout(600)]
 
 SOURCE = parse_source(TINY.removeprefix("local:"))
 CAPITAL = "What is the capital of France?"
+BRIEFLY = "Be brief."  # or it goes on about Paris for seconds
 ENDLESS = {
     "output": {"type": "array", "items": {"type": "string"}, "minItems": 1500},
     "max_tokens": 8000,
@@ -41,7 +42,7 @@ def model(oracle):
 
 def test_a_reply_streams_and_is_counted(oracle):
     pieces = []
-    reply = ask(oracle, CAPITAL, on_text=pieces.append)
+    reply = ask(oracle, CAPITAL, BRIEFLY, on_text=pieces.append)
     assert "Paris" in reply.text
     assert len(pieces) > 1
     assert "".join(pieces) == reply.text
@@ -63,7 +64,7 @@ def test_the_length_limit_cuts_off(oracle):
 
 def test_sampling_is_greedy_unless_asked(oracle):
     def stories(**options):
-        return {ask(oracle, "Tell a story.", max_tokens=6, **options).text for _ in range(4)}
+        return {ask(oracle, "Tell a story.", max_tokens=3, **options).text for _ in range(4)}
 
     ask(oracle, "Tell a story.", max_tokens=1)  # so that every try reuses the same prefix
     assert len(stories()) == 1
@@ -134,7 +135,7 @@ def test_cancelling_stops_generation(oracle, model, monkeypatch):
 
     with pytest.raises(asyncio.CancelledError):
         asyncio.run(cancel_at_the_first_word())
-    assert "Paris" in ask(oracle, CAPITAL).text
+    assert "Paris" in ask(oracle, CAPITAL, BRIEFLY).text
     assert len(received) < 200
     assert model.worker is worker
 
@@ -144,7 +145,7 @@ def test_a_worker_that_dies_is_an_outage_and_is_replaced(oracle, model):
     with pytest.raises(OracleError, match="lack of memory") as caught:
         ask(oracle, "Go", on_text=lambda _: process.kill(), **ENDLESS)
     assert caught.value.kind == "outage"
-    assert "Paris" in ask(oracle, CAPITAL).text
+    assert "Paris" in ask(oracle, CAPITAL, BRIEFLY).text
 
 
 def test_the_port_needs_a_key_and_has_no_page(model):

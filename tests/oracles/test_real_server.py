@@ -68,7 +68,7 @@ def test_text_is_streamed_and_counted(ask, streamed, pieces):
 # On Responses, llama-server calls such a reply completed.
 @pytest.mark.parametrize("route", ["anthropic", "openai-chat", "ollama", "local"])
 def test_a_reply_that_runs_out_of_tokens_is_cut_off(ask):
-    assert ask(Message("user", "Write a long story about a fox."), max_tokens=16).stop == "cut_off"
+    assert ask(Message("user", "Write a long story about a fox."), max_tokens=4).stop == "cut_off"
 
 
 @pytest.mark.parametrize("route", ["openai-chat", "ollama", "local"])
@@ -79,7 +79,7 @@ def test_structured_output_on_the_routes_where_the_server_enforces_it(ask):
 def test_a_call_and_its_result_reach_the_model(ask):
     *asked, result, _ = exchange("Oslo")
     longer = Message("tool", "Rain" + " and rain" * 10, call_id="Oslo", tool=WEATHER.name)
-    short, long = (ask(*asked, m, tools=[WEATHER], max_tokens=16).usage for m in (result, longer))
+    short, long = (ask(*asked, m, tools=[WEATHER], max_tokens=1).usage for m in (result, longer))
     assert long.input_tokens - short.input_tokens == 20
 
 

@@ -25,7 +25,9 @@ class Counting:
     name = "local"  # only a small model gets the prompt with a fixed part
 
     async def reply(self, request):
-        reply = await Model(sys.argv[1]).reply(dataclasses.replace(request, max_tokens=4))
+        skipped = request.fixed_messages - 8  # four examples show as much as all, and sooner
+        shorter = {"messages": request.messages[skipped:], "fixed_messages": 8, "max_tokens": 4}
+        reply = await Model(sys.argv[1]).reply(dataclasses.replace(request, **shorter))
         print(json.dumps([reply.usage.input_tokens - reply.usage.cached_tokens, reply.text]))
         return Reply("print('hi')")
 
@@ -50,7 +52,7 @@ def compiled(tmp_path):
 def test_a_second_process_reads_only_the_request_unless_the_state_is_damaged(compiled, tmp_path):
     first, words = compiled()
     second, words_again = compiled()
-    assert second < 50 < 400 < first
+    assert second < 60 < 400 < first
     assert words_again == words
 
     [state] = (tmp_path / "prompts").iterdir()

@@ -25,7 +25,7 @@ from services import postgres_server
 from kvist import Budget, LLMCompiler
 from kvist.core.directives import Directive
 from kvist.core.entries import AnyEntry, Handover, StateWrite
-from kvist.stores import holder
+from kvist.stores import lease_holder
 from kvist.stores.migrations import MIGRATIONS
 from kvist.testing import FunctionOracle
 
@@ -237,9 +237,9 @@ def main():
     os.environ["KVIST_EMBEDDINGS"] = "off"
     os.environ["TZ"] = "Asia/Kathmandu"  # unlike the zone that the tests are likely to run in
     target = folder_of(len(MIGRATIONS))
-    nobody = holder.Holder(4242, "shop.invalid")
+    nobody = lease_holder.LeaseHolder(4242, "shop.invalid")
     with tempfile.TemporaryDirectory() as folder:
-        with mock.patch.object(holder, "_identify", return_value=nobody):
+        with mock.patch.object(lease_holder, "_identify", return_value=nobody):
             write_files(Path(folder))
         target.mkdir(exist_ok=True)
         for file in [*Path(folder).iterdir(), folder_of(1) / ".gitattributes"]:

@@ -14,7 +14,7 @@ import pytest
 
 from kvist import SessionBusyError, SessionRecord, StoreError
 from kvist.stores import sqlite
-from kvist.stores.holder import Holder, this_process
+from kvist.stores.lease_holder import LeaseHolder, this_process
 from kvist.stores.protocol import Append
 from kvist.stores.sqlite import SqliteStore
 
@@ -123,8 +123,8 @@ def test_two_stores_in_one_process_do_not_share_a_lease(path):
 )
 def test_a_holder_is_dead_only_when_that_is_certain(monkeypatch, differences, dead):
     me = this_process()._replace(machine="known")
-    monkeypatch.setattr("kvist.stores.holder.this_process", lambda: me)
-    assert Holder.parse(me._replace(**differences).dump()).is_dead() == dead
+    monkeypatch.setattr("kvist.stores.lease_holder.this_process", lambda: me)
+    assert LeaseHolder.parse(me._replace(**differences).dump()).is_dead() == dead
 
 
 def test_windows_is_never_asked_with_a_signal(monkeypatch):

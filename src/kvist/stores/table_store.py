@@ -14,7 +14,7 @@ expired lease that no one has taken still commits. The epoch includes the sessio
 is never reused, so the driver of a removed session cannot write to a new one with the same id.
 
 A restart should not have to wait for a dead process's lease to expire. So the lease records its
-process, and counts as free when that process is certainly dead (see `holder.py`).
+process, and counts as free when that process is certainly dead (see `lease_holder.py`).
 
 **Forks.** A fork copies nothing, so it costs the same however long the log is. Its row says that
 entries 1 to `shared` are read from session `base`, and it stores only what follows. `base` is the
@@ -37,7 +37,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from kvist.errors import KvistError, SessionBusyError, StoreError, unknown
-from kvist.stores.holder import Holder, this_process
+from kvist.stores.lease_holder import LeaseHolder, this_process
 from kvist.stores.protocol import Append, Outcome, SessionRecord, Steering
 from kvist.values import Json
 
@@ -290,11 +290,11 @@ class TableStore:
     def _length(self, head: Head) -> int:
         return self._tables.last(head) if head.holder else head.length
 
-    def _driver(self, head: Head) -> Holder | None:
+    def _driver(self, head: Head) -> LeaseHolder | None:
         """The process that holds the lease, or None if the lease is free to take."""
         if not head.holder or head.expires <= self._tables.now() or head.epoch in self._abandoned:
             return None
-        holder = Holder.parse(head.holder)
+        holder = LeaseHolder.parse(head.holder)
         return None if holder.is_dead() else holder
 
     def _refuse_if_driven(self, head: Head) -> None:

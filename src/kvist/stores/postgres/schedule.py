@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
-from kvist.stores.holder import this_process
+from kvist.stores.lease_holder import this_process
 from kvist.stores.postgres.channel import DUE, WRITTEN, Channel
 from kvist.stores.postgres.database import Database
 from kvist.stores.schedule import Claim

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 
-class Holder(NamedTuple):
+class LeaseHolder(NamedTuple):
     """A process. A field is empty where the system does not tell. It is stored as a JSON array."""
 
     pid: int
@@ -64,19 +64,19 @@ class Holder(NamedTuple):
         return status is not None and (status.zombie or status.started != self.started)
 
 
-def this_process() -> Holder:
+def this_process() -> LeaseHolder:
     return _identify(os.getpid())
 
 
 @functools.lru_cache(maxsize=1)  # by pid, because a forked child is someone else
-def _identify(pid: int) -> Holder:
+def _identify(pid: int) -> LeaseHolder:
     host = platform.node()
     if sys.platform == "darwin":
-        return Holder(pid, host, space="darwin")
+        return LeaseHolder(pid, host, space="darwin")
     status = _status(pid)
     if status is None or _link("/proc/self") != str(pid):  # no /proc, or another namespace's
-        return Holder(pid, host)
-    return Holder(
+        return LeaseHolder(pid, host)
+    return LeaseHolder(
         pid,
         host,
         machine=_text("/etc/machine-id"),

@@ -61,7 +61,8 @@ def test_each_public_name_has_a_docstring_with_its_arguments():
     faults = {}
     for name, thing in THINGS.items():
         text = docstring_of(thing)
-        parsed = docstring_parser.parse(text, docstring_parser.Style.GOOGLE)
+        as_args = text.replace("\nKeyword Args:\n", "")  # the parser lacks that section
+        parsed = docstring_parser.parse(as_args, docstring_parser.Style.GOOGLE)
         described = {each.arg_name.lstrip("*") for each in parsed.params}
         if twin := re.match(r"The async form of `(\w+)`", text):
             blocking = THINGS[f"{name.rpartition('.')[0]}.{twin[1]}"]

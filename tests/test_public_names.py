@@ -5,11 +5,18 @@ from pathlib import Path
 
 import kvist
 
+MODULES = "entries", "testing"
+
 
 def test_type_checkers_see_the_names_that_programs_do():
     tree = ast.parse(Path(kvist.__file__).read_text())
     declared = {node.asname for node in ast.walk(tree) if isinstance(node, ast.alias)} - {None}
-    assert declared == {getattr(kvist, name).__name__ for name in kvist.__all__}
+    assert declared == {getattr(kvist, name).__name__ for name in kvist.__all__} | set(MODULES)
+
+
+def test_the_public_modules_need_no_import_of_their_own():
+    code = "import kvist; kvist.entries.ToolResult, kvist.testing.ScriptedOracle"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_nothing_heavy_is_imported_before_it_is_used():

@@ -57,6 +57,8 @@ _EXPORTS = {
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 
 if TYPE_CHECKING:
+    from kvist import entries as entries
+    from kvist import testing as testing
     from kvist.app.agent import Agent as Agent
     from kvist.app.io import IO as IO
     from kvist.app.io import ClickIO as ClickIO
@@ -100,6 +102,8 @@ else:
     __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> object:
+        if name in ("entries", "testing"):
+            return import_module(f"kvist.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'kvist' has no attribute {name!r}")
         globals()[name] = value = getattr(import_module(f"kvist.{_HOMES[name]}"), name)

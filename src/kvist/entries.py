@@ -4,16 +4,18 @@
 Kvist makes the entries, and you only read them.
 
 ```python
-from kvist import Environment
+from kvist import Agent, Environment, ToolUse
 from kvist.entries import ToolResult
+from kvist.testing import ScriptedOracle
 
 
 def double(n: int) -> int:
     return 2 * n
 
 
-session = Environment(tools=[double]).session()
-session.turn("tool double n=21")
+model = ScriptedOracle([ToolUse("double", {"n": 21}), "42"])
+session = Environment([Agent("adder", model=model, tools=[double])]).session()
+session.call("adder", "What is twice 21?")
 assert [entry.value for entry in session.log if isinstance(entry, ToolResult)] == [42]
 ```
 """

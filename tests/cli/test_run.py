@@ -131,7 +131,9 @@ def test_the_hint_at_a_limit_leads_to_the_end(shop, limit):
 
 
 def test_a_timer_is_slept_through_unless_there_is_no_input(shop, monkeypatch):
-    monkeypatch.setattr("kvist.sessions.handle.DriverOptions", lambda: DriverOptions(hold=-60))
+    monkeypatch.setattr(
+        "kvist.sessions.handle.DriverOptions", lambda: DriverOptions(longest_timer=-60)
+    )
     ran = kvist_here("run", "! nap seconds=0.5\n: awake", *shop)
     assert (ran.status, ran.out) == (0, "awake\n")
     ran = kvist_here("run", "! nap seconds=3600\n: awake", "--no-input", *shop)

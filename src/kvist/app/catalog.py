@@ -69,7 +69,7 @@ class RuntimeCatalog:
         found._check(arguments)
         return Plan(arguments, found.approve, found.idempotent, found.hidden)
 
-    def takes_state(self, state: State, stack: Stack, tool: str) -> bool:
+    def uses_shared_state(self, state: State, stack: Stack, tool: str) -> bool:
         found = self.toolbox(state, stack).get(tool)
         return isinstance(found, Tool) and SharedState in found._injected.values()
 

@@ -27,7 +27,9 @@ class Catalog(Protocol):
         """Check a call. A tool that is an agent gives a job."""
         ...
 
-    def takes_state(self, state: State, stack: Stack, tool: str) -> bool: ...
+    def uses_shared_state(self, state: State, stack: Stack, tool: str) -> bool:
+        """Whether the tool takes `SharedState`. Such calls run one at a time."""
+        ...
 
     def program_state(self, state: State) -> dict[str, Json]:
         """The namespaces of shared state that a program may read."""

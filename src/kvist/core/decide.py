@@ -8,9 +8,13 @@ those before it. Some that follow are intents, which the driver commits and only
     ToolCall   ->  ToolResult, or Interrupted, which leaves the call in doubt
     AskHuman   ->  HumanResponse, now or in a week
 
-The driver also fills in what only it can know: the key of a ToolCall, the text of a Recall, a
+`Effects.fill_in` adds what pure code cannot know: the key of a ToolCall, the text of a Recall, a
 Reading's value and a script's time zone. Nothing else happens, so a resumed run cannot tell that it
 was ever stopped.
+
+A job is one piece of work for an agent. A slot numbers the calls that one stack has open. A
+directive is what a tool returns in place of a value, such as `Ask`. The catalog answers questions
+about today's code, such as whether a tool needs approval. A log has this grammar:
 
     a turn     TurnStart (a program | jobs) TurnEnd         with Halt Resume anywhere between
     a program  Say | Assign | Choice | Each Pass... | Stop | a call | a script, for each instruction
@@ -70,7 +74,7 @@ _MAX_OPEN_PASSES = 256
 _COUNTED_SCALE = 100
 _SLEEP = "time.sleep"
 _REQUESTS_A_PASS = 200  # so 20,000 calls, questions and readings under the usual budget
-_MAX_ATTEMPTS = 4
+_MAX_MODEL_ATTEMPTS = 4
 _FIRST_BACK_OFF = 0.5
 _LONGEST_BACK_OFF = 120
 
@@ -269,26 +273,31 @@ def _loop_limit(state: State, stack: Stack, passes: int, what: str, scale: int =
     return Halt(stack=stack.id, status="limit", reason=reason)
 
 
-def _refusal(stack: Stack, slot: int, call: Call, error: str) -> ToolResult:
+def _error_result(stack: Stack, slot: int, call: Call, error: str) -> ToolResult:
+    """The result of a call that Kvist will not make, such as one with wrong arguments."""
     return ToolResult(stack=stack.id, slot=slot, tool=call.tool, error=error, line=call.line)
 
 
 def _attempt(
     state: State, stack: Stack, slot: int, call: Call, catalog: Catalog
 ) -> AnyEntry | None:
-    """Check the arguments, ask the person if that is needed, and else start the tool."""
-    exclusive = catalog.takes_state(state, stack, call.tool)
+    """Check the arguments, ask the person if that is needed, and else start the tool.
+
+    It runs again for the same call after an approval, a retry and a crash. `call.attempts` is 0
+    until the tool has first started.
+    """
+    exclusive = catalog.uses_shared_state(state, stack, call.tool)
     if exclusive and state.exclusive in state.in_flight:
         return None
     try:
         plan = catalog.plan(state, stack, call.tool, _as_object(call.arguments))
     except BadValueError as error:
         base = "TypeError" if isinstance(stack, ScriptStack) else ""
-        return replace(_refusal(stack, slot, call, str(error)), base=base)
+        return replace(_error_result(stack, slot, call, str(error)), base=base)
     if isinstance(plan, Job):
         return AgentCall(stack=stack.id, slot=slot, job=plan, line=call.line)
     if plan.hidden and not call.hops:
-        return _refusal(stack, slot, call, f"there is no tool {call.tool!r}")
+        return _error_result(stack, slot, call, f"there is no tool {call.tool!r}")
     if call.hops and (halt := _loop_limit(state, stack, call.hops, "a chain of tool calls")):
         return halt
     if call.phase == "new" and plan.approve:
@@ -311,7 +320,7 @@ def _attempt(
 
 def _safe_to_repeat(call: Call, plan: Plan) -> bool:
     assert call.interruption
-    retrying = call.interruption.cause in ("error", "timeout")  # the driver keeps to `retries`
+    retrying = call.interruption.cause in ("error", "timeout")  # `effects` counts these retries
     return plan.idempotent and (retrying or call.attempts < _UNASKED_ATTEMPTS)
 
 
@@ -443,7 +452,7 @@ def next_request(
             return ToolResult(stack=id, slot=slot, tool=_SLEEP, then=Wait(value), line=line)
     call = Call(name, value, line=line)
     return (
-        _refusal(stack, slot, call, fault)
+        _error_result(stack, slot, call, fault)
         if fault
         else decide_call(state, stack, slot, call, catalog)
     )
@@ -504,10 +513,10 @@ def _sibling_failure(stack: Stack) -> str | None:
     return next((result.error for result in results if result.error), None)
 
 
-# Retries
+# Retries of a model call
 
 
 def back_off(failures: int, retry_after: float | None) -> float | None:
     """The seconds to wait after so many failures in a row, or None to give up."""
     delay: float = retry_after or _FIRST_BACK_OFF * 2 ** (failures - 1)
-    return delay if failures < _MAX_ATTEMPTS and delay <= _LONGEST_BACK_OFF else None
+    return delay if failures < _MAX_MODEL_ATTEMPTS and delay <= _LONGEST_BACK_OFF else None

@@ -49,15 +49,17 @@ class Ask(Record, frozen=True, tag_field="do", tag="ask"):
 
     Example:
         ```python
-        from kvist import Ask, Environment, ScriptedIO
+        from kvist import Agent, Ask, Environment, ToolUse
+        from kvist.testing import ScriptedOracle
 
 
         def pick_size() -> Ask:
             return Ask("Which size?", choices=["small", "large"])
 
 
-        session = Environment(tools=[pick_size]).session(io=ScriptedIO(["large"]))
-        assert session.turn("tool pick_size -> size\\nsay {size}").output == "large"
+        clerk = Agent("clerk", model=ScriptedOracle([ToolUse("pick_size")]), tools=[pick_size])
+        [question] = Environment([clerk]).session().call("clerk", "A coffee").questions
+        assert question.choices == ["small", "large"]
         ```
     """
 

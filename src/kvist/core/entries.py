@@ -287,7 +287,16 @@ class Handover(Record, frozen=True, kw_only=True, tag_field="kind", tag=True):
 
 
 class ToolCall(Entry, frozen=True, kw_only=True):
-    """Committed just before the function starts. An `exclusive` one takes shared state."""
+    """A tool is about to start. This is committed first, so a crash cannot hide that it ran.
+
+    Attributes:
+        slot: Tells apart the calls of one reply. The call's `ToolResult` has the same one.
+        tool: The tool's name.
+        arguments: The arguments by name.
+        key: The idempotency key, which is the same for every attempt at the call.
+        exclusive: Whether the tool takes shared state, and so runs alone.
+        line: In a script, the line that made the call.
+    """
 
     slot: int = 0
     tool: str
@@ -298,9 +307,18 @@ class ToolCall(Entry, frozen=True, kw_only=True):
 
 
 class ToolResult(Entry, frozen=True, kw_only=True):
-    """What a tool gave, or why it did not run. `changes` take effect together with it.
+    """What a tool gave, or why it did not run. A call that a person refused has none.
 
-    For a script, `base` is the built-in exception that the tool's own derives from.
+    Attributes:
+        slot: The `slot` of its call.
+        tool: The tool's name.
+        value: What it returned, as JSON. A dataclass or a Pydantic model has become a dict.
+        error: Why it failed, or `None`.
+        then: What it returned in place of a value, such as an `Ask` or a `Wait`.
+        changes: What it did to shared state and to agents. They take effect with this entry.
+        seconds: How long it ran.
+        line: In a script, the line of a call that did not run.
+        base: In a script, the built-in exception that the tool's own derives from.
     """
 
     slot: int = 0

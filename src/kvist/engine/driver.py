@@ -64,13 +64,13 @@ class DriverOptions(NamedTuple):
 
     Attributes:
         lease: How long its lease lasts without being renewed.
-        hold: The longest timer that it waits out. A longer one is left to a later resume.
+        longest_timer: It waits out a timer up to this long, and leaves others to a later resume.
         grace: How long running tools get to finish when it is interrupted.
         worker: Whether it is a fleet's worker. No other driver runs a detached session.
     """
 
     lease: float = 30.0
-    hold: float = 5.0
+    longest_timer: float = 5.0
     grace: float = 0.5
     worker: bool = False
 
@@ -228,7 +228,7 @@ class Driver:
                     self._held_back = True
                     break
                 steps -= 1
-            entries.append(stage(self._effects.completed(state, entry), now))
+            entries.append(stage(self._effects.fill_in(state, entry), now))
             is_saying = isinstance(entry, Say) and not entry.captured
             if (is_saying and not is_print) or len(entries) >= _BATCH:
                 return entries, steps, True
@@ -246,7 +246,7 @@ class Driver:
             return running and time.monotonic() < self._grace_ends
         if state.in_flight or (self._effects.catalog.scripts.computing and self._is_live()):
             return True
-        soon = time.time() + self._options.hold
+        soon = time.time() + self._options.longest_timer
         can_go_on = self._is_live() and (
             bool(state.asked and self._effects.can_ask)
             or any(due <= soon for due in state.timers.values())

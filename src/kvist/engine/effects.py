@@ -93,7 +93,7 @@ class Effects:
     def ask(self, state: State, question: str) -> Effect:
         return partial(self._ask, state.question(question), state.asked[question].stack)
 
-    def completed(self, state: State, entry: AnyEntry) -> AnyEntry:
+    def fill_in(self, state: State, entry: AnyEntry) -> AnyEntry:
         """An entry from the deciders, with what only the outside world can tell."""
         match entry:
             case ToolCall(key=""):

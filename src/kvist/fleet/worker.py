@@ -45,7 +45,9 @@ class Worker:
         warn: Callable[[str], None],
     ) -> None:
         self._schedule, self._settings, self._warn = schedule_of(store), settings, warn
-        options = DriverOptions(settings.heartbeat, hold=0, grace=settings.grace, worker=True)
+        options = DriverOptions(
+            settings.heartbeat, longest_timer=0, grace=settings.grace, worker=True
+        )
         self._runner = SessionRunner(
             store, open, settings.queue, options, settings.concurrency, warn
         )

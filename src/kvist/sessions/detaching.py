@@ -65,5 +65,7 @@ def _is_at_rest(handle: SessionHandle) -> bool:
     if not record or not record.queue:
         return not (record and record.driven)
     wake_at, is_waiting = record.summary.get("wake_at"), record.summary.get("status") == "waiting"
-    wakes_soon = is_waiting and wake_at is not None and wake_at < time.time() + handle.options.hold
+    wakes_soon = (
+        is_waiting and wake_at is not None and wake_at < time.time() + handle.options.longest_timer
+    )
     return not (record.driven or is_queued(record) or wakes_soon)

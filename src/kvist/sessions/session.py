@@ -480,7 +480,8 @@ class Session:
 
         Example:
             ```python
-            from kvist import Environment, tool
+            from kvist import Agent, Environment, ToolUse, tool
+            from kvist.testing import ScriptedOracle
 
 
             @tool(approve=True)
@@ -488,10 +489,11 @@ class Session:
                 return f"refunded {order}"
 
 
-            session = Environment(tools=[refund]).session()
-            [question] = session.turn("tool refund order=12 -> receipt\\nsay {receipt}").questions
+            model = ScriptedOracle([ToolUse("refund", {"order": 12}), "It is refunded."])
+            session = Environment([Agent("clerk", model=model, tools=[refund])]).session()
+            [question] = session.call("clerk", "Refund order 12").questions
             session.answer(question.id, "yes")
-            assert session.resume().output == "refunded 12"
+            assert session.resume().output == "It is refunded."
             ```
         """
         question = checked_text(id, "a question's id")
@@ -602,7 +604,7 @@ class Session:
         exception in one stops the run as a crash does.
 
         Args:
-            on_entry: Called with each entry, once it is committed.
+            on_entry: Called with each entry that a run writes, once it is committed.
             on_text: Called with an agent's name and each piece of text that its model writes.
 
         Example:

@@ -53,7 +53,7 @@ def _next_effect(journal: Journal, catalog: RuntimeCatalog, now: float) -> AnyEn
         if not (entry := decide(state, catalog)):
             break
         if not isinstance(entry, ToolCall):  # its key is drawn when it is really made
-            entry = effects.completed(state, entry)
+            entry = effects.fill_in(state, entry)
         if isinstance(entry := journal.stage(entry, now), AskOracle | ToolCall | Say):
             return entry
     if not state.open_turn or state.open_turn.halt:

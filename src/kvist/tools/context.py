@@ -65,14 +65,16 @@ class Context:
 
     Example:
         ```python
-        from kvist import Context, Environment
+        from kvist import Agent, Context, Environment, ToolUse
+        from kvist.testing import ScriptedOracle
 
         def whoami(context: Context) -> str:
             "Name the session."
             return context.session
 
-        session = Environment(tools=[whoami]).session("demo")
-        assert session.turn("tool whoami -> id\\nsay {id}").output == "demo"
+        model = ScriptedOracle([ToolUse("whoami"), "Done."])
+        Environment([Agent("a", model=model, tools=[whoami])]).session("demo").call("a", "Who?")
+        assert model.requests[1].messages[-1].text == "demo"
         ```
     """
 

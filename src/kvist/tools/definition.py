@@ -185,11 +185,14 @@ def tool(function: Any = None, /, **options: Unpack[_Options]) -> Any:
 
     Args:
         function: The function, sync or async. Leave it out to get a decorator.
-        name: What models and programs call it. The default is the function's name.
-        approve: Whether a person must allow each call first.
-        idempotent: Whether it is safe to run twice, so that a call in doubt runs again by itself.
-        timeout: The seconds that a call may take. The default is no limit.
-        retries: How often to try again after an exception or a time-out, if it is `idempotent`.
+        **options: Those below.
+
+    Keyword Args:
+        name (str): What models and programs call it. The default is the function's name.
+        approve (bool): Whether a person must allow each call first.
+        idempotent (bool): Whether it is safe to run twice. A call in doubt then runs again.
+        timeout (float): The seconds that a call may take. The default is no limit.
+        retries (int): Further tries after an exception or a time-out, if it is `idempotent`.
 
     Returns:
         A new function that does the same, and can still be called directly.
@@ -199,17 +202,18 @@ def tool(function: Any = None, /, **options: Unpack[_Options]) -> Any:
 
     Example:
         ```python
-        from kvist import Environment, tool
+        from kvist import Agent, Environment, ToolUse, tool
+        from kvist.testing import ScriptedOracle
 
         @tool(approve=True)
         def refund(order: str) -> str:
             "Refund an order."
             return f"Refunded {order}."
 
-        session = Environment(tools=[refund]).session()
-        [question] = session.turn("tool refund order=A7 -> note\\nsay {note}").questions
-        session.answer(question.id, "yes")
-        assert session.resume().output == "Refunded A7."
+        model = ScriptedOracle([ToolUse("refund", {"order": "A7"}), "Done."])
+        session = Environment([Agent("clerk", model=model, tools=[refund])]).session()
+        [question] = session.call("clerk", "Refund A7").questions
+        assert question.text == 'Allow refund(order="A7")?'
         ```
     """
     for key in options.keys() - _Options.__annotations__.keys():

@@ -1,4 +1,4 @@
-"""The real models that tests run. The first run downloads them into the user's cache."""
+"""The real models that tests run. Their first use downloads them, and so does running this file."""
 
 import asyncio
 
@@ -15,3 +15,11 @@ def ask(oracle, text, instructions="", **options):
     """One reply to one message."""
     request = Request(instructions, [Message("user", text)], **options)
     return asyncio.run(oracle.reply(request))
+
+
+if __name__ == "__main__":
+    from kvist.oracles.local.cache import gguf_file
+    from kvist.oracles.local.sources import parse_source
+
+    for model in CAPABLE, TINY:
+        gguf_file(parse_source(model.removeprefix("local:")))

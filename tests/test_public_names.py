@@ -24,3 +24,9 @@ def test_nothing_heavy_is_imported_before_it_is_used():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     heavy = {"pydantic", "rich", "click", "numpy", "jinja2", "openai", "anthropic", "mcp"}
     assert heavy.isdisjoint(loaded)
+
+
+def test_an_app_of_agents_imports_no_checker_and_no_provider():
+    code = "import sys; from kvist import Agent, Environment; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert [name for name in loaded if name.endswith(".checker") or ".hosted" in name] == []

@@ -9,7 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from kvist import KvistError, Message, Model, OracleError, Request
-from kvist.oracles.hosted.providers import OLLAMA, OPENAI_CHAT, Settings, resolve_endpoint
+from kvist.oracles.hosted.providers import OLLAMA, OPENAI_CHAT, resolve_endpoint
+from kvist.oracles.protocol import Settings
 
 ANSWER = {
     "choices": [{"message": {"content": "Hi", "reasoning_content": "Hm"}, "finish_reason": "stop"}],

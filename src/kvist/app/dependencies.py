@@ -13,9 +13,7 @@ from kvist.app.agent import Agent
 from kvist.app.catalog import RuntimeCatalog
 from kvist.core.code import code_of
 from kvist.core.directives import Ask, Job, Wait
-from kvist.core.entries import (
-    TurnStart,
-)
+from kvist.core.entries import TurnStart
 from kvist.core.messages import ToolUse
 from kvist.core.state import AgentStack, ScriptStack, Stack, State
 from kvist.errors import KvistError
@@ -23,8 +21,6 @@ from kvist.language.evaluation import fill
 from kvist.language.instructions import CallStep, Instruction, PythonStep, ToolStep, walk
 from kvist.language.placeholders import placeholders
 from kvist.language.program import Program
-from kvist.scripts.checker import functions_used, literal_arguments
-from kvist.scripts.functions import functions_of
 from kvist.tools.definition import Tool
 from kvist.values import to_json
 
@@ -58,6 +54,9 @@ def dependencies_of(program: Program, catalog: RuntimeCatalog, state: State) -> 
         if isinstance(step, CallStep):
             include(step.agent, catalog.agent(step.agent))
         elif isinstance(step, PythonStep):
+            from kvist.scripts.checker import functions_used, literal_arguments  # slow to import
+            from kvist.scripts.functions import functions_of
+
             functions = functions_of(catalog.context())
             for used in functions_used(step.code, functions):
                 tools = catalog.toolboxes.of_programs

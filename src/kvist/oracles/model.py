@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from kvist.core.messages import Reply, Request
 from kvist.errors import KvistError, unknown
-from kvist.oracles.hosted.providers import Settings
 from kvist.oracles.names import oracle_named
+from kvist.oracles.protocol import Settings
 from kvist.values import Json, to_json
 
 _PRICES = ("input", "output", "cache_read", "cache_write")

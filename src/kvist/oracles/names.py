@@ -4,8 +4,7 @@ import os
 from importlib import import_module
 
 from kvist.errors import KvistError, nearest
-from kvist.oracles.hosted.providers import Settings
-from kvist.oracles.protocol import Oracle
+from kvist.oracles.protocol import Oracle, Settings
 
 _LOCAL_FORMS = "local, local:OWNER/REPO, local:OWNER/REPO/FILE.gguf, local:PATH"
 _HOSTED = {

@@ -1,8 +1,11 @@
-"""What the engine needs of a model."""
+"""What the engine needs of a model, and the settings that a user may give one."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
 from kvist.core.messages import Reply, Request
+from kvist.values import Json
 
 
 @runtime_checkable
@@ -39,3 +42,15 @@ class Oracle(Protocol):
         Raises:
             OracleError: There is no usable reply. Its `kind` tells the engine whether to retry.
         """
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The keywords of `Model`. The address and the key may hold secrets, so neither is shown."""
+
+    price: Mapping[str, float] | None = None
+    base_url: str | None = field(default=None, repr=False)
+    api_key: str | None = field(default=None, repr=False)
+    context_window: int | None = None
+    max_tokens: int | None = None
+    options: Mapping[str, Json] = field(default_factory=dict)

@@ -16,8 +16,9 @@ from kvist.core.messages import Message, Reply, Request, Usage
 from kvist.errors import OracleError
 from kvist.oracles.hosted.encoding import EncodingCache, encode_body, with_real_names
 from kvist.oracles.hosted.prices import custom_cost, listed_cost
-from kvist.oracles.hosted.providers import Endpoint, Provider, Settings, resolve_endpoint
+from kvist.oracles.hosted.providers import Endpoint, Provider, resolve_endpoint
 from kvist.oracles.hosted.transport import malformed_reply, post
+from kvist.oracles.protocol import Settings
 from kvist.text import printable
 from kvist.threads import in_thread
 

@@ -3,24 +3,11 @@
 import base64
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from kvist.errors import OracleError
-from kvist.values import Json
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The keywords of `Model`. The address and the key may hold secrets, so neither is shown."""
-
-    price: Mapping[str, float] | None = None
-    base_url: str | None = field(default=None, repr=False)
-    api_key: str | None = field(default=None, repr=False)
-    context_window: int | None = None
-    max_tokens: int | None = None
-    options: Mapping[str, Json] = field(default_factory=dict)
+from kvist.oracles.protocol import Settings
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ To add one, write a click command with `@shared_options` and list it in `COMMAND
 its `--help` text.
 
 Every one of these files is imported at start-up, so they import the engine inside their functions.
-That keeps `kvist --help` and `kvist ls` fast.
+That keeps `kvist --help` and `kvist ls` fast. They may import the rest of `cli`, and what that may.
+Start with `ls_log`.
 """
 
 from kvist.cli.commands import (

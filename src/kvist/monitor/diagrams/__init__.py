@@ -2,4 +2,5 @@
 
 `flow` shows who did what in one session, over time. `tree` shows how a session, its forks and its
 branches diverge. Both only read logs, and import nothing from the rest of the monitor.
+Start with `flow`.
 """

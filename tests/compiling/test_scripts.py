@@ -6,8 +6,19 @@ from datetime import date
 import pytest
 from scripts.sessions import Person
 
-from kvist import Budget, KvistError, LLMCompiler, Reply, Runtime, Session, Usage
-from kvist.testing import FunctionOracle
+from kvist import (
+    Agent,
+    Budget,
+    Environment,
+    KvistError,
+    LLMCompiler,
+    Reply,
+    Runtime,
+    Session,
+    ToolUse,
+    Usage,
+)
+from kvist.testing import FunctionOracle, ScriptedOracle
 
 
 @dataclass
@@ -125,3 +136,14 @@ def test_its_calls_count_in_usage_and_against_the_budget():
     with pytest.raises(KvistError, match="not compiled"):
         session.turn("Count them", budget=Budget(calls=1))
     assert len(requests) == 1
+
+
+@pytest.mark.parametrize("form", ["{}", "```python\n{}\n```"])
+def test_a_line_of_spaces_in_a_string_is_kept(form):
+    code = form.format('print(repr("""a\n   \nb"""))')
+    session, _ = shop(code)
+    assert session.turn("Show it").output == repr("a\n   \nb")
+
+    model = ScriptedOracle([ToolUse("run_python", {"code": code}), "Done."])
+    Environment([Agent("a", model=model, tools=["run_python"])]).session().call("a", "Go")
+    assert model.requests[1].messages[-1].text == repr("a\n   \nb")

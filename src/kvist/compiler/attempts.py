@@ -2,7 +2,6 @@
 
 import ast
 import re
-import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -17,7 +16,7 @@ from kvist.core.messages import Reply
 from kvist.errors import ProgramError
 from kvist.language.checker import check
 from kvist.language.instructions import walk
-from kvist.language.parser import parse, script_program
+from kvist.language.parser import dedented, parse, script_program
 from kvist.language.program import Program, script_in
 from kvist.scripts.checker import check_program, missing_functions
 from kvist.scripts.functions import functions_of
@@ -133,8 +132,8 @@ def _extract_code(reply: str) -> str:
     blocks = _FENCED.findall(reply)
     python = [code for language, code in blocks if language.lower().startswith("py")]
     if python or blocks:
-        return textwrap.dedent(python[-1] if python else blocks[0][1]).strip("\n")
-    code = textwrap.dedent(reply).strip().strip("`")
+        return dedented(python[-1] if python else blocks[0][1]).strip("\n")
+    code = dedented(reply).strip().strip("`")
     if _statements(code) is not None:
         return code
     lines = code.split("\n")

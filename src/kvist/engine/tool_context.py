@@ -1,7 +1,6 @@
 """What a running tool can see and do in its session, through its `Context`."""
 
 import re
-import textwrap
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -71,12 +70,12 @@ class RunningSession:
         return bool(job and job.task and self.catalog.prompts.task(job.task).then)
 
     def checked_script(self, context: Context, code: str) -> str:
-        from kvist.language.parser import script_program
+        from kvist.language.parser import dedented, script_program
         from kvist.scripts.checker import check_program
 
         if fenced := _FENCED.fullmatch(code):  # models often send code as they would show it
             code = fenced[1]
-        program, stack = script_program(textwrap.dedent(code)), self.state.stacks[context.stack]
+        program, stack = script_program(dedented(code)), self.state.stacks[context.stack]
         if problems := check_program(program, self.catalog.script_context(self.state, stack)):
             raise ProgramError(problems)
         return script_in(program) or ""

@@ -1,6 +1,7 @@
 """Line syntax to a program. A faulty line does not hide the faults after it."""
 
 import re
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -61,6 +62,13 @@ def parse(source: str) -> Program:
 def script_program(code: str) -> Program:
     """The program that is this Python."""
     return Program([PythonStep("\n".join(_split(code.lstrip("\ufeff"))).rstrip())])
+
+
+def dedented(code: str) -> str:
+    """Python without a margin that all its lines share. Code with no margin is left as it is,
+    because `textwrap.dedent` would also empty the blank lines inside its strings."""
+    is_flush = any(line[:1].strip() for line in code.split("\n"))
+    return code if is_flush else textwrap.dedent(code)
 
 
 def is_marked(text: str) -> bool:

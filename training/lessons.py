@@ -1,103 +1,76 @@
-"""The lessons that the compiler's adapter learns from. Run this on lesson files to check them.
-
-A file holds apps. Each starts with `=== name`, and then has its tools and `@agent`s as Python, and
-perhaps a list `variables`. A lesson is a request, in lines that start with `> `, and its script.
-A request in lines that start with `! ` cannot be done: its script calls a function that is missing.
-"""
+"""Reads lesson files, whose format README.md gives."""
 
 import re
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from types import FunctionType
-from typing import Any, Literal, NamedTuple
-
-from typing_extensions import TypedDict
-
-from kvist import Agent, KvistError, Program, Runtime, Session
-from kvist.compiler.analysis import dropped_result_errors
-from kvist.compiler.llm import checked_context
-from kvist.compiler.lowering import lower
-from kvist.language.parser import script_program
-from kvist.scripts.checker import check_program, missing_functions
-from kvist.scripts.functions import functions_of
 
 FOLDER = Path(__file__).with_name("lessons")
-_REQUEST = re.compile(r"((?:^[>!] .*\n)+)", re.MULTILINE)
+
+_START = re.compile(r"^(?=(?:>|>>|!) )", re.MULTILINE)
+_MARKED = re.compile(r"(>>?|!~?|[.=~<x|]|in|out)(?: (?![-+*]?= )(.*)|$)")
 
 
-class Lesson(NamedTuple):
-    request: str
-    script: str
-    is_possible: bool
+@dataclass
+class Lesson:
+    request: str = ""
+    script: str = ""
+    is_possible: bool = True
+    earlier: "Lesson | None" = None  # the turn that it follows on from
+    failing: str = ""  # a first script, whose preview fails
+    files: dict[str, str] = field(default_factory=dict)
+    answers: list[str] = field(default_factory=list)
+    calls: list[str] = field(default_factory=list)
+    said: list[str] = field(default_factory=list)
+    unsaid: list[str] = field(default_factory=list)
+    written: dict[str, list[str]] = field(default_factory=dict)
 
 
-class App(NamedTuple):
+@dataclass
+class App:
     name: str
-    context: dict[str, Any]
+    source: str
     lessons: list[Lesson]
 
 
 def apps_in(file: Path) -> Iterator[App]:
-    for part in re.split(r"^=== ", file.read_text(), flags=re.MULTILINE)[1:]:
+    for part in re.split(r"^=== ", file.read_text("utf-8"), flags=re.MULTILINE)[1:]:
         name, _, body = part.partition("\n")
-        source, *rest = _REQUEST.split(body)
-        lessons = [
-            Lesson(re.sub(r"(?m)^. ", "", request).strip(), script.strip(), request[0] == ">")
-            for request, script in zip(rest[::2], rest[1::2], strict=True)
-        ]
-        yield App(name, _context_of(source, f"{file.name}: {name}"), lessons)
+        source, *texts = _START.split(body)
+        lessons: list[Lesson] = []
+        for text in texts:
+            lessons.append(_lesson(text, lessons[-1] if lessons else None))
+        yield App(f"{file.stem}/{name}", source, lessons)
 
 
-def _context_of(source: str, place: str) -> dict[str, Any]:
-    """What a session with these functions gives its compiler."""
-    agents: list[Agent] = []
-    seen: dict[str, Any] = {}
-
-    def agent(function: Callable[..., str]) -> None:
-        agents.append(Agent(function.__name__, function.__doc__ or ""))
-
-    class Spy:
-        def compile(self, source: str, context: dict[str, Any] | None = None) -> Program:
-            seen.update(checked_context(context))
-            return Program([])
-
-    names: dict[str, Any] = {}
-    exec(compile(source, place, "exec"), {"agent": agent, **_TYPES}, names)
-    tools = [one for one in names.values() if isinstance(one, FunctionType)]
-    scope = dict.fromkeys(names.get("variables", ()), "")
-    Session(Spy(), Runtime(agents, tools, scope=scope)).compile("anything")
-    return seen
-
-
-_TYPES = {"Any": Any, "Literal": Literal, "TypedDict": TypedDict}
-
-
-def faults(lesson: Lesson, context: dict[str, Any]) -> list[str]:
-    if not lesson.is_possible:
-        is_missing = missing_functions(lesson.script, functions_of(context))
-        return [] if is_missing else ["it calls no function that is missing"]
-    try:
-        program = lower(lesson.script, context) or script_program(lesson.script)
-    except KvistError as error:
-        return [str(error)]
-    return [
-        *(problem.message for problem in check_program(program, context)),
-        *dropped_result_errors(program),
-    ]
-
-
-def main(files: list[Path]) -> int:
-    apps = [app for file in files for app in apps_in(file)]
-    found = [
-        f"{app.name}: {lesson.request[:60]}: {fault}"
-        for app in apps
-        for lesson in app.lessons
-        for fault in faults(lesson, app.context)
-    ]
-    print(*found, f"{len(apps)} apps, {sum(len(app.lessons) for app in apps)} lessons", sep="\n")
-    return bool(found) or not apps
-
-
-if __name__ == "__main__":
-    sys.exit(main([*map(Path, sys.argv[1:])] or sorted(FOLDER.glob("*.txt"))))
+def _lesson(text: str, previous: Lesson | None) -> Lesson:
+    lesson, name = Lesson(), ""
+    for line in filter(str.strip, text.split("\n")):
+        found = _MARKED.fullmatch(line)
+        mark, rest = (found[1], found[2] or "") if found else ("", line)
+        match mark:
+            case ">" | ">>" | "!":
+                lesson.request, lesson.is_possible = rest, mark != "!"
+                lesson.earlier = previous if mark == ">>" else None
+            case ".":
+                lesson.request += f"\n{rest}"
+            case "in":
+                lesson.files[name := rest] = ""
+            case "|":
+                lesson.files[name] += f"{rest}\n"
+            case "x":
+                lesson.failing = f"{lesson.failing}\n{rest}".lstrip("\n")
+            case "<":
+                lesson.answers.append(rest)
+            case "=":
+                lesson.calls.append(rest)
+            case "~":
+                lesson.said.append(rest)
+            case "!~":
+                lesson.unsaid.append(rest)
+            case "out":
+                name, _, fact = rest.partition(" ~ ")
+                lesson.written.setdefault(name, []).append(fact.replace("\\n", "\n"))
+            case _:
+                lesson.script = f"{lesson.script}\n{line}".lstrip("\n")
+    return lesson

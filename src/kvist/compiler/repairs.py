@@ -18,6 +18,14 @@ from kvist.scripts.syntax import Script, dotted, nodes, own_nodes, tree_of
 from kvist.values import Json
 
 _VALUES = ast.Name, ast.JoinedStr, ast.Subscript, ast.Attribute, ast.BinOp
+_USUAL_NAMES = {
+    "collections": ("Counter", "defaultdict"),
+    "datetime": ("date", "datetime", "timedelta"),
+    "decimal": ("Decimal", "ROUND_HALF_UP"),
+    "pathlib": ("Path",),
+    "statistics": ("mean", "median"),
+    "zoneinfo": ("ZoneInfo",),
+}
 
 
 def repair_script(code: str, context: Mapping[str, Json]) -> str:
@@ -82,15 +90,22 @@ def _remove_imports(code: str, functions: Mapping[str, Function]) -> str:
 
 
 def _add_imports(code: str, functions: Mapping[str, Function], scope: list[str]) -> str:
-    """Add `import csv`, if the script calls `csv.reader` without it."""
+    """Import what the script uses as `csv.reader` or `Counter` is used, without importing it."""
     script = Script(code, functions)
-    missing = {name.id for name in script.global_reads} & MODULES
-    missing -= {*script.variables, *functions, *scope}
+    unbound = {name.id for name in script.global_reads} - {*script.variables, *functions, *scope}
+    modules = unbound & MODULES
+    used = {dotted(node.func) for node in script.all(ast.Call)} | {"ROUND_HALF_UP"}
     for node in script.all(ast.Attribute):
-        name = dotted(node.value)
-        if name in missing and not hasattr(importlib.import_module(name), node.attr):
-            missing.remove(name)  # such as datetime.now(), which the checker will explain
-    return "".join(f"import {name}\n" for name in sorted(missing)) + code
+        used.add(name := dotted(node.value))
+        if name in modules and not hasattr(importlib.import_module(name), node.attr):
+            modules.remove(name)  # such as datetime.now()
+    if "datetime" in {dotted(node.func) for node in script.all(ast.Call)}:
+        modules.discard("datetime")
+    lines = [f"import {name}" for name in sorted(modules)]
+    for module, names in _USUAL_NAMES.items():
+        if needed := [name for name in names if name in (unbound & used) - modules]:
+            lines.append(f"from {module} import {', '.join(needed)}")
+    return "\n".join([*lines, code])
 
 
 def _text(code: str, node: ast.AST) -> str:

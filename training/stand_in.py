@@ -8,7 +8,7 @@ import inspect
 import posixpath
 import typing
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from types import FunctionType, SimpleNamespace
@@ -19,6 +19,7 @@ from lessons import App, Lesson
 from typing_extensions import TypedDict
 
 from kvist import Agent, Compiler, Result, Runtime, ScriptedIO, Session, tool
+from kvist.compiler.shapes import shape_of
 from kvist.tools import files
 
 _MAX_QUESTIONS = 50
@@ -54,6 +55,7 @@ class StandIn:
         self.calls: list[str] = []
         self.said: list[str] = []
         self._agents: list[Agent[Any]] = []
+        self._results: defaultdict[str, list[Any]] = defaultdict(list)
         self._changing: set[object] = set()
         given = {"agent": self._agent, "changes": self._changes, **_HELPERS}
         names = dict(given)
@@ -93,16 +95,26 @@ class StandIn:
         return f"{function.__name__}({', '.join(map(repr, values))})"
 
     def _tool(self, function: FunctionType) -> Any:
-        if function not in self._changing and function.__annotations__.get("return"):
-            return tool(function, read_only=True)
+        only_reads = function not in self._changing and function.__annotations__.get("return")
 
         @functools.wraps(function)
         def noting(*args: Any, **kwargs: Any) -> Any:
             result = function(*args, **kwargs)
-            self.calls.append(self._noted(function, *args, **kwargs))
+            self._results[function.__name__].append(result)
+            if not only_reads:
+                self.calls.append(self._noted(function, *args, **kwargs))
             return result
 
-        return tool(noting)
+        return tool(noting, read_only=bool(only_reads))
+
+    def shapes(self, with_formats: bool) -> dict[str, Any]:
+        """Of the records that its tools have returned. Without formats, only of undeclared ones."""
+        return {
+            name: shape_of(results)
+            for name, results in self._results.items()
+            if any(result and isinstance(result, list | dict) for result in results)
+            and (with_formats or "dict" in str(self._functions[name].__annotations__["return"]))
+        }
 
     def _file_tools(self) -> list[Any]:
         """Half of the apps describe them as the built-in ones do."""
@@ -138,10 +150,9 @@ class StandIn:
         if self._seed % 2:
             return [tool(one, read_only=one is not write_file) for one in own]
         like = {read_any: files.read_file, write_any: files.write_file, list_any: files.list_files}
-        return [
-            tool(one, name=real.name, description=real.description, read_only=real.read_only)
-            for one, real in like.items()
-        ]
+        for one, real in like.items():
+            one.__name__, one.__doc__ = real.__name__, real.__doc__
+        return [tool(one, read_only=one is not write_any) for one in like]
 
     @contextlib.contextmanager
     def session(self, compiler: Compiler) -> Iterator[Session]:

@@ -1,141 +1,112 @@
-"""Train the compiler's LoRA adapter on the lessons, on a CPU, and write it as GGUF."""
+"""Train the compiler's adapter on the lessons, on a CPU. Run it again to carry on after a stop."""
 
 import argparse
-import math
-import os
+import functools
+import hashlib
 import random
 import time
-from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import gguf
-import peft
 import torch
-import transformers
-from frozen import FrozenLinear
-from lessons import FOLDER, App, apps_in
+from examples import Example, examples_of
+from huggingface_hub import snapshot_download
+from lessons import FOLDER, apps_in
+from network import ALPHA, RANK, Network
+from tokenizers import Tokenizer
 
-from kvist.compiler.prompts import ADAPTER_INSTRUCTIONS, adapter_prompt
+from kvist.oracles.local import adapter
 
-MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-RANK, ALPHA = 4, 16  # the adapter ships in the wheel, so it must stay small
-FIRST_LAYER = 6  # those below need no backward pass
-EPOCHS = 1.5
-LEARNING_RATE, WARM_UP_STEPS = 6e-4, 8  # and from there it falls to a quarter
-
-
-class Batch(NamedTuple):
-    """One app as one row of tokens. Its lessons all see its functions, and not each other."""
-
-    tokens: torch.Tensor
-    positions: torch.Tensor
-    mask: torch.Tensor
-    taught: torch.Tensor  # the places of the scripts' tokens
+LESSONS_A_STEP = 6
+LEARNING_RATE, WARM_UP_STEPS = 5e-4, 6  # it stays there for half of the run, and then falls to 0
 
 
-def batch_of(app: App, tokenizer: Any) -> Batch:
-    prompts, scripts = [], []
-    for lesson in app.lessons:
-        task = adapter_prompt(lesson.request, app.context)
-        chat = [
-            {"role": "system", "content": ADAPTER_INSTRUCTIONS},
-            {"role": "user", "content": task.text},
-        ]
-        text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
-        prompts.append(tokenizer.encode(text))
-        scripts.append(tokenizer.encode(lesson.script + tokenizer.eos_token))
-    shared = len(os.path.commonprefix(prompts))  # noqa: RUF071 - these are tokens, not paths
-    tokens, positions, owners, taught = prompts[0][:shared], [*range(shared)], [0] * shared, []
-    for number, (asked, script) in enumerate(zip(prompts, scripts, strict=True), 1):
-        own = asked[shared:] + script
-        tokens += own
-        positions += range(shared, shared + len(own))
-        owners += [number] * len(own)
-        taught += range(len(tokens) - len(script), len(tokens))
-    owner = torch.tensor(owners)
-    mask = ((owner == owner[:, None]) | (owner == 0)).tril()
-    return Batch(
-        torch.tensor([tokens]), torch.tensor([positions]), mask[None, None], torch.tensor(taught)
-    )
+class Tokens(NamedTuple):
+    fixed: tuple[int, ...]
+    rest: list[int]
+    taught: int  # how many at the end are the script's
 
 
-def loss_of(model: Any, batch: Batch) -> torch.Tensor:
-    logits = model(
-        batch.tokens,
-        position_ids=batch.positions,
-        attention_mask=batch.mask,
-        logits_to_keep=batch.taught - 1,
-        use_cache=False,
-    ).logits
-    return torch.nn.functional.cross_entropy(logits[0].float(), batch.tokens[0, batch.taught])
+def tokens_of(example: Example, tokenizer: Tokenizer) -> Tokens:
+    fixed = tokenizer.encode(adapter.fixed_part(example.instructions)).ids
+    asked = tokenizer.encode(adapter.varying_part(example.message)).ids
+    # With its line end, the last line has the tokens that it would have if another followed.
+    script = tokenizer.encode(f"{example.script}\n{adapter.END}").ids
+    return Tokens(tuple(fixed), asked + script, len(script))
 
 
-def train(model: Any, batches: list[Batch], output: Path) -> None:
-    weights = [weight for weight in model.parameters() if weight.requires_grad]
-    optimizer = torch.optim.AdamW(weights, LEARNING_RATE, betas=(0.9, 0.95), weight_decay=0)
-    zero_at = len(batches) * 4 // 3
-    schedule = transformers.get_linear_schedule_with_warmup(optimizer, WARM_UP_STEPS, zero_at)
-    start = time.monotonic()
-    for step, batch in enumerate(batches, 1):
-        loss = loss_of(model, batch)
+def train(network: Network, lessons: list[Tokens], checkpoint: Path) -> None:
+    weights = [half for pair in network.adapter.values() for half in pair]
+    optimizer = torch.optim.AdamW(weights, betas=(0.9, 0.97), weight_decay=0, fused=True)
+    steps, done = len(lessons) // LESSONS_A_STEP, 0
+    run = hashlib.sha256(repr(lessons).encode()).hexdigest()
+    if checkpoint.exists():
+        saved = torch.load(checkpoint)
+        if saved["run"] != run:
+            raise SystemExit(f"{checkpoint} is from other lessons or another model: delete it")
+        for weight, value in zip(weights, saved["weights"], strict=True):
+            weight.data.copy_(value)
+        optimizer.load_state_dict(saved["optimizer"])
+        done = saved["step"]
+    read, start = functools.cache(lambda fixed: network.read(list(fixed))), time.monotonic()
+    for step in range(done + 1, steps + 1):
+        fixed, texts, taught = zip(*lessons[step - 1 :: steps][:LESSONS_A_STEP], strict=True)
+        loss = network.loss([*texts], [*map(read, fixed)], [*taught]) / sum(taught)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(weights, 1)
+        share = min(step / WARM_UP_STEPS, 1, 2 * (steps + 1 - step) / steps)
+        optimizer.param_groups[0]["lr"] = LEARNING_RATE * share
         optimizer.step()
-        schedule.step()
         optimizer.zero_grad()
-        write_adapter(model, output)
+        saved = {"run": run, "step": step, "weights": weights, "optimizer": optimizer.state_dict()}
+        torch.save(saved, draft := checkpoint.with_suffix(".draft"))
+        draft.replace(checkpoint)
         seconds = time.monotonic() - start
-        print(f"{step} of {len(batches)}: loss {loss.item():.3f}, {seconds:.0f} s", flush=True)
+        print(f"{step} of {steps}: loss {loss.item():.3f}, {seconds:.0f} s", flush=True)
 
 
-def write_adapter(model: Any, file: Path) -> None:
-    config = model.config
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
-    writer = gguf.GGUFWriter(file, "llama")
+def write_adapter(network: Network, tokenizer: Tokenizer, file: Path) -> None:
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, len(network.layers))
+    writer = gguf.GGUFWriter(file, network.config["model_type"])
     writer.add_type(gguf.GGUFType.ADAPTER)
     writer.add_string(gguf.Keys.Adapter.TYPE, "lora")
     writer.add_float32(gguf.Keys.Adapter.LORA_ALPHA, ALPHA)
-    for key, weight in peft.get_peft_model_state_dict(model, save_embedding_layers=False).items():
-        module, half, _ = key.removeprefix("base_model.model.").rsplit(".", 2)
-        values = weight.half().numpy()
-        if half == "lora_B" and module.endswith(("q_proj", "k_proj")):
+    writer.add_key_value(
+        gguf.Keys.Adapter.ALORA_INVOCATION_TOKENS,
+        tokenizer.encode(adapter.REQUEST).ids,
+        gguf.GGUFValueType.ARRAY,
+        gguf.GGUFValueType.UINT32,
+    )
+    for name, pair in network.adapter.items():
+        a, b = (half.detach().half().numpy() for half in pair)
+        if name.endswith(("q_proj", "k_proj")):
             # Transformers pairs the rows of a head's two halves, and llama.cpp pairs neighbours.
-            halves = values.reshape(-1, 2, config.head_dim // 2, RANK)
-            values = halves.swapaxes(1, 2).reshape(values.shape)
-        writer.add_tensor(f"{names.get_name(module)}.weight.{half.lower()}", values)
+            b = b.reshape(-1, 2, network.head_size // 2, RANK).swapaxes(1, 2).reshape(b.shape)
+        writer.add_tensor(f"{names.get_name(f'model.{name}')}.weight.lora_a", a)
+        writer.add_tensor(f"{names.get_name(f'model.{name}')}.weight.lora_b", b)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
 
 
-def untrained_model() -> Any:
-    base = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
-    adapter = peft.LoraConfig(
-        r=RANK,
-        lora_alpha=ALPHA,
-        target_modules=[f"{part}_proj" for part in ("q", "k", "v", "o", "gate", "up", "down")],
-        layers_to_transform=[*range(FIRST_LAYER, base.config.num_hidden_layers)],
-    )
-    model = peft.get_peft_model(base, adapter)
-    for name, module in [*base.named_modules()]:
-        if isinstance(module, torch.nn.Linear) and not module.weight.requires_grad:
-            base.set_submodule(name, FrozenLinear(module))
-    return model
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("output", type=Path)
-    output = parser.parse_args().output
-    transformers.set_seed(0)
+    parser.add_argument("output", type=Path, help="the adapter; the checkpoint goes beside it")
+    parser.add_argument("--model", default=adapter.TRAINED_MODEL.removeprefix("local:"))
+    parser.add_argument("--lessons", type=int, help="train on only so many, to compare models")
+    options = parser.parse_args()
+    torch.manual_seed(0)
     torch.set_flush_denormal(True)  # they are slow, and the softmax makes many
-    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+    folder = Path(snapshot_download(options.model, allow_patterns=["*.json", "model*.safetensors"]))
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     apps = [app for file in sorted(FOLDER.glob("*.txt")) for app in apps_in(file)]
-    batches = [batch_of(app, tokenizer) for app in apps]
-    epochs = [random.sample(batches, len(batches)) for _ in range(math.ceil(EPOCHS))]
-    train(untrained_model(), [*chain(*epochs)][: int(EPOCHS * len(batches))], output)
+    lessons = [tokens_of(example, tokenizer) for app in apps for example in examples_of(app)]
+    random.Random(0).shuffle(lessons)
+    network = Network(folder)
+    train(network, lessons[: options.lessons], options.output.with_suffix(".checkpoint"))
+    write_adapter(network, tokenizer, options.output)
 
 
 if __name__ == "__main__":

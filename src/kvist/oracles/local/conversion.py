@@ -1,4 +1,4 @@
-"""Safetensors to GGUF, one tensor at a time, for Llama models with a SmolLM tokenizer."""
+"""Safetensors to GGUF, one tensor at a time, for SmolLM2 and SmolLM3."""
 
 import contextlib
 import json
@@ -24,7 +24,11 @@ _STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 _MAX_HEADER_BYTES = 100_000_000  # the format's own limit
 
 # llama.cpp knows each way of splitting text by a name, and a wrong one garbles without a warning.
-_PRE_TOKENIZERS = {("Digits", "ByteLevel"): "smollm"}
+_PRE_TOKENIZERS = {
+    ("llama", "Digits", "ByteLevel"): "smollm",
+    ("smollm3", "Split", "ByteLevel"): "smaug-bpe",
+}
+_ARCHITECTURES = "llama", "smollm3"
 
 
 @dataclass(frozen=True)
@@ -63,9 +67,12 @@ def convert(name: str, files: list[str], fetch: Callable[[str], Path], target: P
         config, tokenizer, settings = (_read_json(f, fetch(f)) for f in _DESCRIPTION_FILES)
         if _TEMPLATE_FILE in files:
             settings["chat_template"] = fetch(_TEMPLATE_FILE).read_text("utf-8-sig")
-        with contextlib.closing(gguf.GGUFWriter(target, "llama")) as writer:
+        if (architecture := config.get("model_type")) not in _ARCHITECTURES:
+            known = " and ".join(map(repr, _ARCHITECTURES))
+            raise ValueError(f"its architecture is {architecture!r}; only {known} are supported")
+        with contextlib.closing(gguf.GGUFWriter(target, architecture)) as writer:
             _describe_network(writer, config)
-            _describe_tokenizer(writer, config["vocab_size"], tokenizer, settings)
+            _describe_tokenizer(writer, config, tokenizer, settings)
             tensors = [tensor for file in weights for tensor in _list_tensors(file, fetch(file))]
             _write(writer, config, tensors, f"Converting {name}")
     except BaseException as error:
@@ -78,8 +85,6 @@ def convert(name: str, files: list[str], fetch: Callable[[str], Path], target: P
 
 
 def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
-    if (architecture := config.get("model_type")) != "llama":
-        raise ValueError(f"its architecture is {architecture!r}, and only 'llama' is supported")
     rope = config.get("rope_parameters") or {}
     if config.get("rope_scaling") or rope.get("rope_type", "default") != "default":
         raise ValueError("RoPE scaling is not supported")
@@ -101,10 +106,14 @@ def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
 
 
 def _describe_tokenizer(
-    writer: gguf.GGUFWriter, size: int, tokenizer: dict[str, Any], settings: dict[str, Any]
+    writer: gguf.GGUFWriter,
+    config: dict[str, Any],
+    tokenizer: dict[str, Any],
+    settings: dict[str, Any],
 ) -> None:
+    size = config["vocab_size"]
     steps = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
-    pre_tokenizer = _PRE_TOKENIZERS.get(tuple(step["type"] for step in steps))
+    pre_tokenizer = _PRE_TOKENIZERS.get((config["model_type"], *(step["type"] for step in steps)))
     if not pre_tokenizer:
         raise ValueError("its tokenizer is not supported")
     if not settings.get("chat_template"):
@@ -124,7 +133,8 @@ def _describe_tokenizer(
     writer.add_token_list(texts)
     writer.add_token_types(kinds)
     writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in merges])
-    writer.add_bos_token_id(ids[settings["bos_token"]])
+    first = settings.get("bos_token")
+    writer.add_bos_token_id(ids[first] if first else config["bos_token_id"])
     writer.add_eos_token_id(ids[settings["eos_token"]])
     writer.add_add_bos_token(False)
     writer.add_chat_template(settings["chat_template"])

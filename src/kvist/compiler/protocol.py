@@ -1,16 +1,53 @@
 """What a session needs of a compiler, and the one that needs no model."""
 
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextvars import ContextVar
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from kvist.core.budget import Meter
 from kvist.language.program import Program
+from kvist.values import Json
 
 # A session sets this while it compiles, so that it also meters a compiler that another wraps.
 METER: ContextVar[Meter | None] = ContextVar("meter", default=None)
 # Whoever waits for a compile may set this. Once the future is done, the model's work stops.
 GIVEN_UP: ContextVar[Future[Any] | None] = ContextVar("given_up", default=None)
+# Whoever shows a compile may set this. It is called, on any thread, with the script so far.
+ON_DRAFT: ContextVar[Callable[[str], None] | None] = ContextVar("on_draft", default=None)
+
+
+class Seen(NamedTuple):
+    """The start of each file by its path, and a JSON Schema of each tool's result by its name."""
+
+    files: dict[str, str]
+    shapes: dict[str, Json]
+
+
+class Outcome(NamedTuple):
+    """What a program did in a trial. `changes` has the tool and the arguments of each.
+
+    A trial that `stopped` came to something that it cannot do, such as a question or an agent.
+    `shapes` are those of results that their tools do not declare.
+    """
+
+    changes: list[tuple[str, dict[str, Json]]]
+    said: list[str]
+    error: str | None
+    stopped: bool
+    shapes: dict[str, Json]
+
+
+class Probe(Protocol):
+    """Reads an app for a compiler, and changes nothing. Both methods block, and both are logged."""
+
+    def look(self, request: str) -> Seen: ...
+
+    def trial(self, program: Program) -> Outcome: ...
+
+
+# A session sets this while it compiles for a previewed turn.
+PROBE: ContextVar[Probe | None] = ContextVar("probe", default=None)
 
 
 @runtime_checkable

@@ -3,6 +3,7 @@
 import argparse
 import functools
 import hashlib
+import json
 import random
 import time
 from pathlib import Path
@@ -28,6 +29,14 @@ class Tokens(NamedTuple):
     taught: int  # how many at the end are the script's
 
 
+def examples_in(file: Path) -> list[Example]:
+    """They take minutes to make, so a run keeps them."""
+    if not file.exists():
+        apps = [app for path in sorted(FOLDER.glob("*.txt")) for app in apps_in(path)]
+        file.write_text(json.dumps([example for app in apps for example in examples_of(app)]))
+    return [Example(*parts) for parts in json.loads(file.read_text())]
+
+
 def tokens_of(example: Example, tokenizer: Tokenizer) -> Tokens:
     fixed = tokenizer.encode(adapter.fixed_part(example.instructions)).ids
     asked = tokenizer.encode(adapter.varying_part(example.message)).ids
@@ -36,7 +45,7 @@ def tokens_of(example: Example, tokenizer: Tokenizer) -> Tokens:
     return Tokens(tuple(fixed), asked + script, len(script))
 
 
-def train(network: Network, lessons: list[Tokens], checkpoint: Path) -> None:
+def train(network: Network, lessons: list[Tokens], checkpoint: Path, last: int | None) -> None:
     weights = [half for pair in network.adapter.values() for half in pair]
     optimizer = torch.optim.AdamW(weights, betas=(0.9, 0.97), weight_decay=0, fused=True)
     steps, done = len(lessons) // LESSONS_A_STEP, 0
@@ -50,10 +59,11 @@ def train(network: Network, lessons: list[Tokens], checkpoint: Path) -> None:
         optimizer.load_state_dict(saved["optimizer"])
         done = saved["step"]
     read, start = functools.cache(lambda fixed: network.read(list(fixed))), time.monotonic()
-    for step in range(done + 1, steps + 1):
-        fixed, texts, taught = zip(*lessons[step - 1 :: steps][:LESSONS_A_STEP], strict=True)
-        loss = network.loss([*texts], [*map(read, fixed)], [*taught]) / sum(taught)
-        loss.backward()
+    for step in range(done + 1, min(steps, last or steps) + 1):
+        batch = lessons[(step - 1) * LESSONS_A_STEP : step * LESSONS_A_STEP]
+        fixed, texts, taught = zip(*batch, strict=True)
+        loss = network.loss([*texts], [*map(read, fixed)], [*taught])
+        (loss / sum(taught)).backward()
         torch.nn.utils.clip_grad_norm_(weights, 1)
         share = min(step / WARM_UP_STEPS, 1, 2 * (steps + 1 - step) / steps)
         optimizer.param_groups[0]["lr"] = LEARNING_RATE * share
@@ -63,7 +73,8 @@ def train(network: Network, lessons: list[Tokens], checkpoint: Path) -> None:
         torch.save(saved, draft := checkpoint.with_suffix(".draft"))
         draft.replace(checkpoint)
         seconds = time.monotonic() - start
-        print(f"{step} of {steps}: loss {loss.item():.3f}, {seconds:.0f} s", flush=True)
+        each = loss.item() / LESSONS_A_STEP  # unlike a token's, this compares across tokenizers
+        print(f"{step} of {steps}: loss {each:.1f} a script, {seconds:.0f} s", flush=True)
 
 
 def write_adapter(network: Network, tokenizer: Tokenizer, file: Path) -> None:
@@ -93,19 +104,19 @@ def write_adapter(network: Network, tokenizer: Tokenizer, file: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("output", type=Path, help="the adapter; the checkpoint goes beside it")
+    parser.add_argument("output", type=Path, help="the adapter; the run's files go beside it")
     parser.add_argument("--model", default=adapter.TRAINED_MODEL.removeprefix("local:"))
-    parser.add_argument("--lessons", type=int, help="train on only so many, to compare models")
+    parser.add_argument("--steps", type=int, help="stop after this step, and write the adapter")
     options = parser.parse_args()
     torch.manual_seed(0)
     torch.set_flush_denormal(True)  # they are slow, and the softmax makes many
     folder = Path(snapshot_download(options.model, allow_patterns=["*.json", "model*.safetensors"]))
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    apps = [app for file in sorted(FOLDER.glob("*.txt")) for app in apps_in(file)]
-    lessons = [tokens_of(example, tokenizer) for app in apps for example in examples_of(app)]
+    examples = examples_in(options.output.with_suffix(".examples"))
+    lessons = [tokens_of(example, tokenizer) for example in examples]
     random.Random(0).shuffle(lessons)
     network = Network(folder)
-    train(network, lessons[: options.lessons], options.output.with_suffix(".checkpoint"))
+    train(network, lessons, options.output.with_suffix(".checkpoint"), options.steps)
     write_adapter(network, tokenizer, options.output)
 
 

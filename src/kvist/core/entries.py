@@ -20,7 +20,7 @@ from kvist.files import Reference
 from kvist.scripts.requests import Use
 from kvist.values import Json
 
-FORMAT = 3
+FORMAT = 4
 
 
 class Entry(Record, frozen=True, kw_only=True, tag_field="kind", tag=True):
@@ -674,6 +674,55 @@ class Mend(Entry, frozen=True, kw_only=True):
     untrusted: bool = False
 
 
+# What a compiler was shown
+
+
+class Look(Entry, frozen=True, kw_only=True):
+    """A read-only tool was called for the compiler of a previewed turn. Its result is not kept.
+
+    Attributes:
+        tool: The tool's name.
+        arguments: The arguments by name.
+        head: If it read a file, the first lines, which the compiler was shown.
+        shape: Otherwise a JSON Schema of the result, unless that was empty.
+        declared: With any look for a shape, a digest of the tool's own schemas at the time.
+        error: Why there was no result, or `None`. The compiler is not told.
+        untrusted: Whether the result was untrusted.
+    """
+
+    tool: str
+    arguments: dict[str, Json] = msgspec.field(default_factory=dict)
+    head: str | None = None
+    shape: dict[str, Json] | None = None
+    declared: str = ""
+    error: str | None = None
+    untrusted: bool = False
+
+
+class Trial(Entry, frozen=True, kw_only=True):
+    """A compiler had a program previewed apart from the session, which it did not change.
+
+    Attributes:
+        program: The program, in line syntax.
+        reads: The calls of read-only tools that it made, each only once.
+        planned: How many changes it would have made.
+        error: Why it failed, or `None`.
+        stopped: Whether it came to something that a trial does not do, such as a question.
+        shapes: By tool, a JSON Schema of results whose fields the tool does not declare.
+        declared: For each of those tools, the digest that a `Look` has.
+        untrusted: Whether untrusted text had reached the program.
+    """
+
+    program: str
+    reads: tuple[ToolUse, ...] = ()
+    planned: int = 0
+    error: str | None = None
+    stopped: bool = False
+    shapes: dict[str, dict[str, Json]] = msgspec.field(default_factory=dict)
+    declared: dict[str, str] = msgspec.field(default_factory=dict)
+    untrusted: bool = False
+
+
 AnyEntry: TypeAlias = (
     TurnStart | Queued | Halt | Resume | TurnEnd
     | ScopeChange | Say | Assign | Choice | Each | Pass | Stop
@@ -685,6 +734,7 @@ AnyEntry: TypeAlias = (
     | AskHuman | Edit | HumanResponse | AgentCall | AgentResult
     | Intercept
     | Hold | Reuse | Apply | Recheck | Mend
+    | Look | Trial
 )  # fmt: skip
 
 encode = msgspec.json.Encoder().encode

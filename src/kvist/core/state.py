@@ -378,6 +378,14 @@ class Preview:
         return [step.change for _, step in sorted((self.spent | self.steps).items())]
 
 
+class Shape(NamedTuple):
+    """What a compiler was shown of a tool's result, if anything. `declared` is as in `Look`."""
+
+    schema: dict[str, Json] | None
+    declared: str
+    untrusted: bool
+
+
 @dataclass(slots=True)
 class State:
     """`active` stacks have work left, and `ready` ones may have something to decide now."""
@@ -408,6 +416,7 @@ class State:
     preview: Preview | None = None
     trust: Trust = field(default_factory=Trust)
     files: dict[str, tuple[Reference, ...]] = field(default_factory=dict)  # no preview undoes it
+    shapes: dict[str, Shape] = field(default_factory=dict)  # by tool; nor these
 
     @property
     def open_turn(self) -> Turn | None:

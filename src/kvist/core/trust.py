@@ -60,6 +60,7 @@ class Trust:
 
     Two things only ever grow: the `turns` in which some line of work was tainted, and the `names`
     of the variables that have been. While `turns` is empty, there is nothing to check.
+    With `has_shown_compiler`, a look or a trial has at some time given a compiler untrusted text.
     """
 
     known: Ledger = field(default_factory=Ledger)
@@ -69,6 +70,7 @@ class Trust:
     agents: dict[str, str] = field(default_factory=dict)
     turns: set[int] = field(default_factory=set)
     names: set[str] = field(default_factory=set)
+    has_shown_compiler: bool = False
     _mark: _Mark | None = None
 
     def begin_pass(self, turn: int) -> None:

@@ -80,16 +80,18 @@ class Journal:
         due = keeper.unsaved_in(entries, after + 1) if keeper else None
         return partial(keeper.save, due) if keeper and due else None
 
-    def steer(self, change: Callable[[State], Sequence[AnyEntry]]) -> None:
+    def steer(self, change: Callable[[State], Sequence[AnyEntry]]) -> list[AnyEntry]:
         """Check and append in one transaction, whether or not a driver is live."""
         staged: list[AnyEntry] = []
+        numbered: list[AnyEntry] = []
         written: list[bytes] = []
 
         def decide(lines: list[bytes]) -> tuple[list[bytes], dict[str, Json]]:
             self.take(self._past_overlap(lines))
             staged.extend(change(self.state))
             now = clock()
-            written.extend(encode(self.stage(entry, now)) for entry in staged)
+            numbered.extend(self.stage(entry, now) for entry in staged)
+            written.extend(map(encode, numbered))
             return written, summary_of(self.state)
 
         self.catch_up()  # most of the reading, while others can still write
@@ -106,6 +108,7 @@ class Journal:
             raise
         if written:
             self.note_committed(written[-1])
+        return numbered
 
     def _spare_running_calls(self, change: Callable[[State], Sequence[AnyEntry]]) -> None:
         """Refuse to put a live driver's call in doubt. One that is taking over soon does so itself.

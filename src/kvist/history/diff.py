@@ -27,7 +27,7 @@ from kvist.values import Json, canonical
 _INCIDENTAL = frozenset(
     {"seq", "time", "stack", "slot", "seconds", "delay", "retry_after", "replaced"}
     | {"key", "question", "usage", "extras", "by", "of"}
-    | {"played", "canned"}
+    | {"played", "canned", "declared"}
 )
 _BOOKKEEPING = ("AskOracle", "Pass")  # they part two logs, but what follows them says more
 _SHOWN_CHANGES = 40

@@ -41,6 +41,8 @@ def is_due(state: State, entry: e.AnyEntry) -> bool:
             return bool(state.preview and entry.changes and not state.preview.question)
         case e.TurnStart(queued=queued):
             return not queued or queued == next(iter(state.queue), 0)
+        case e.Look() | e.Trial():
+            return not entry.stack
         case e.Say(of=of) if of:
             return bool(state.preview)
         case e.Reuse(of=of):

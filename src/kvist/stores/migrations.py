@@ -96,8 +96,10 @@ MIGRATIONS: dict[int, tuple[str, ...]] = {
         ) WITHOUT ROWID""",
         "CREATE INDEX session_files_by_hash ON session_files (sha256)",
     ),
+    4: (),  # entries for looks and trials
 }
-OPTIONAL = frozenset({2, 3})  # the steps that a read-only store can do without, also in Postgres
+# The steps that a read-only store can do without, also in Postgres.
+OPTIONAL = frozenset({2, 3, 4})
 
 
 def pending(db: sqlite3.Connection, name: str) -> range:

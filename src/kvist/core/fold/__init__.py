@@ -4,8 +4,8 @@ The fold only records. It evaluates no expression and consults no tool or agent,
 the same state without the app that wrote it, and under every later version of the deciders.
 
 This file has turns and calls. `agents` has conversations, and `programs` has positions and scopes.
-`previews` has what a previewed turn adds, and `trust` who wrote what. A call goes through the
-phases of `state.Phase`: usually new, running and settled.
+`previews` has what a previewed turn adds, `looks` what its compiler saw, and `trust` who wrote
+what. A call goes through the phases of `state.Phase`: usually new, running and settled.
 
 It may import the rest of `core`, except `decide`. Start with `apply`.
 """
@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from kvist.core import entries as e
 from kvist.core.budget import Budget, Meter
 from kvist.core.directives import Ask, Delegate, Finish, Job, RunProgram, RunScript, Until, Wait
-from kvist.core.fold import agents, previews, programs, trust
+from kvist.core.fold import agents, looks, previews, programs, trust
 from kvist.core.messages import ToolUse, show_call
 from kvist.core.questions import split_verdict
 from kvist.core.state import (
@@ -137,6 +137,10 @@ def _record(state: State, entry: e.AnyEntry) -> None:
             _resume_turn(state, entry)
         case e.TurnEnd():
             _end_turn(state, entry)
+        case e.Look():
+            looks.take_look(state, entry)
+        case e.Trial():
+            looks.take_trial(state, entry)
         case e.Hold() | e.Reuse() | e.Apply() | e.Recheck() | e.Mend():
             raise AssertionError("the turn has no preview")
         case _:

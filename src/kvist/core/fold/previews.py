@@ -77,7 +77,7 @@ def apply(state: State, preview: Preview, entry: e.AnyEntry, record: Record) -> 
             record(state, entry)
         case e.TurnEnd():
             _end(state, preview, entry, record)
-        case e.Halt() | e.Edit() | e.Metadata() | e.Queued():
+        case e.Halt() | e.Edit() | e.Metadata() | e.Queued() | e.Look() | e.Trial():
             record(state, entry)
         case _:
             _follow(state, preview, entry, keep, record)

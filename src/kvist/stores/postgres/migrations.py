@@ -135,6 +135,7 @@ MIGRATIONS: dict[int, tuple[str, ...]] = {
     1: (_LOGS, _ARTIFACTS),
     2: (),  # entries for scripts, which a Kvist of format 1 would misread
     3: (_INDEX,),  # also fields of entries that a Kvist of format 2 would drop
+    4: (),  # entries for looks and trials
 }
 
 

@@ -32,7 +32,7 @@ _SEARCHED = frozenset({
     "source", "program", "code", "branches", "job", "jobs", "prompt", "parameters", "instructions",
     "agent", "task", "tool", "name", "namespace", "calls", "arguments", "then", "changes",
     "text", "choices", "answer", "value", "values", "items", "note", "error", "reason", "detail",
-    "by", "labels", "warning", "partial", "asked", "refusal", "messages",
+    "by", "labels", "warning", "partial", "asked", "refusal", "messages", "head", "reads",
 })  # fmt: skip
 
 

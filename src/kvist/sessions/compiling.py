@@ -1,14 +1,16 @@
 """From a request to a checked program: what a session does around its compiler."""
 
 import logging
+from asyncio import AbstractEventLoop
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeAlias
 
 from msgspec.structs import replace
 
 from kvist.app.catalog import RuntimeCatalog
-from kvist.compiler.protocol import METER, Compiler, StubCompiler
+from kvist.compiler.protocol import METER, PROBE, Compiler, StubCompiler
 from kvist.core.budget import Budget, Meter
 from kvist.core.changes import count_of, plan_lines
 from kvist.core.code import code_of
@@ -27,7 +29,10 @@ _PLAIN = str, int, float, bool, list, dict, type(None)
 
 
 class SessionCompiler:
-    """`scope` is the session's own. A branch's program is compiled for another."""
+    """`scope` is the session's own. A branch's program is compiled for another.
+
+    For a `preview`, the compiler is lent a probe. Its tools run on `loop`, if the turn has one.
+    """
 
     def __init__(
         self,
@@ -35,7 +40,10 @@ class SessionCompiler:
         scope: dict[str, Any],
         catalog: RuntimeCatalog,
         compiler: Compiler,
+        preview: bool = False,
+        loop: AbstractEventLoop | None = None,
     ) -> None:
+        self._preview, self._loop = preview, loop
         self._handle, self._scope, self._catalog, self._compiler = handle, scope, catalog, compiler
 
     def compile(self, source: str | Program, scope: Scope, budget: Budget) -> Program:
@@ -103,7 +111,7 @@ class SessionCompiler:
             return None
         known = {listing for id, listing in list(self._catalog.compiled) if id == self._handle.id}
         with self._handle.state(self._scope) as state:
-            untrusted = shows_untrusted(state)
+            untrusted = may_have_shown_untrusted(state)
             for turn in state.turns:
                 known |= {turn.start.program or "", *(one.program for one in turn.start.branches)}
         for read in parse, script_program:  # a lone script is shown and saved as bare Python
@@ -142,7 +150,17 @@ class SessionCompiler:
             if isinstance(name, str)
         }
         context |= {"failed": failed} if failed else {}
-        token = METER.set(meter)
+        probe = None
+        if self._preview and not (is_only_parsed or isinstance(self._compiler, StubCompiler)):
+            from kvist.sessions.probing import SessionProbe
+            from kvist.sessions.scratch import Scratch
+
+            scratch = Scratch(
+                self._handle, self._scope, self._catalog, request, meter.budget, bool(failed)
+            )
+            check = partial(self.checked, scope=scope)
+            probe = SessionProbe(scratch, toolbox, check, untrusted, self._loop)
+        token, lent = METER.set(meter), PROBE.set(probe)
         try:
             made = self._compiler.compile(request, context | {"history": history, "types": types})
         except KvistError as error:
@@ -151,9 +169,13 @@ class SessionCompiler:
             raise
         finally:
             METER.reset(token)
+            PROBE.reset(lent)
+            if probe:
+                probe.close()
         if not isinstance(made, Program):
             raise KvistError(f"a compiler gives a Program, not {type(made).__name__}")
-        return Program(made.instructions, request, untrusted=untrusted or made.untrusted)
+        untrusted = untrusted or made.untrusted or bool(probe and probe.is_untrusted)
+        return Program(made.instructions, request, untrusted=untrusted)
 
 
 def _check_script(
@@ -191,6 +213,11 @@ def shows_untrusted(state: State, is_mending: bool = False) -> bool:
     if turns and turns[-1].refusal is not None and turns[-1].start.seq in exposed:
         return True
     return any(turn.start.untrusted for turn in turns[-_EARLIER_PROGRAMS:])
+
+
+def may_have_shown_untrusted(state: State) -> bool:
+    """For a program that comes back as text, so that no one knows which compile it is from."""
+    return state.trust.has_shown_compiler or shows_untrusted(state)
 
 
 def _refused_plan(turn: Turn) -> str:

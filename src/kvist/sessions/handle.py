@@ -138,11 +138,19 @@ class SessionHandle:
             self._journal.steer(describe)
         self.metadata = {}
 
-    def steer(self, scope: dict[str, Any], change: Callable[[State], Sequence[AnyEntry]]) -> None:
+    def steer(
+        self, scope: dict[str, Any], change: Callable[[State], Sequence[AnyEntry]]
+    ) -> list[AnyEntry]:
         with self.state(scope) as state:
-            if state.length or change(state):
-                self._create()
-                self._journal.steer(change)
+            if not (state.length or change(state)):
+                return []
+            self._create()
+            return self._journal.steer(change)
+
+    def unlogged(self, scope: dict[str, Any], redactor: Redactor) -> list[ScopeChange]:
+        """The user's changes to the scope, as the next run will log them."""
+        with self.state(scope) as state:
+            return redactor.scope(self._mirror.changes(scope), state.scope)
 
     def steer_with_scope(
         self,

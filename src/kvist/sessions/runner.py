@@ -1,5 +1,6 @@
 """Starts and resumes turns: checks the request, and hands a driver the entries to begin with."""
 
+import asyncio
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -24,7 +25,7 @@ from kvist.history.forks import place_at
 from kvist.history.results import Result, result_of
 from kvist.language.program import Program
 from kvist.sessions import detaching, mending, queueing, recovery
-from kvist.sessions.compiling import Scope, SessionCompiler, shows_untrusted
+from kvist.sessions.compiling import Scope, SessionCompiler, may_have_shown_untrusted
 from kvist.sessions.handle import SessionHandle
 from kvist.stores.protocol import SessionRecord
 from kvist.threads import in_thread, on_calling_thread
@@ -48,15 +49,25 @@ class Runner:
         self.precondition: Callable[[State], object] = lambda state: None
         self.on_start: Callable[[], object] = lambda: None  # once a new turn has its way
 
-    def compile(self, source: str | Program, scope: Scope, budget: Budget | None) -> Program:
+    def compile(
+        self,
+        source: str | Program,
+        scope: Scope,
+        budget: Budget | None,
+        preview: bool = False,
+        loop: asyncio.AbstractEventLoop | None = None,
+    ) -> Program:
         if not isinstance(source, Program):
             checked_text(source, "a request")
+        compiler = self.session_compiler(_checked_flag(preview), loop)
         with self._handle.files.in_use():
-            return self.session_compiler.compile(source, scope, _checked(budget) or Budget())
+            return compiler.compile(source, scope, _checked(budget) or Budget())
 
-    @property
-    def session_compiler(self) -> SessionCompiler:
-        return SessionCompiler(self._handle, self._scope, self._catalog, self._compiler)
+    def session_compiler(
+        self, preview: bool = False, loop: asyncio.AbstractEventLoop | None = None
+    ) -> SessionCompiler:
+        handle, catalog = self._handle, self._catalog
+        return SessionCompiler(handle, self._scope, catalog, self._compiler, preview, loop)
 
     def _charged(self, start: TurnStart, programs: list[Program]) -> TurnStart:
         """With what compiling these programs took, unless an earlier turn was charged that."""
@@ -79,7 +90,7 @@ class Runner:
     ) -> Result:
         preview = _checked_flag(preview)
         await self._prepare()
-        program = await self._compiled(source, self._scope, budget)
+        program = await self._compiled(source, self._scope, budget, preview)
         listing = storable_text(str(program))
         typed = "" if program.source == listing else storable_text(program.source)
         budget = _checked(budget) or Budget()
@@ -104,9 +115,11 @@ class Runner:
 
     async def _may_be_steered(self, program: Program, edited: bool) -> bool:
         """A compiled program that was shown or edited as text has lost its `untrusted` mark."""
-        if program.name or not self._handle.last_seen.trust.turns:
+        trust = self._handle.last_seen.trust
+        if program.name or not (trust.turns or trust.has_shown_compiler):
             return False
-        return (edited or mending.is_mendable(program)) and await self._read(shows_untrusted)
+        is_compiled = edited or mending.is_mendable(program)
+        return is_compiled and await self._read(may_have_shown_untrusted)
 
     async def call(
         self,
@@ -255,9 +268,8 @@ class Runner:
         while result.status == "failed" and self._catalog.can_mend:
             if not (failure := await self._read(mending.failure_in)):
                 break
-            mend = await on_calling_thread(
-                partial(mending.mend, failure, self.session_compiler, scope)
-            )
+            compiler = self.session_compiler(True, asyncio.get_running_loop())
+            mend = await on_calling_thread(partial(mending.mend, failure, compiler, scope))
             opening, steps = partial(mending.entries, failure, mend), steps * (steps == math.inf)
             result = await handle.drive(scope, self._catalog, self._io, opening, agent, steps)
         return result
@@ -306,13 +318,14 @@ class Runner:
             await self._catalog.deps.prepare(await self._read(lambda state: state.metadata))
 
     async def _compiled(
-        self, source: str | Program, scope: Scope, budget: Budget | None
+        self, source: str | Program, scope: Scope, budget: Budget | None, preview: bool = False
     ) -> Program:
         if isinstance(self._compiler, StubCompiler) or isinstance(source, Program):
             return await self._catalog.connect(
                 lambda: self._handle.off_loop(self.compile, source, scope, budget)
             )
-        return await on_calling_thread(lambda: self.compile(source, scope, budget))
+        loop = asyncio.get_running_loop()
+        return await on_calling_thread(lambda: self.compile(source, scope, budget, preview, loop))
 
     async def _start(self, start: TurnStart, paused: bool) -> Result:
         def first_entries(state: State, changes: list[ScopeChange]) -> list[AnyEntry]:

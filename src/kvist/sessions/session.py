@@ -4,6 +4,7 @@ A session only checks its arguments and passes them on: to `runner` to run, to `
 a run from outside, and to `history` to read the past.
 """
 
+import asyncio
 import copy
 import inspect
 import math
@@ -250,19 +251,26 @@ class Session:
             source, budget, paused, preview=preview, parameters=parameters
         )
 
-    def compile(self, source: str | Program, *, budget: Budget | None = None) -> Program:
+    def compile(
+        self, source: str | Program, *, budget: Budget | None = None, preview: bool = False
+    ) -> Program:
         """The checked program that `turn` would run, so that a person can read it first.
 
         Args:
             source: As for `turn`.
             budget: Limits the compiler's model calls. They count in the `usage` of the turn that
                 first runs the program.
+            preview: Compile as for a previewed turn. The compiler may then have read-only tools
+                called, and the log records that. Without it, no tool runs.
         """
-        return self._runner.compile(source, self.scope, budget)
+        return self._runner.compile(source, self.scope, budget, preview)
 
-    async def acompile(self, source: str | Program, *, budget: Budget | None = None) -> Program:
+    async def acompile(
+        self, source: str | Program, *, budget: Budget | None = None, preview: bool = False
+    ) -> Program:
         """The async form of `compile`."""
-        return await in_thread(self.compile, source, budget=budget)
+        runner, loop = self._runner, asyncio.get_running_loop()
+        return await in_thread(lambda: runner.compile(source, self.scope, budget, preview, loop))
 
     def save(
         self,
@@ -300,7 +308,7 @@ class Session:
 
         with self._state() as state:
             found = saved.turn_to_save(state, turn)
-        compiler = self._runner.session_compiler
+        compiler = self._runner.session_compiler()
         program = saved.prepared(found, name, parameters, self.scope, compiler)
         saved.keep(self._handle, program, bool(replace), state)
         return program

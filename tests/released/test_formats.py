@@ -11,7 +11,7 @@ from pathlib import Path
 import psycopg
 import pytest
 from command_line import kvist_here, started, wait_until
-from released import app, previewing_app, scripting_app
+from released import app, looking_app, previewing_app, scripting_app
 from released.records import facts_of, facts_of_session, folder_of, plain, without_new_fields
 
 from kvist.stores.migrations import MIGRATIONS
@@ -34,7 +34,8 @@ SCRIPT_STATUSES = {
 }
 STATUSES = {1: FIRST_STATUSES, 2: FIRST_STATUSES | SCRIPT_STATUSES}
 STATUSES[3] = STATUSES[2] | {"plans": "waiting", "lapsed": "waiting", "chat": "done"}
-SHOPS = {1: app.shop, 2: scripting_app.shop, 3: previewing_app.shop}
+STATUSES[4] = STATUSES[3] | {"looks": "waiting", "only-looks": "done"}
+SHOPS = {1: app.shop, 2: scripting_app.shop, 3: previewing_app.shop, 4: looking_app.shop}
 
 
 def since(first):
@@ -225,6 +226,15 @@ def test_a_user_s_chat_is_listed_has_its_file_and_is_erased(env):
     [reference] = [file for entry in session.log for file in entry.files]
     assert session.file(reference.file).read() == b"%PDF-1.7"
     assert env.remove_sessions({"user": "ann"}).sessions == ["chat"]
+
+
+@since(4)
+def test_sessions_go_on_from_their_looks(env):
+    session = env.session("only-looks", compiler=looking_app.Looking())
+    session.compile("Do due.csv", preview=True)
+    assert session.compiler.seen.shapes["orders"]["items"]["properties"].keys() == {"id", "name"}
+    assert [entry.tool for entry in session.log if entry.kind == "Look"].count("orders") == 1
+    assert_goes_on(env.session("looks"), "plan", "yes", None, ["archive 41"])
 
 
 def test_sessions_of_any_format_are_listed_by_status(env):

@@ -18,11 +18,11 @@ from typing import get_args
 from unittest import mock
 
 from programs import find_program
-from released import app, previewing_app, scripting_app
+from released import app, looking_app, previewing_app, scripting_app
 from released.records import CLASS, facts_of, folder_of
 from services import postgres_server
 
-from kvist import Budget, Environment, File, LLMCompiler
+from kvist import Budget, Environment, File, KvistError, LLMCompiler
 from kvist.core.directives import Directive
 from kvist.core.entries import AnyEntry, Handover, StateWrite
 from kvist.stores import lease_holder
@@ -224,6 +224,14 @@ def write_tenants(env):
     )
 
 
+def write_looks(env):
+    """A plan that waits after looks and a trial, and a session that has nothing but looks."""
+    compiler = looking_app.Looking()
+    assert env.session("looks", compiler=compiler).turn("Do due.csv", preview=True).questions
+    with suppress(KvistError):
+        env.session("only-looks", compiler=compiler).turn("Do gone.csv", preview=True)
+
+
 def write_sessions(env, record, detached=False):
     for write in write_memory, write_tour, write_forks, write_unfinished:
         write(env)
@@ -231,6 +239,7 @@ def write_sessions(env, record, detached=False):
     write_unfinished_scripts(env)
     write_previews(env)
     write_tenants(env)
+    write_looks(env)
     if detached:
         env.session("detached").turn(SHIPPING, paused=True)
         env.session("detached").detach("shop")
@@ -250,12 +259,12 @@ def dump_of(url):
 
 
 def write_files(folder):
-    with previewing_app.shop(folder / "store.db") as env:
+    with looking_app.shop(folder / "store.db") as env:
         write_sessions(env, folder / "store.record.jsonl")
         env.session("tour").export(folder / "export.jsonl")
         env.session("scripts").export(folder / "scripts.export.jsonl")
     with postgres_server() as server:
-        with previewing_app.shop(url := server.new_database()) as env:
+        with looking_app.shop(url := server.new_database()) as env:
             write_sessions(env, folder / "postgres.record.jsonl", detached=True)
         (folder / "postgres.sql").write_bytes(dump_of(url))
     sums = [

@@ -67,6 +67,10 @@ def entry_text(entry: e.AnyEntry) -> str:
             return "the approval lapsed in the fork" if entry.lapsed else "check the plan again"
         case e.Mend():
             return f"mended: {entry.program}" if entry.program else "no better program was found"
+        case e.Look():
+            return f"look: {show_call(entry.tool, entry.arguments)}"
+        case e.Trial():
+            return f"trial: {entry.program}"
         case e.Summary():
             return "condense the conversation"
         case e.AskOracle():

@@ -51,7 +51,7 @@ def mark_of(state: State, entry: e.AnyEntry) -> Mark:
             return Mark(back_to=held_after)
         case e.AskHuman(form="plan") | e.Recheck() | e.Mend() | e.Halt(mendable=True):
             return Mark(back_to=preview.checkpoint)
-        case e.TurnEnd() | e.Halt() | e.Resume():
+        case e.TurnEnd() | e.Halt() | e.Resume() | e.Look() | e.Trial():
             return UNMARKED
         case _ if preview.question:  # the turn stands still until its plan is answered
             return Mark(by)

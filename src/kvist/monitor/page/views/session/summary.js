@@ -130,6 +130,17 @@ function edit({ change, arguments: values }) {
   return values ? [label(`${what} is edited to`), code(argumentList(values))] : label(`${what} is struck out`);
 }
 
+function look({ tool, arguments: values = {}, head, shape, error }) {
+  const seen = head ?? shape;
+  const shown = error != null ? [label("gave nothing:"), text(error)] : [label("→"), value(seen ?? "")];
+  return ["search", "quiet", label("the compiler looks at"), call(tool, values), shown];
+}
+
+function trial({ program, planned = 0, error, stopped }) {
+  const changes = `${planned} ${planned === 1 ? "change" : "changes"}${stopped ? " before it stopped" : ""}`;
+  return ["search", "quiet", label("the compiler tries"), code(flat(program)), label("→"), text(error ?? changes)];
+}
+
 const KINDS = {
   TurnStart: e => ["play", "turn", request(e), e.preview && h("span.tag.own", "with a preview")],
   Halt: e => {
@@ -198,4 +209,6 @@ const KINDS = {
   Apply: () => ["play", "good", label("applying begins")],
   Recheck: e => ["search", "plain", label(e.lapsed ? "the approval does not hold in a fork" : "the reads are old, and are made again")],
   Mend: e => ["model", "model", e.program == null ? label("the model found no better program") : [label("mended program"), code(flat(e.program))]],
+  Look: look,
+  Trial: trial,
 };

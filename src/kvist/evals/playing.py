@@ -131,7 +131,7 @@ async def _start(session: Session, turn: CaseTurn, compiler: _Compiler) -> Resul
     options: dict[str, Any] = {"budget": turn.budget, "preview": turn.preview}
     if turn.request:
         try:  # by itself, since `aturn` would compile one case at a time
-            program = await session.acompile(turn.request, budget=turn.budget)
+            program = await session.acompile(turn.request, **options)
         except (OracleError, StoreError):
             raise
         except KvistError as error:

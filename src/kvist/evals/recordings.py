@@ -82,6 +82,8 @@ class _Reader:
         match entry:
             case e.Metadata() | e.Queued():  # a queued message counts once it has its turn
                 pass
+            case e.Look() | e.Trial():  # a new compile makes its own
+                pass
             case e.TurnStart():
                 self.turns.append(_turn_of(entry, self._before))
                 self._before, self._open = [], {}

@@ -206,6 +206,7 @@ def described(toolbox: Toolbox) -> dict[str, Json]:
             "parameters": spec.parameters,
             "returns": item._returns if isinstance(item, Tool) else None,
             "approve": isinstance(item, Tool) and bool(item.approve),
+            "read_only": isinstance(item, Tool) and item.read_only,
         }
         for name, item in shown(toolbox).items()
         if not _runs_scripts(item)

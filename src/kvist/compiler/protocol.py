@@ -65,8 +65,9 @@ class Compiler(Protocol):
             source: What the person wrote.
             context: What the program may use. Each key is optional:
 
-                - `tools`: by name, a dict of `description`, `approve`, and the JSON Schemas
-                  `parameters` and `returns`, which may be `None`.
+                - `tools`: by name, a dict of `description`, the flags `approve` and `read_only`,
+                  and the JSON Schemas `parameters` and `returns`, which may be `None`. A tool
+                  that is not `read_only` may or may not change something.
                 - `agents`: by name, a description.
                 - `outputs`: by agent, the JSON Schema of its answer, if it has `output=`.
                 - `scope`: the names of the variables that are bound.

@@ -27,29 +27,21 @@ def asked_of(*scripts, request="When are the tides in Brest?"):
 def test_the_prompt_has_the_form_that_the_adapter_was_trained_on():
     [request] = asked_of("print(tides('Brest'))")
     [message] = request.messages
-    assert request.instructions == "Write a Python script that does what the request asks."
-    assert message.text.splitlines() == [
-        "Functions:",
-        "tides(port: str, days: int = 1) -> list[str]  # The times of high tide.",
-        "poet(task: str, text: str = '') -> str  # An AI agent. Writes verse.",
-        "Variables that are already set: home",
-        "",
-        "Request: When are the tides in Brest?",
+    assert request.instructions.splitlines()[2:] == [
+        "def tides(port: str, days: int = 1) -> list[str]  # The times of high tide.",
+        "def poet(task: str, text: str = '') -> str  # An AI agent. Writes verse.",
     ]
+    assert message.text.endswith("\nVariables: home\nRequest: When are the tides in Brest?")
 
 
 def test_a_description_is_cut_as_it_was_in_training():
     oracle = ScriptedOracle(["print('hi')"])
     LLMCompiler(oracle).compile("Say hi", {"tools": {"f": {"description": "x" * 400}}})
-    assert f"f()  # {'x' * 300}\n" in oracle.requests[0].as_trained.messages[0].text
+    assert oracle.requests[0].as_trained.instructions.endswith(f"f()  # {'x' * 300}")
 
 
-def test_the_adapter_is_not_used_for_what_it_was_not_trained_on():
-    assert asked_of("print(sorted(tides('Brest')))", request="Sort the tides in Brest") == [None]
-    oracle = ScriptedOracle(["print('hi')"] * 2)
-    for history in [], [{"request": "Say hi", "program": "say hi"}]:
-        LLMCompiler(oracle).compile("The same again", {"history": history})
-    assert [bool(request.as_trained) for request in oracle.requests] == [True, False]
+def test_a_function_that_it_did_not_import_is_not_one_that_it_made_up():
+    assert len(asked_of("print(date(2024, 2, 28) + timedelta(2), Counter(tides('Brest')))")) == 1
 
 
 def test_a_faulty_script_leads_to_fresh_samples():

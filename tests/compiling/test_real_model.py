@@ -11,7 +11,7 @@ from models import CAPABLE
 
 from kvist import Agent, KvistError, LLMCompiler, Message, Model, Runtime, ScriptedIO, Session
 from kvist.cli import main
-from kvist.compiler.prompts import ADAPTER_INSTRUCTIONS
+from kvist.compiler import trained_prompt
 from kvist.oracles.local.cache import gguf_file
 from kvist.oracles.local.repeatable import RepeatableRequest
 from kvist.oracles.local.sources import parse_source
@@ -59,8 +59,9 @@ def test_what_the_tools_cannot_do_is_refused():
 def test_the_adapter_is_on_only_for_the_compiler():
     """The same file, named by its path, has no adapter."""
     plain = Model(f"local:{gguf_file(parse_source(CAPABLE.removeprefix('local:')))}")
-    asked = [Message("user", "Functions:\nring(bell: str)\n\nRequest: front door bell, go")]
-    request = RepeatableRequest(ADAPTER_INSTRUCTIONS, asked, max_tokens=12)
+    asked = [Message("user", "Request: front door bell, go")]
+    instructions = trained_prompt.instructions({"tools": {"ring": {}}})
+    request = RepeatableRequest(instructions, asked, max_tokens=12)
 
     def written(model, request):
         return asyncio.run(model.reply(request)).text

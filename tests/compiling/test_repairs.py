@@ -1,145 +1,171 @@
-"""Mistakes that are repaired, warnings that lead to another attempt, and right scripts."""
+"""Slips that are repaired, and dropped results that lead to another attempt."""
+
+from typing import TypedDict
 
 import pytest
-from compiling.small_model import SmallModel
+from scripts.sessions import Person
 
-from kvist import Agent, LLMCompiler, Runtime, Session
+from kvist import LLMCompiler, Runtime, Session, Tool, tool
+from kvist.compiler.imports import add_imports
+from kvist.testing import ScriptedOracle
 
-
-def parcel_info(code: str) -> dict:
-    """A parcel, with the fields weight and stops."""
-
-
-def depots() -> list[str]:
-    """All depots."""
+DAY = "'2024-02-28'"
 
 
-def add_label(text: str) -> str:
-    """Put a label in the queue."""
+@tool(read_only=True)
+def rentals() -> list[str]:
+    return ["T1", "T2"]
 
 
-def postage(weight: float) -> float:
-    """What a stamp costs."""
+def order_status(status: str) -> dict:
+    """Set the status of an order."""
+    return {"status": status}
 
 
-def roll() -> int:
-    """Roll a die."""
+@tool(read_only=True)
+def delete_list() -> list[str]:
+    """What is due to be deleted."""
+    return []
 
 
-def compiled(request, *replies):
-    agents = [Agent("guide", "Explains routes."), Agent("scribe", "Drafts letters.")]
-    runtime = Runtime(agents, [parcel_info, depots, add_label, postage, roll])
-    oracle = SmallModel(replies)
-    program = Session(LLMCompiler(oracle), runtime).compile(request)
-    assert not oracle.replies
-    return [line.strip() for line in str(program).splitlines()], oracle.requests
+@tool(read_only=True)
+def pause():
+    """It declares no result."""
 
 
-@pytest.mark.parametrize(
-    ("asked", "script", "listing"),
-    [
-        (
-            "Show parcel k9 and the postage for its weight",
-            "print(parcel_info('k9'))\np = parcel_info('k9')\nprint(postage(p['weight']))",
-            "tool parcel_info code=k9 -> parcel_info_result; "
-            "say {parcel_info_result.as_python}; set p = {parcel_info_result}; "
-            "tool postage weight={p.weight} -> postage_result; "
-            "say {postage_result}",
-        ),
-        (
-            "Add the label fragile",
-            "print(depots())\nadd_label('fragile')",
-            "tool add_label text=fragile -> result; say {result}",
-        ),
-        (
-            "Have the scribe thank Bo",
-            "print(guide('Thank Bo'))",
-            "call scribe Thank Bo -> scribe_reply; say {scribe_reply}",
-        ),
-        (
-            "Draft a motto, show it, and add it as a label",
-            "m = scribe('Draft a motto')\nadd_label(m)",
-            "call scribe Draft a motto -> m; say {m}; tool add_label text={m}",
-        ),
-    ],
-    ids=["twice", "stray", "agent", "unseen draft"],
-)
-def test_a_mistake_is_repaired(asked, script, listing):
-    assert compiled(asked, script)[0] == listing.split("; ")
+@tool(read_only=True, approve=True)
+def unlock() -> bool:
+    return True
+
+
+def session_for(*replies, scope=None, tools=()):
+    oracle = ScriptedOracle(replies)
+    tools = [rentals, order_status, delete_list, pause, unlock, "write_state", *tools]
+    return Session(LLMCompiler(oracle), Runtime([], tools, Person(), scope)), oracle
+
+
+def said_by(script, **options):
+    session, _ = session_for(script, **options)
+    result = session.turn("Do it")
+    assert result.status == "done", result.error
+    return " / ".join(session.runtime.io.heard)
 
 
 @pytest.mark.parametrize(
-    ("asked", "script", "start", "count"),
+    ("start", "finding"),
     [
-        ("Roll a die for each of us", "print(roll())\nprint(roll())", "tool roll", 2),
-        ("Roll, and test it", "a = roll()\nb = roll()\nif a > b:\n  print(a)", "a = roll", 1),
-        ("Roll for the postage", "print(roll())\nprint(postage(roll()))", "tool roll", 2),
-        (
-            "Add the label x and show all depots",
-            "add_label('x')\nprint(depots())",
-            "tool depots",
-            1,
-        ),
-        (
-            "Add the label x, and add the outcome as a label",
-            "add_label('x')\nadd_label(add_label('x'))",
-            "tool add_label text=x",
-            2,
-        ),
-        ("Simplify my letter", "print(guide('Simplify my letter'))", "call guide", 1),
+        ("order_status('sent')", None),
+        ("a = order_status('sent')\nb = order_status('paid')", None),
+        ("pause()\nunlock()", None),
+        ("write_state('a', 1)", None),
+        ("delete_list()", "the result of delete_list must be used"),
+        ("due = delete_list()", "the variable due must be used"),
+        ("who = input('Who?')", "the variable who must be used"),
     ],
 )
-def test_a_right_script_is_left_alone(asked, script, start, count):
-    assert sum(line.startswith(start) for line in compiled(asked, script)[0]) == count
+def test_a_dropped_result_is_judged_by_what_the_tool_declares(start, finding):
+    session, oracle = session_for(f"{start}\nprint('Done')", "print('Done')")
+    session.compile("Do it")
+    assert len(oracle.requests) == (2 if finding else 1)
+    assert not finding or finding in oracle.requests[1].messages[-1].text
+
+
+COPIES = '''\
+Part = TypedDict("Part", {"tag": str})
+Whole = TypedDict("Whole", {
+    "parts": list[Part],
+})  # a record
+
+class Other(typing.TypedDict):
+    tag: str
+
+@cache
+def rentals() -> list[Whole]:
+    """Made up."""
+    return ["X"]
+
+def pause(): ...
+'''
+
+
+def test_copies_of_the_stubs_are_dropped():
+    session, _ = session_for(f"{COPIES}print(rentals())", f"{COPIES}# Count\nprint(len(rentals()))")
+    assert [step.op for step in session.compile("List them").instructions] == ["tool", "say"]
+    assert session.compile("Count them").instructions[0].code == "# Count\nprint(len(rentals()))"
 
 
 @pytest.mark.parametrize(
-    ("asked", "wrong", "note", "right"),
+    ("script", "said"),
     [
-        (
-            "red and blue: add them as labels",
-            "add_label('red and blue')",
-            "must loop over ['red', 'blue']",
-            "add_label('red')\nadd_label('blue')",
-        ),
-        (
-            "Show the stops of parcel k9",
-            "for stop in parcel_info('k9'):\n  print(stop)",
-            "parcel_info gives a dict",
-            "print(parcel_info('k9')['stops'])",
-        ),
-        (
-            "Show what a stamp for parcel k9 costs",
-            "print(parcel_info('k9'))",
-            "must call postage",
-            "print(postage(parcel_info('k9')['weight']))",
-        ),
-        (
-            "Add the label heavy if parcel k9 has a weight over 5",
-            "print(parcel_info('k9')['weight'], 5)\nadd_label('heavy')",
-            "must test the condition",
-            "if parcel_info('k9')['weight'] > 5:\n  add_label('heavy')",
-        ),
-        (
-            "Show the depots",
-            "d = depots()\nprint(d)\nprint(scribe('Praise these', d))",
-            "does not ask for scribe",
-            "print(depots())",
-        ),
-        (
-            "Add the label urgent",
-            "add_label('todo')",
-            "does not give text='todo'",
-            "add_label('urgent')",
-        ),
+        ("Row = TypedDict('Row', {'n': Any})\ndef f(r: Row): print(r['n'])\nf({'n': 1})", "1"),
+        ("Row = TypedDict('Row', {}); print(1)", "1"),
+        ("print('a')\nreturn 'b'", "a / b"),
+        ("print(math.pi)", "3.141592653589793"),  # line syntax would take it for a variable
+        ("print(datetime(2024, 1, 1) + datetime.timedelta(1))", "2024-01-02 00:00:00"),
+        ("print(datetime.combine(date(2024, 1, 1), time(9)))", "2024-01-01 09:00:00"),
+        ("mean = mean([1, 3])\nprint(mean, sum(map(Decimal, '12')))", "2 3"),
+        (f"for date in [{DAY}]:\n  print(f'é {{date.fromisoformat(date).day}}')", "é 28"),
+        (f"print([date.fromisoformat(date).day for date in [{DAY}]])", "[28]"),
+        ("for date in [date(2024, 1, 2)]:\n  print(date.day, date.isoformat())", "2 2024-01-02"),
+        ("time = datetime(2024, 1, 1, 9)\nprint(time.strftime('%H'))", "09"),
     ],
 )
-def test_a_warning_leads_to_another_attempt(asked, wrong, note, right):
-    listing, requests = compiled(asked, wrong, right)
-    assert note in requests[1].messages[-1].text
-    assert listing == compiled(asked, right)[0]
+def test_a_slip_is_repaired(script, said):
+    assert said_by(script) == said
 
 
-def test_a_stray_stays_if_its_line_also_shows_what_is_wanted():
-    script = "p = parcel_info('k9')\nd = depots()\nprint(p, d)"
-    assert "say {p.as_python} {d.as_python}" in compiled("Show the parcel k9", *[script] * 3)[0]
+def test_an_import_and_a_variable_of_the_session_may_have_one_name():
+    scope = {"date": "2024-02-28", "mean": 7, "csv": "a,b", "math": 1, "rentals": 0}
+    script = "print(date.fromisoformat(date).day, mean([mean, 1]), *csv.reader(csv.splitlines()))"
+    assert said_by(script, scope=dict(scope)) == "28 4 ['a', 'b']"
+    assert said_by("print(math, math.e)", scope=dict(scope)) == "1 2.718281828459045"
+
+    script = "print(date.today().year > 2000, len(rentals()))"
+    session, _ = session_for(script, "print(date.replace('-', ''))", scope=dict(scope))
+    assert [session.turn(words).output for words in ("One", "Two")] == ["True 2", "20240228"]
+
+
+def test_an_import_and_a_tool_may_have_one_name():
+    names = "date", "calendar.month"
+    tools = [Tool(name, "", {"type": "object"}, lambda: "2024-02-28") for name in names]
+    script = "print(date.fromisoformat(date()).day, calendar.month(), calendar.isleap(2024))"
+    assert said_by(script, tools=tools) == "28 2024-02-28 True"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "print(date, time, date.year)",
+        "print(date.today(), [time.hour])\nfrom datetime import date",
+        "mean = lambda xs: 0\nprint(mean([1]))",
+        "def f(mean):\n  return mean([1])",
+    ],
+)
+def test_what_is_not_the_librarys_is_not_imported(code):
+    assert add_imports(code, [], []) == code
+
+
+def test_an_import_leaves_the_rest_of_the_text_alone():
+    future = "from __future__ import annotations\n"
+    code = add_imports(f"{future}date = date.today()  # date.today()", [], [])
+    assert (
+        code == f"{future}from datetime import date as date_\ndate = date_.today()  # date.today()"
+    )
+
+    code = 'date = 1\nsaid = ("date.min"\n f"""date.min\n {date} {date.min}""")'
+    exec(add_imports(code, [], []), names := {})
+    assert names["said"] == "date.mindate.min\n 1 0001-01-01"
+
+
+class Rental(TypedDict):
+    back_by: str
+
+
+def test_text_plus_a_number_fails_as_in_python():
+    @tool(read_only=True)
+    def out() -> list[Rental]:
+        return [{"back_by": "2027-02-10"}]
+
+    script = "for r in out():\n  order_status(r['back_by'] + 2)"
+    result = session_for(*[script] * 3, tools=[out])[0].turn("Two more days", preview=True)
+    assert result.status == "failed" and "TypeError" in result.error

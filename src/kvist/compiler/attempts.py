@@ -1,4 +1,4 @@
-"""Turning one reply of the model into a program: extract, repair, lower, check and lint."""
+"""Turning one reply of the model into a program: extract, repair, lower and check."""
 
 import ast
 import re
@@ -6,12 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from kvist.compiler.analysis import dropped_result_errors, dropped_result_warnings
-from kvist.compiler.heuristics import lints
-from kvist.compiler.heuristics.outline import outline
-from kvist.compiler.heuristics.repairs import redirect_to_agents, repair_program
 from kvist.compiler.lowering import lower
 from kvist.compiler.lowering.syntax import script_of
-from kvist.compiler.repairs import repair_script, show_results
+from kvist.compiler.repairs import finish_script, repair_script, show_results
 from kvist.core.messages import Reply
 from kvist.errors import ProgramError
 from kvist.language.checker import check
@@ -60,56 +57,40 @@ class Attempt:
         return not self.declined, not self.is_usable, len(self.warnings) if self.is_usable else 0
 
 
-def assess(
-    reply: Reply,
-    request: str,
-    context: Mapping[str, Json],
-    is_small: bool,
-    is_trained: bool,
-    may_lower: bool,
-) -> Attempt:
+def assess(reply: Reply, context: Mapping[str, Json], is_trained: bool, may_lower: bool) -> Attempt:
     """Take a reply as far towards a program as it goes.
 
-    `is_small` turns the heuristics on. `is_trained` says that the reply came from the embedded
-    model with the compiler's adapter.
+    `is_trained` says that the reply came from the embedded model with the compiler's adapter.
     """
-    code, functions = _extract_code(reply.text), functions_of(context)
+    code = _extract_code(reply.text)
     reason = "the model declined" if reply.stop == "refused" else _refusal_in(code)
     if reason is not None:
         reason = " ".join(reason.split())[:_MAX_REASON] or "the model gave no reason"
         return Attempt(code, errors=(reason,), declined=True)
     if reply.stop != "complete":
         return Attempt("", errors=("the reply was cut off",))
-    if is_trained and (missing := missing_functions(code, functions)):
-        # It is trained to make up the function that it lacks.
-        reason = f"it needs a function such as {missing[0][:_MAX_REASON]}"
-        return Attempt(code, errors=(reason,), declined=True)
-    unasked = tuple(lints.unasked_questions(code, request, context)) if is_small else ()
     try:
-        code = redirect_to_agents(code, request, context) if is_small else code
+        code = repair_script(code, context)
+        if is_trained and (missing := missing_functions(code, functions_of(context))):
+            # It is trained to make up the function that it lacks.
+            reason = f"it needs a function such as {missing[0][:_MAX_REASON]}"
+            return Attempt(code, errors=(reason,), declined=True)
         if not (program := _lowered(code, context) if may_lower else None):
-            code = repair_script(code, context)
+            code = finish_script(code, context)
             program = script_program(code)
             if problems := check_program(program, context):
                 raise ProgramError(problems)
     except ProgramError as error:
         lines = dict(enumerate(code.split("\n"), 1))
         found = (f"in `{lines.get(p.line, '').strip()[:80]}`: {p.message}" for p in error.problems)
-        return Attempt(code, errors=tuple(found), warnings=unasked)
+        return Attempt(code, errors=tuple(found))
     if not script_of(code) or not program.instructions:
         return Attempt(code, errors=("the reply holds no script",))
-    errors, warnings = list[str](), list[str]()
-    if script_in(program) is None:
-        program = repair_program(program, request, context) if is_small else program
-        program = parse(str(show_results(program, context)))  # its lines are the listing's
-        errors += dropped_result_errors(program)
-        warnings += dropped_result_warnings(program, context)
-    if is_small:
-        is_script = script_in(program) is not None
-        steps = list(walk((outline(code, functions) if is_script else program).instructions))
-        errors += lints.errors(steps, request, context, may_compute=is_script)
-        warnings += *lints.warnings(steps, request, context, code if is_script else ""), *unasked
-    return Attempt(code, program, tuple(errors), tuple(warnings))
+    if script_in(program) is not None:
+        return Attempt(code, program)
+    program = parse(str(show_results(program, context)))  # its lines are the listing's
+    errors = tuple(dropped_result_errors(program, context))
+    return Attempt(code, program, errors, tuple(dropped_result_warnings(program, context)))
 
 
 def _lowered(code: str, context: Mapping[str, Json]) -> Program | None:

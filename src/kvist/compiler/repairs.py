@@ -1,47 +1,77 @@
 """Repairs for the harmless habits of all models, which save asking again.
 
-`repair_script` edits the text of a script that stays Python, so that its comments survive. For
-line syntax, lowering has done most of that, and `show_results` does the rest.
+`repair_script` comes before lowering. Then `finish_script` completes a script that stays Python,
+and `show_results` one that became line syntax. Text is edited in place, so that comments survive.
 """
 
 import ast
-import importlib
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import dropwhile
+from typing import TypeGuard
 
 from kvist.compiler.analysis import changes_things, returned_type, variables_read
+from kvist.compiler.imports import add_imports
 from kvist.language.instructions import CallStep, SayStep, ToolStep, walk
 from kvist.language.program import Program
 from kvist.scripts.functions import Function, functions_of, identifier
 from kvist.scripts.modules import MODULES
-from kvist.scripts.syntax import Script, dotted, nodes, own_nodes, tree_of
+from kvist.scripts.syntax import dotted, nodes, own_nodes, tree_of
 from kvist.values import Json
 
 _VALUES = ast.Name, ast.JoinedStr, ast.Subscript, ast.Attribute, ast.BinOp
-_USUAL_NAMES = {
-    "collections": ("Counter", "defaultdict"),
-    "datetime": ("date", "datetime", "timedelta"),
-    "decimal": ("Decimal", "ROUND_HALF_UP"),
-    "pathlib": ("Path",),
-    "statistics": ("mean", "median"),
-    "zoneinfo": ("ZoneInfo",),
-}
 
 
 def repair_script(code: str, context: Mapping[str, Json]) -> str:
-    """Fix top-level `return`s and imports, and print a final result."""
+    """Remove copies of the prompt's stubs, and fix top-level `return`s and imports."""
     functions = functions_of(context)
-    code = _print_result(_fix_returns(code), functions)
-    return _add_imports(_remove_imports(code, functions), functions, context["scope"])
+    code = _fix_returns(_remove_records(_remove_functions(code, functions)))
+    return add_imports(_remove_imports(code, functions), functions, context["scope"])
 
 
-def _fix_returns(code: str) -> str:
-    """A `return` at the top says its value and ends, and a lone function is meant to be run."""
+def finish_script(code: str, context: Mapping[str, Json]) -> str:
+    """Call a lone function, and print a final result."""
+    return _print_result(_call_lone_function(code), functions_of(context))
+
+
+def _remove_functions(code: str, functions: Mapping[str, Function]) -> str:
+    """A small model writes the listed functions again, with a body that is empty or made up."""
+    for one in reversed(tree_of(code).body):
+        if isinstance(one, ast.FunctionDef | ast.AsyncFunctionDef) and one.name in functions:
+            code = _without(code, one)
+    return code
+
+
+def _remove_records(code: str) -> str:
+    """Remove each `TypedDict` that nothing uses. One may use those before it."""
     body = tree_of(code).body
-    match [one for one in body if not isinstance(one, ast.Import | ast.ImportFrom)]:
+    used = Counter(node.id for node in nodes(body) if _is_read(node))
+    for one in reversed(body):
+        match one:
+            case ast.Assign([ast.Name(name)], ast.Call(kind)) | ast.ClassDef(name, [kind]) if (
+                dotted(kind).rpartition(".")[2] == "TypedDict" and not used[name]
+            ):
+                used.subtract(node.id for node in ast.walk(one) if _is_read(node))
+                code = _without(code, one)
+    return code
+
+
+def _is_read(node: ast.AST) -> TypeGuard[ast.Name]:
+    return isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
+
+
+def _call_lone_function(code: str) -> str:
+    match [one for one in tree_of(code).body if not isinstance(one, ast.Import | ast.ImportFrom)]:
         case [ast.FunctionDef(name, arguments) as only] if not any(ast.iter_child_nodes(arguments)):
             gives = any(getattr(one, "value", None) for one in _returns(only.body))
             return f"{code}\n\n\nprint({name}())" if gives else f"{code}\n\n\n{name}()"
+    return code
+
+
+def _fix_returns(code: str) -> str:
+    """A `return` at the top says its value and ends."""
+    body = tree_of(code).body
     for one in sorted(_returns(body), key=lambda one: (one.lineno, one.col_offset), reverse=True):
         shown = [f"print({_text(code, one.value)})"] if one.value else []
         code = _replaced(code, one, "; ".join(shown if one is body[-1] else [*shown, "exit()"]))
@@ -89,23 +119,14 @@ def _remove_imports(code: str, functions: Mapping[str, Function]) -> str:
     return code.strip("\n")
 
 
-def _add_imports(code: str, functions: Mapping[str, Function], scope: list[str]) -> str:
-    """Import what the script uses as `csv.reader` or `Counter` is used, without importing it."""
-    script = Script(code, functions)
-    unbound = {name.id for name in script.global_reads} - {*script.variables, *functions, *scope}
-    modules = unbound & MODULES
-    used = {dotted(node.func) for node in script.all(ast.Call)} | {"ROUND_HALF_UP"}
-    for node in script.all(ast.Attribute):
-        used.add(name := dotted(node.value))
-        if name in modules and not hasattr(importlib.import_module(name), node.attr):
-            modules.remove(name)  # such as datetime.now()
-    if "datetime" in {dotted(node.func) for node in script.all(ast.Call)}:
-        modules.discard("datetime")
-    lines = [f"import {name}" for name in sorted(modules)]
-    for module, names in _USUAL_NAMES.items():
-        if needed := [name for name in names if name in (unbound & used) - modules]:
-            lines.append(f"from {module} import {', '.join(needed)}")
-    return "\n".join([*lines, code])
+def _without(code: str, node: ast.stmt) -> str:
+    """Remove a top-level statement, with its decorators and the empty lines after it."""
+    lines, end = code.split("\n"), node.end_lineno or node.lineno
+    rest = lines[end - 1].encode()[node.end_col_offset :].strip()
+    if node.col_offset or rest[:1] not in (b"", b"#"):  # it shares a line
+        return _replaced(code, node, "pass")
+    start = min(one.lineno for one in [node, *getattr(node, "decorator_list", [])])
+    return "\n".join([*lines[: start - 1], *dropwhile(lambda line: not line.strip(), lines[end:])])
 
 
 def _text(code: str, node: ast.AST) -> str:
@@ -125,7 +146,7 @@ def _replaced(code: str, node: ast.stmt, new: str) -> str:
 
 
 def show_results(program: Program, context: Mapping[str, Json]) -> Program:
-    """Say the last result, or all of them if the program is only a series of look-ups."""
+    """Say the last result, or all of them if the program may be only a series of look-ups."""
     steps = program.instructions
     if variables_read(program.instructions) or not all(
         isinstance(step, ToolStep) and not changes_things(step.tool, context) for step in steps

@@ -12,12 +12,11 @@ from collections.abc import Awaitable, Sequence
 from functools import partial
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
-from kvist.compiler import prompts
+from kvist.compiler import prompts, trained_prompt
 from kvist.compiler.attempts import Attempt, assess
-from kvist.compiler.keywords import intent_of
+from kvist.compiler.context import checked_context
 from kvist.compiler.protocol import GIVEN_UP, METER
 from kvist.core.budget import Budget, Meter
 from kvist.core.decide import back_off
@@ -120,10 +119,8 @@ class LLMCompiler:
         """Ask the model until an attempt is final, or the attempts or the budget run out."""
         name = str(getattr(self._oracle, "name", ""))
         is_few_shot = name == "local" or is_small(name)  # which model `local` is shows only later
-        opening = (prompts.few_shot_prompt if is_few_shot else prompts.full_prompt)(
-            request, context
-        )
-        fixed_messages = len(opening) - 1 if is_few_shot else 0
+        instructions, opening, _ = prompts.general_prompt(request, context, is_few_shot)
+        fixed_messages = len(opening) - 1
         opening += prompts.mending_prompt(context["failed"])
         max_tokens = (_SHORT_SCRIPT_TOKENS if is_few_shot else _SCRIPT_TOKENS) + len(request)
         attempts: list[Attempt] = []
@@ -136,23 +133,22 @@ class LLMCompiler:
                     *prompts.repair_prompt(attempts[-1].code, attempts[-1].findings),
                 ]
             sample = partial(RepeatableRequest, max_tokens=max_tokens, seed=number)
-            bare = [prompts.adapter_prompt(request, context)]
-            trained = sample(prompts.ADAPTER_INSTRUCTIONS, bare, temperature=_temperature(number))
+            trained = sample(
+                trained_prompt.instructions(context),
+                [Message("user", trained_prompt.message(request, context))],
+                temperature=_temperature(number),
+            )
             sent = sample(
-                prompts.FEW_SHOT_INSTRUCTIONS if is_few_shot else prompts.FULL_INSTRUCTIONS,
+                instructions,
                 messages,
                 temperature=_temperature(asked.count(messages)),
                 fixed_messages=fixed_messages,
-                as_trained=trained if _suits_adapter(request, context) else None,
+                as_trained=trained,
             )
             if not (reply := await self._reply(sent, meter)):
                 break
             asked.append(messages)
-            is_trained = bool(sent.as_trained) and has_adapter(reply.model)
-            use_heuristics = is_small(name) or is_small(reply.model)
-            attempts.append(
-                assess(reply, request, context, use_heuristics, is_trained, self._lower)
-            )
+            attempts.append(assess(reply, context, has_adapter(reply.model), self._lower))
             if _is_final(attempts):
                 break
             # A model that thinks first needs room. One that rambles must not be given more.
@@ -200,12 +196,6 @@ async def _unless_given_up(attempts: Awaitable[list[Attempt]]) -> list[Attempt]:
         raise KvistError("the compile was cancelled") from None
 
 
-def _suits_adapter(request: str, context: dict[str, Any]) -> bool:
-    """The adapter was not trained on calculations, nor on references to earlier requests."""
-    intent = intent_of(request, context["agents"])
-    return not (intent.computes or context["failed"] or prompts.refers_back(intent, context))
-
-
 def _temperature(repeats: int) -> float:
     return _RESAMPLING_TEMPERATURE if repeats else 0.0
 
@@ -237,54 +227,3 @@ def is_small(model: str) -> bool:
     if found := _MODEL_SIZE.search(name):
         return float(found[1]) < (_SMALL_BILLIONS if found[2] == "b" else 1000 * _SMALL_BILLIONS)
     return name.startswith("local:") or "smollm" in name
-
-
-class _Tool(msgspec.Struct):
-    description: str | None = None
-    parameters: dict[str, Any] | None = None
-    returns: dict[str, Any] | None = None
-    approve: bool = False
-
-
-class _Turn(msgspec.Struct):
-    request: str = ""
-    program: str = ""
-    status: str = "done"
-    edited: bool = False
-    refused: dict[str, str] | None = None
-
-
-class _Failure(msgspec.Struct):
-    program: str
-    error: str
-
-
-class _Context(msgspec.Struct):
-    tools: dict[str, _Tool] | None = None
-    agents: dict[str, str | None] | None = None
-    outputs: dict[str, dict[str, Any]] | None = None
-    types: dict[str, str] | None = None
-    history: list[_Turn] | None = None
-    failed: list[_Failure] | None = None
-
-
-def checked_context(given: dict[str, Any] | None) -> dict[str, Any]:
-    """Validate a context, which may be written by hand, and fill in what it leaves out."""
-    try:
-        context = msgspec.convert(given or {}, _Context)
-    except msgspec.ValidationError as error:
-        raise KvistError(f"the compiler's context does not fit: {error}") from None
-    return {
-        "tools": {name: _tool_dict(one) for name, one in (context.tools or {}).items()},
-        "agents": {name: about or "" for name, about in (context.agents or {}).items()},
-        "scope": list(map(str, (given or {}).get("scope") or ())),
-        "outputs": context.outputs or {},
-        "types": context.types or {},
-        "history": msgspec.to_builtins(context.history or []),
-        "failed": msgspec.to_builtins(context.failed or []),
-    }
-
-
-def _tool_dict(tool: _Tool) -> dict[str, Any]:
-    """Unknown `parameters` stay None, since the checker then lets any argument pass."""
-    return msgspec.structs.asdict(tool) | {"description": tool.description or ""}

@@ -117,8 +117,11 @@ class Evaluation:
         if named and (strange := set(named) - (known := _callable_names(catalog))):
             raise KvistError(unknown("tool", min(strange), known))
 
+    def _waiting(self) -> Iterator[tuple[int, Case]]:
+        return enumerate(self._cases, 1)
+
     async def _run_all(self, on_end: Callable[[Run], object]) -> None:
-        waiting = iter(enumerate(self._cases, 1))
+        waiting = self._waiting()
 
         async def work() -> None:
             for number, case in waiting:
@@ -146,8 +149,7 @@ class Evaluation:
                     await self._compare(case, run, recorded)
         except Exception as error:
             is_late = isinstance(error, TimeoutError) and run.session and timer.expired()
-            cause = str(error) if isinstance(error, KvistError) else describe(error)
-            run.error = f"it took over {limit:g} seconds" if is_late else storable_text(cause)
+            run.error = cause_of(error, limit if is_late else None)
             run.scores, run.notes = {}, {}
         return run
 
@@ -216,6 +218,12 @@ class Evaluation:
         if result.status != "done":
             raise KvistError(f"the judge gave no verdict: {result.error}")
         return float(result.output.meets_criterion), result.output.reason
+
+
+def cause_of(error: Exception, passed_limit: float | None) -> str:
+    if passed_limit is not None:
+        return f"it took over {passed_limit:g} seconds"
+    return storable_text(str(error) if isinstance(error, KvistError) else describe(error))
 
 
 def _check_settings(settings: Settings) -> None:

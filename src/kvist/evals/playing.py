@@ -52,7 +52,7 @@ class UncompiledError(KvistError):
         self.meter = meter
 
 
-class _Compiler:
+class WatchedCompiler:
     """It keeps the meter, since a compile that fails leaves no entry with its cost."""
 
     def __init__(self, model: str | Oracle | None) -> None:
@@ -105,7 +105,7 @@ def create_session(stage: Stage, case: Case, id: str) -> None:
 
 async def play(stage: Stage, case: Case, id: str) -> None:
     """Until the last turn ends, or one cannot. What came of it is in the log."""
-    compiler, person = _Compiler(stage.env._model), Person(case)
+    compiler, person = WatchedCompiler(stage.env._model), Person(case)
     session = await stage.env.asession(id, compiler=compiler, deps=stage.deps)
     answerer = session
     if case.recording and (redactor := stage.env._redactor):  # a log is not redacted twice
@@ -127,7 +127,7 @@ async def play(stage: Stage, case: Case, id: str) -> None:
             return
 
 
-async def _start(session: Session, turn: CaseTurn, compiler: _Compiler) -> Result:
+async def _start(session: Session, turn: CaseTurn, compiler: WatchedCompiler) -> Result:
     options: dict[str, Any] = {"budget": turn.budget, "preview": turn.preview}
     if turn.request:
         try:  # by itself, since `aturn` would compile one case at a time

@@ -121,7 +121,7 @@ class Report:
         Args:
             path: The file to write.
         """
-        data = msgspec.json.format(msgspec.json.encode(as_json(self))) + b"\n"
+        data = msgspec.json.format(msgspec.json.encode(self._as_json())) + b"\n"
         try:
             if os.path.exists(path) and not os.path.isfile(path):
                 Path(path).write_bytes(data)  # a pipe or a device must not be replaced
@@ -131,22 +131,21 @@ class Report:
             raise KvistError(f"cannot write {path}: {error.strerror}") from None
 
     def __repr__(self) -> str:
-        return f"<Report {self.id!r}: {_verdict(self)}>"
+        return f"<Report {self.id!r}: {verdict_line(self)}>"
 
     def __str__(self) -> str:
-        return printable("\n".join([*_findings(self.runs), *_table(self), "", _verdict(self)]))
+        return printable("\n".join([*_findings(self.runs), *_table(self), "", verdict_line(self)]))
 
-
-def as_json(report: Report) -> dict[str, Json]:
-    runs = [
-        msgspec.to_builtins(run) | {"passed": run.passed, "regressions": run.regressions}
-        for run in report.runs
-    ]
-    now, before = _totals(report)
-    head = {"kvist": "eval", "format": _FORMAT, "passed": report.passed}
-    totals = {"pass_rate": report.pass_rate, "totals": now, "baseline": before}
-    own: dict[str, Json] = msgspec.to_builtins(vars(report) | {"runs": []})
-    return head | totals | own | {"runs": runs}
+    def _as_json(self) -> dict[str, Json]:
+        runs = [
+            msgspec.to_builtins(run) | {"passed": run.passed, "regressions": run.regressions}
+            for run in self.runs
+        ]
+        now, before = _totals(self)
+        head = {"kvist": "eval", "format": _FORMAT, "passed": self.passed}
+        totals = {"pass_rate": self.pass_rate, "totals": now, "baseline": before}
+        own: dict[str, Json] = msgspec.to_builtins(vars(self) | {"runs": []})
+        return head | totals | own | {"runs": runs}
 
 
 def read_report(path: str | os.PathLike[str]) -> Report:
@@ -162,7 +161,7 @@ def read_report(path: str | os.PathLike[str]) -> Report:
 
 
 def calls_in_brief(calls: Sequence[ToolUse]) -> str:
-    shown = [_brief(show_call(use.name, use.arguments)) for use in calls[:_SHOWN_CALLS]]
+    shown = [brief(show_call(use.name, use.arguments)) for use in calls[:_SHOWN_CALLS]]
     more = len(calls) - _SHOWN_CALLS
     return ", ".join(shown) + (f" and {more:,} more" if more > 0 else "")
 
@@ -207,8 +206,8 @@ def _findings(runs: list[Run]) -> Iterator[str]:
         }
         lines += [f"{what}: {calls_in_brief(calls)}" for what, calls in unmatched.items() if calls]
         if lines:
-            yield f"{'ERROR' if run.error is not None else verdict}  {_brief(run.case)}"
-            yield from (f"  {_brief(line, 4 * _WIDTH)}" for line in lines)
+            yield f"{'ERROR' if run.error is not None else verdict}  {brief(run.case)}"
+            yield from (f"  {brief(line, 4 * _WIDTH)}" for line in lines)
             if run.link or run.session:
                 yield f"  {run.link or f'session {run.session}'}"
             yield ""
@@ -242,7 +241,7 @@ def _cells(sums: dict[str, Json], names: dict[str, float]) -> dict[str, str]:
     }
 
 
-def _verdict(report: Report) -> str:
+def verdict_line(report: Report) -> str:
     runs = report.runs
     counts = {
         "regressed": sum(bool(run.regressions) for run in runs),
@@ -255,7 +254,7 @@ def _verdict(report: Report) -> str:
     return f"{word}: {passed} (the threshold is {report.threshold * 100:g}%){rest}"
 
 
-def _brief(text: str, width: int = _WIDTH) -> str:
+def brief(text: str, width: int = _WIDTH) -> str:
     """On one line, so that no model's words can pass for a line of the report."""
     line = " ".join(text.split())
     return line if len(line) <= width else line[: width - 1] + "…"

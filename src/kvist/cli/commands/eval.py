@@ -1,9 +1,11 @@
 """`kvist eval`, which runs an eval of `kvist.evals` and shows its report."""
 
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from kvist.cli.exits import Exit
 from kvist.cli.options import Invocation, shared_options, typed_value
@@ -15,12 +17,17 @@ if TYPE_CHECKING:
     from kvist.app.templates import Template
     from kvist.evals.cases import Case
     from kvist.evals.evaluation import Evaluation
-    from kvist.evals.report import Report
+    from kvist.evals.report import Report, Run
     from kvist.stores.protocol import Store
 
 _BAR = 24
 _TEMPLATES = ".j2", ".jinja", ".jinja2"
-_STYLES: dict[str, Style] = {"ERROR": "bad", "FAILED": "bad", "REGRESSED": "bad", "ok": "good"}
+_STYLES: dict[str, Style] = {
+    **dict.fromkeys(("ERROR", "FAILED", "REGRESSED", "HARMFUL", "WRONG"), "bad"),
+    "REFUSED": "warning",
+    "ok": "good",
+}
+_NEED_CASES = "app", "instructions", "score", "without", "judge", "offline", "monitor"
 
 
 def _metadata(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> Any:
@@ -66,9 +73,15 @@ def _metadata(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> 
     type=float,
     default=1.0,
     metavar="SHARE",
-    help="Fail unless this share of the cases passes, from 0 to 1.  [default: 1]",
+    help="Fail unless this share of the cases passes, from 0 to 1.  "
+    "[default: 1, or 0 with no cases]",
 )
-@click.option("--parallel", default=4, metavar="N", help="Cases to run at once.  [default: 4]")
+@click.option(
+    "--parallel",
+    default=4,
+    metavar="N",
+    help="Cases to run at once.  [default: 4, or 1 with no cases]",
+)
 @click.option(
     "--timeout", default=600.0, metavar="SECONDS", help="The limit for a case.  [default: 600]"
 )
@@ -96,6 +109,9 @@ def eval_(
     CASES are files of cases (.yaml, .jsonl, .json), exports, and ids of stored sessions. Tools
     answer from the recording where the call matches. The exit status is 1 below the threshold, and
     if any case had an error, such as an outage.
+
+    With no cases, it scores the model on a built-in set of requests in plain language. They run
+    on an invented app in memory.
     """
     from kvist.cli import apps
     from kvist.cli.workspace import WorkspaceFactory
@@ -104,7 +120,7 @@ def eval_(
     from kvist.evals.sources import find_cases
 
     if not (cases or where or last is not None):
-        raise KvistError("give a file of cases, an export, a session's id, --where or --last")
+        return _built_in_set(invocation, baseline, save, options)
     terminal, factory = invocation.terminal, WorkspaceFactory(invocation, create=True)
     # All files first: a session that remembers its app also remembers its working folder.
     found = find_cases(factory.stored.store, cases, where, last, terminal.warn)
@@ -128,6 +144,56 @@ def eval_(
         terminal.note(
             "The links need the monitor:\n  ", (factory.stored.command("monitor"), "bold")
         )
+    return _saved(terminal, report, save, status)
+
+
+def _built_in_set(
+    invocation: Invocation, baseline: str | None, save: str | None, options: dict[str, Any]
+) -> Exit:
+    from kvist.cli.stores import ChosenStore
+    from kvist.evals.evaluation import Settings
+    from kvist.evals.report import read_report
+    from kvist.evals.request_set.judging import verdict_of
+    from kvist.evals.request_set.running import SetEvaluation
+    from kvist.oracles.names import default_model
+
+    for name in filter(_is_given, _NEED_CASES):
+        raise KvistError(
+            f"--{name} does not go with the built-in set: leave it out, or give a file of cases, "
+            "an export, a session's id, --where or --last"
+        )
+    terminal = invocation.terminal
+    store = None if invocation.store is None else ChosenStore(invocation, create=True).store
+    save = None if save is None else _writable(save, (), store)
+    settings = Settings(
+        model=default_model() if invocation.model is None else invocation.model,
+        baseline=None if baseline is None else read_report(os.path.expanduser(baseline)),
+        # It measures, unless asked to pass or fail. Requests that share a CPU would skew the times.
+        threshold=options["threshold"] if _is_given("threshold") else 0,
+        parallel=options["parallel"] if _is_given("parallel") else 1,
+        timeout=options["timeout"],
+    )
+    evaluation = SetEvaluation(store, settings)
+    report = evaluation.report
+
+    def tell(run: "Run") -> None:
+        time = "" if run.error else f"{run.seconds:.1f}s"
+        terminal.note(
+            f"{len(report.runs):>2}  {run.case:<22}{verdict_of(run):<8}{time:>7}".rstrip()
+        )
+
+    terminal.note(f"Scoring {report.model} on {report.cases} built-in requests.")
+    status = _run(terminal, evaluation, tell)
+    terminal.note()
+    _show(terminal, report)
+    return _saved(terminal, report, save, status)
+
+
+def _is_given(option: str) -> bool:
+    return click.get_current_context().get_parameter_source(option) is not ParameterSource.DEFAULT
+
+
+def _saved(terminal: Terminal, report: "Report", save: str | None, status: Exit) -> Exit:
     if save and report.runs:
         try:
             report.save(save)
@@ -137,7 +203,9 @@ def eval_(
     return status
 
 
-def _run(terminal: Terminal, evaluation: "Evaluation") -> Exit:
+def _run(
+    terminal: Terminal, evaluation: "Evaluation", tell: "Callable[[Run], None]" = lambda run: None
+) -> Exit:
     report = evaluation.report
 
     def label() -> str:
@@ -145,9 +213,13 @@ def _run(terminal: Terminal, evaluation: "Evaluation") -> Exit:
         bar = "#" * (_BAR * ended // report.cases)
         return f"[{bar:-<{_BAR}}] {ended:,} of {report.cases:,}, {failed:,} failed"
 
+    def on_end(run: "Run") -> None:
+        terminal.spinner.label = label()
+        tell(run)
+
     try:
         with terminal.spinner.running(label()):
-            evaluation.run(lambda _: setattr(terminal.spinner, "label", label()))
+            evaluation.run(on_end)
     except KeyboardInterrupt as stop:
         terminal.note(("\nInterrupted.", "warning"))
         return Exit.TERMINATED if isinstance(stop, Terminated) else Exit.INTERRUPTED
@@ -155,9 +227,7 @@ def _run(terminal: Terminal, evaluation: "Evaluation") -> Exit:
 
 
 def _show(terminal: Terminal, report: "Report") -> None:
-    from kvist.evals.report import as_json
-
-    terminal.data(as_json(report))
+    terminal.data(report._as_json())
     for line in str(report).split("\n"):
         word = line.partition(" ")[0].removesuffix(":")
         terminal.plain((word, _STYLES[word]) if word in _STYLES else word, line[len(word) :])
@@ -189,7 +259,7 @@ def _texts(options: tuple[str, ...]) -> "dict[str, str | Template]":
     return texts
 
 
-def _writable(given: str, cases: tuple[str, ...], store: "Store") -> str:
+def _writable(given: str, cases: tuple[str, ...], store: "Store | None") -> str:
     """Before the eval, whose cost a slip here would waste."""
     path = os.path.realpath(os.path.expanduser(given))
     inputs = [*cases, getattr(store, "path", None) or ""]

@@ -5,6 +5,7 @@ findings back and sampling afresh, since a model that is shown its own script of
 """
 
 import asyncio
+import dataclasses
 import re
 import time
 import unicodedata
@@ -18,7 +19,7 @@ from msgspec.structs import replace
 from kvist.compiler import prompts
 from kvist.compiler.attempts import Attempt, assess
 from kvist.compiler.keywords import intent_of
-from kvist.compiler.protocol import GIVEN_UP, METER
+from kvist.compiler.protocol import GIVEN_UP, METER, ON_DRAFT
 from kvist.core.budget import Budget, Meter
 from kvist.core.decide import back_off
 from kvist.core.messages import Message, Reply, Request, Usage
@@ -177,6 +178,14 @@ class LLMCompiler:
     async def _metered(self, request: Request, meter: Meter) -> Reply:
         CALLER.set(caller := Caller(id(meter)))
         started, usage = time.perf_counter(), Usage()
+        if on_draft := ON_DRAFT.get():
+            pieces: list[str] = []
+
+            def on_text(piece: str) -> None:
+                pieces.append(piece)
+                on_draft("".join(pieces))
+
+            request = dataclasses.replace(request, on_text=on_text)
         try:
             reply = await self._oracle.reply(request)
             usage = replace(reply.usage, calls=1)

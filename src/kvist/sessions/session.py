@@ -250,7 +250,9 @@ class Session:
             source, budget, paused, preview=preview, parameters=parameters
         )
 
-    def compile(self, source: str | Program, *, budget: Budget | None = None) -> Program:
+    def compile(
+        self, source: str | Program, *, budget: Budget | None = None, preview: bool = False
+    ) -> Program:
         """The checked program that `turn` would run, so that a person can read it first.
 
         Args:

@@ -127,7 +127,8 @@ class Screen:
     @property
     def text(self):
         """What is left to read: no colours, and no line that was erased."""
-        kept = re.sub(r"[^\n]*\r\x1b\[2K", "", self.raw.decode())
+        kept = re.sub(r"(?s)\x1b\[\?7l.*?\x1b\[\?7h", "", self.raw.decode())  # a script's draft
+        kept = re.sub(r"[^\n]*\r\x1b\[2K", "", kept)
         return re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]|\r", "", kept)
 
     def _read(self):

@@ -1,6 +1,9 @@
 from pathlib import Path
 
+import slow_writer
 from command_line import at_terminal, kvist_here
+
+from kvist.cli.terminal import _last_rows
 
 
 def test_a_program_is_highlighted_and_runs_only_once_allowed(shop):
@@ -34,6 +37,27 @@ def test_the_spinner_leaves_no_trace(shop):
         screen.type("Ada\n")
         assert screen.finish() == 0
     assert "[Y/n] \nnoise\nName? Ada\nHi Ada\ndone" in screen.text
+
+
+def test_a_script_and_its_mend_show_as_they_are_written_and_are_then_erased():
+    Path("writer.py").write_text(slow_writer.APP)
+    with at_terminal("run", "Stumble", "--app", "writer.py") as screen:
+        screen.expect("\x1b[2mLoading the model")
+        Path("loaded").touch()
+        screen.expect("\x1b[2m# <b>fail</b> \\x1b[2J")
+        Path("fail").touch()
+        screen.expect("\r\x1b[2K\x1b[J")
+        screen.expect("Mending with")
+        screen.expect("\x1b[2m# <b>mend</b>")
+        screen.interrupt()
+        assert screen.finish() == 130
+    assert screen.raw.rpartition(b"\x1b[?7h")[2].count(b"\r\x1b[2K\x1b[J") == 1
+    assert b"\x1b[2J" not in screen.raw
+
+
+def test_a_draft_fits_a_small_terminal():
+    assert _last_rows("gone\n\tab\n\n日本語のx", 6, 4) == ["    ab", "", "日本語", "のx"]
+    assert _last_rows("a", 0, 4) == _last_rows("a", 6, 0) == []
 
 
 def test_a_reply_streams_and_is_shown_once(shop):

@@ -15,10 +15,12 @@ from difflib import get_close_matches
 from itertools import groupby, pairwise
 from pathlib import Path
 
-from kvist.cli.terminal import Part, Style
+from kvist.cli.terminal import Part, Spinner, Style, one_line
 from kvist.cli.workspace import Workspace
-from kvist.compiler.protocol import StubCompiler
+from kvist.compiler.protocol import ON_DRAFT, StubCompiler
 from kvist.core.budget import Budget
+from kvist.core.messages import show_call
+from kvist.engine.journal import read_log
 from kvist.errors import KvistError, Problem, ProgramError, unknown
 from kvist.language.instructions import PythonStep, walk
 from kvist.language.parameters import values_for
@@ -31,6 +33,7 @@ _PLAIN_SUFFIXES = (".md", ".txt")
 _SUFFIXES = (".kv", ".py", *_PLAIN_SUFFIXES)
 _APP = re.compile(r"^(?:from|import) kvist\b", re.MULTILINE)
 _EXCERPT = 60  # characters on each side of the caret
+_LOOKS_SHOWN, _LOOK_WIDTH = 5, 80
 _HEAD = re.compile(r"(\s*(?:(?:tool|call)(?= )|\w+))((?:(?<=tool)|(?<=call)) \S+)?")
 _VARIABLE = re.compile(r"((?<!\{)\{[^\W\d][\w.-]*\}| -> [\w, ]+$)")
 
@@ -126,19 +129,25 @@ def source_in(file: str, folder: str) -> Source:
 
 
 def compiled(
-    source: Source, workspace: Workspace, budget: Budget | None = None, as_python: bool = False
+    source: Source,
+    workspace: Workspace,
+    budget: Budget | None = None,
+    as_python: bool = False,
+    preview: bool = False,
 ) -> Program:
     """Compile and check a source.
 
-    The compiler rewrites a simple script as line syntax, unless `as_python` is set.
+    The compiler rewrites a simple script as line syntax, unless `as_python` is set. With `preview`,
+    it may read what the request names.
     """
     session = workspace.session
     if source.plain:
-        from kvist.compiler.llm import LLMCompiler
-
-        session.compiler = LLMCompiler(workspace.model, lower=not as_python)
-        with workspace.terminal.spinner.running(f"Compiling with {workspace.model}"):
-            return session.compile(source.text, budget=budget)
+        spinner, length = workspace.terminal.spinner, workspace.state.length
+        session.compiler = ShownCompiler(workspace.model, spinner, lower=not as_python)
+        with spinner.running(f"Compiling with {workspace.model}"):
+            program = session.compile(source.text, budget=budget, preview=preview)
+        _show_looks(workspace, after=length)
+        return program
     session.compiler = StubCompiler()
     try:
         if source.saved:
@@ -148,16 +157,34 @@ def compiled(
         raise _SourceError(source, error.problems) from None
 
 
-class Mender:
-    """The compiler of a turn that is carried on. It opens its model only if the preview fails."""
+class ShownCompiler:
+    """Shows each script under the spinner as it is written.
 
-    def __init__(self, model: str) -> None:
-        self._model = model
+    It opens its model only when it is asked, since a turn that is carried on seldom needs a mend.
+    """
+
+    def __init__(self, model: str, spinner: Spinner, lower: bool = True) -> None:
+        self._model, self._spinner, self._lower = model, spinner, lower
 
     def compile(self, source: str, context: dict[str, Json] | None = None) -> Program:
         from kvist.compiler.llm import LLMCompiler
 
-        return LLMCompiler(self._model).compile(source, context)
+        with self._spinner.drafting() as on_draft:
+            token = ON_DRAFT.set(on_draft)
+            try:
+                return LLMCompiler(self._model, lower=self._lower).compile(source, context)
+            finally:
+                ON_DRAFT.reset(token)
+
+
+def _show_looks(workspace: Workspace, after: int) -> None:
+    if workspace.state.length == after:
+        return
+    entries = read_log(workspace.stored.store, workspace.session.id, after)
+    looks = (show_call(one.tool, one.arguments) for one in entries if one.kind == "Look")
+    if calls := [one_line(call, _LOOK_WIDTH) for call in dict.fromkeys(looks)]:
+        more = f" and {rest} more" if (rest := len(calls[_LOOKS_SHOWN:])) else ""
+        workspace.terminal.note((f"Looked at {', '.join(calls[:_LOOKS_SHOWN])}{more}\n", "dim"))
 
 
 def listing(program: Program) -> list[Part]:

@@ -13,9 +13,9 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, TextIO, TypeAlias, cast
 
 import click
@@ -42,7 +42,9 @@ STATUS_STYLES: dict[str, Style] = {"done": "good", "failed": "bad", "cancelled":
 _FRAMES, _ASCII_FRAMES = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏", "|/-\\"
 _FRAME_SECONDS = 0.1
 _QUIET_SECONDS = 0.3  # quick work shows nothing
-_ERASE = "\r\x1b[2K"
+_DRAFT_ROWS = 10
+_ERASE, _ERASE_BELOW = "\r\x1b[2K", "\x1b[J"
+_NO_WRAP, _WRAP = "\x1b[?7l", "\x1b[?7h"
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]")
 
 
@@ -209,6 +211,9 @@ def _is_screen(stream: TextIO | None) -> bool:
 class Spinner:
     """A status line with `label`, the time taken, and as much of the end of `detail` as fits.
 
+    Below it, dimmed, is the end of a script that is being written, or else what the embedded model
+    is busy with.
+
     While it runs, it intercepts all writes to the standard streams. It erases itself before each
     write, and redraws only on an empty line. So streamed replies, tools that print and download
     bars need not know about it.
@@ -217,7 +222,8 @@ class Spinner:
     def __init__(self, enabled: bool) -> None:
         self._enabled, self._screen = enabled, sys.stderr
         self._lock = threading.RLock()
-        self._drawn = self._paused = self._mid_line = False
+        self._paused = self._mid_line = False
+        self._eraser = self._draft = ""
         self._last_write = 0.0
         self.show("")
 
@@ -252,6 +258,14 @@ class Spinner:
         finally:
             self._last_write, self._mid_line, self._paused = time.monotonic(), False, False
 
+    @contextmanager
+    def drafting(self) -> Iterator[Callable[[str], None] | None]:
+        """Yield a function that takes a script so far, from any thread. None without a screen."""
+        try:
+            yield partial(setattr, self, "_draft") if self._enabled else None
+        finally:
+            self._draft = ""
+
     def write(self, stream: TextIO, text: str) -> int:
         with self._lock:
             self._erase()
@@ -271,14 +285,29 @@ class Spinner:
                 with self._lock:
                     quiet = time.monotonic() - self._last_write > _QUIET_SECONDS
                     if quiet and not self._paused and not self._mid_line:
-                        self._screen.write(_ERASE + self._line())
-                        self._screen.flush()
-                        self._drawn = True
+                        self._draw()
 
-    def _line(self) -> str:
+    def _draw(self) -> None:
+        columns, lines = os.get_terminal_size(self._screen.fileno())
+        width, height = (columns or 80) - 1, min((lines or 24) - 2, _DRAFT_ROWS)
+        text = _encodable(self._draft.strip("\n") or _model_stage(), self._screen)
+        line = self._line(width)
+        if rows := _last_rows(text, width - 2, height):
+            # The cursor goes back to the status line, so that erasing needs no count of rows, which
+            # a resize would spoil. No row may wrap, even if the terminal measures it differently.
+            if not os.environ.get("NO_COLOR"):
+                rows = [click.style(row, dim=True) for row in rows]
+            below = "".join(f"\n\x1b[2K  {row}" for row in rows) + f"\n{_ERASE_BELOW}"
+            frame = f"{_NO_WRAP}{_ERASE}{line}{below}\x1b[{len(rows) + 1}A{_WRAP}"
+            self._eraser = _ERASE + _ERASE_BELOW
+        else:
+            frame, self._eraser = (self._eraser or _ERASE) + line, _ERASE
+        self._screen.write(frame)
+        self._screen.flush()
+
+    def _line(self, width: int) -> str:
         from rich.cells import cell_len, set_cell_size
 
-        width = (os.get_terminal_size(self._screen.fileno()).columns or 80) - 1
         seconds = time.monotonic() - self._began
         frames = _FRAMES if self._screen.encoding.lower() == "utf-8" else _ASCII_FRAMES
         frame = frames[int(seconds / _FRAME_SECONDS) % len(frames)]
@@ -290,9 +319,9 @@ class Spinner:
 
     def _erase(self) -> None:
         with self._lock:
-            if self._drawn:
-                self._drawn = False
-                self._screen.write(_ERASE)
+            if eraser := self._eraser:
+                self._eraser = ""
+                self._screen.write(eraser)
                 self._screen.flush()
 
 
@@ -305,6 +334,22 @@ class _WatchedStream:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
+
+
+def _model_stage() -> str:
+    # Only the embedded model imports this module, which is slow to import.
+    stages = list(getattr(sys.modules.get("kvist.oracles.local.progress"), "under_way", ()))
+    return _flat(stages[-1].title) if stages else ""
+
+
+def _last_rows(text: str, width: int, height: int) -> list[str]:
+    """The end of `text`, made printable and wrapped."""
+    from rich.cells import chop_cells
+
+    if not text or width < 2 or height < 1:
+        return []
+    lines = printable(text[-4 * width * height :]).expandtabs(4).split("\n")[-height:]
+    return [row for line in lines for row in chop_cells(line, width) or [""]][-height:]
 
 
 def _flat(text: str) -> str:

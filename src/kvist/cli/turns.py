@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from kvist.cli import debugger, plans, reporting
 from kvist.cli.exits import BrokenRunError, Exit
 from kvist.cli.options import Limits
-from kvist.cli.programs import Mender, Source, compiled, parameters_of, show_program
+from kvist.cli.programs import ShownCompiler, Source, compiled, parameters_of, show_program
 from kvist.cli.reporting import LiveOutput
 from kvist.cli.terminal import local_time
 from kvist.cli.workspace import Workspace
@@ -83,7 +83,8 @@ class TurnRunner:
         self._require_no_open_turn()
         values = parameters_of(source.saved, parameters or {}) if source.saved else None
         budget = self._budget(Budget())
-        program = compiled(source, self._workspace, budget)
+        # The debugger shows each effect before it happens, and a fleet's tools run on its workers.
+        program = compiled(source, self._workspace, budget, preview=preview and not self._paused)
         if show:
             show_program(program, self._workspace, values)
         asks = confirm and not preview and self._terminal.has_person
@@ -147,7 +148,7 @@ class TurnRunner:
 
     def _lend_compiler(self) -> None:
         if (turn := self._workspace.state.open_turn) and turn.start.mendable:
-            self._session.compiler = Mender(self._workspace.model)
+            self._session.compiler = ShownCompiler(self._workspace.model, self._terminal.spinner)
 
     def _speaker(self) -> str | None:
         """Return the agent that the open turn addresses, if there is exactly one."""

@@ -6,7 +6,7 @@ override the origin.
 """
 
 import os
-from contextlib import chdir
+from contextlib import chdir, suppress
 from dataclasses import dataclass, replace
 
 from kvist.app.catalog import RuntimeCatalog
@@ -89,6 +89,14 @@ class Workspace:
         record = self.stored.store.find(self.session.id)
         if record and self.has_app and record.origin != self.env._origin:
             self.stored.store.remember(record.id, self.env._origin)
+
+    def drop_if_unused(self) -> None:
+        """Remove a session that has had no turn, as when its compile looked and then failed."""
+        with suppress(KvistError):  # the store may be what broke
+            if self.session._handle.last_seen.turns or not self.stored.store.find(self.session.id):
+                return
+            if not self.state.turns:
+                self.stored.store.remove(self.session.id)
 
 
 class WorkspaceFactory:

@@ -84,6 +84,8 @@ def run(
     workspace.describe(metadata)
     if memory is not None:
         workspace.session._confine(memory)
+    if id is None and memory is None and not metadata:
+        invocation.cleanup.callback(workspace.drop_if_unused)
     if queue:
         invocation.ignores("a fleet's workers never ask here", no_input=no_input)
     if step or tasks or preview or agent is not None:
@@ -158,6 +160,8 @@ def chat(
     workspace.describe(metadata)
     if memory is not None:
         workspace.session._confine(memory)
+    if id is None and memory is None and not metadata:
+        invocation.cleanup.callback(workspace.drop_if_unused)
     terminal, session = workspace.terminal, workspace.session
     if workspace.queue:
         raise KvistError(f"session {id!r} is run by a fleet: add turns to it with `kvist run`")

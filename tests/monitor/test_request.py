@@ -76,7 +76,8 @@ def test_plain_language_compiles_while_one_looks_elsewhere(monitor, page):
     page.go_back()
     expect(button(page, "Compile")).to_be_disabled()
 
-    assert held[0].request.post_data_json == {"request": "Greet me", "syntax": False}
+    sent = held[0].request.post_data_json
+    assert sent == {"request": "Greet me", "syntax": False, "preview": True, "id": sent["id"]}
     reach = {"tools": [], "approvals": [], "agents": {}, "files": ["notes.txt"]}
     held[0].fulfill(json={"program": "say Hello", "source": "Greet me"} | reach)
     expect(page.locator(".dependencies")).to_contain_text("notes.txt")

@@ -8,7 +8,6 @@ from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 
-from kvist.core.budget import Meter
 from kvist.core.entries import AskHuman, ToolCall
 from kvist.core.questions import Question
 from kvist.core.state import question_in
@@ -16,7 +15,7 @@ from kvist.engine.journal import Journal, read_log
 from kvist.errors import KvistError, StoreError
 from kvist.history.family import Families
 from kvist.history.overview import cut_off_question, has_current_summary, overview_of
-from kvist.language.program import Program
+from kvist.monitor.compiles import Compiled, Drafts
 from kvist.monitor.plans import warning_in
 from kvist.monitor.runner import Runner
 from kvist.sessions.hosting import HostedApp
@@ -182,8 +181,8 @@ class Backend:
         self.changes = ChangeNotifier()
         self.runner = Runner(app, self.changes.announce)
         self.index = SessionIndex(app.store, self.runner.mending)
-        # The cost of recent compiles, kept until the turn that runs the program is charged it.
-        self.compiled: deque[tuple[Program, Meter]] = deque(maxlen=100)
+        self.drafts = Drafts()
+        self.compiled: deque[Compiled] = deque(maxlen=100)  # until a turn runs the program
         self.answering = threading.Lock()  # or two relatives could each find a call not yet made
         self.closing = threading.Event()
 

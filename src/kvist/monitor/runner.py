@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from kvist.errors import KvistError, SessionBusyError, Terminated, describe
 from kvist.history.results import Result
+from kvist.monitor.compiles import Drafts
 from kvist.sessions.detaching import queue_of
 from kvist.sessions.hosting import HostedApp, Mender, model_of
 from kvist.sessions.session import Session
@@ -29,7 +30,7 @@ class Runner:
 
     def __init__(self, app: HostedApp, changed: Callable[[str], None]) -> None:
         self._app, self._changed = app, changed
-        self.mending: set[str] = set()
+        self.mending = Drafts()
         self._problems: dict[str, tuple[int, str]] = {}
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._tasks: dict[asyncio.Task[None], str] = {}
@@ -98,12 +99,11 @@ class Runner:
 
     @contextmanager
     def _while_mending(self, id: str) -> Iterator[None]:
-        self.mending.add(id)
-        self._changed(id)
         try:
-            yield
+            with self.mending.kept(id):
+                self._changed(id)
+                yield
         finally:
-            self.mending.discard(id)
             self._changed(id)
 
     def _note_problem(self, id: str, error: KvistError) -> None:

@@ -1,5 +1,6 @@
 """Routes for a new request: describe the app and a session's conversations, and start a turn."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
 
@@ -8,6 +9,7 @@ import msgspec
 from kvist.app.catalog import RuntimeCatalog
 from kvist.compiler.protocol import StubCompiler
 from kvist.core.directives import Job
+from kvist.core.entries import AnyEntry
 from kvist.core.state import AgentStack, State
 from kvist.errors import KvistError
 from kvist.history.conversations import conversations_of, follow_up
@@ -16,6 +18,7 @@ from kvist.language.parameters import values_for
 from kvist.language.parser import parse
 from kvist.language.program import Program
 from kvist.monitor.api import ApiCall, Body, HTTPError, route
+from kvist.monitor.compiles import Compiled
 from kvist.monitor.entries import logged_start
 from kvist.monitor.routes.actions import outcome, require_runnable, wait_seconds
 from kvist.monitor.routes.saved import saved_as_seen
@@ -193,18 +196,34 @@ def _job(session: Session, body: _Start) -> Job:
 
 
 def _program(call: ApiCall, body: _Start, session: Session) -> tuple[Program, bool]:
-    """The program to run, and whether it was edited. Its turn is charged for the compile."""
+    """The program to run, and whether it was edited.
+
+    Its turn is charged for the compile. If that had no session, this one logs what it looked at.
+    """
     listing = body.program or ""
     program = Program(session.compile(listing).instructions, body.source or listing)
-    compiles = [
-        one for one in reversed(list(call.backend.compiled)) if one[0].source == body.source
-    ]
-    same = [one for one in compiles if str(one[0]) == str(program)]
-    for charged in (same or compiles)[:1]:
-        call.backend.compiled.remove(charged)
-        session._handle.compiled.append((program, charged[1]))
+    compiles = [one for one in list(call.backend.compiled) if one.program.source == body.source]
+    # Another tab may have compiled the same words for another session. The best comes last.
+    compiles.sort(key=lambda one: (one.session == session.id, one.session is None))
+    same = [one for one in compiles if str(one.program) == str(program)]
+    for compiled in (same or compiles)[-1:]:
+        program = Program(
+            program.instructions, program.source, untrusted=compiled.program.untrusted
+        )
+        if compiled.unlogged:
+            session._handle.steer(session.scope, partial(_looks, session.id, body, compiled))
+        with suppress(ValueError):  # another turn has just been charged
+            call.backend.compiled.remove(compiled)
+            session._handle.compiled.append((program, compiled.meter))
     edited = bool(compiles and not same) if body.edited is None else body.edited
     return program, edited and bool(body.source)
+
+
+def _looks(id: str, body: _Start, compiled: Compiled, state: State) -> list[AnyEntry]:
+    """Checked as the turn will be, so that they do not land in a session that someone else took."""
+    _require_turns(id, body, state)
+    recovery.make_way(state, id)
+    return compiled.unlogged
 
 
 ROUTES = [

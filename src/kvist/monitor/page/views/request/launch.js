@@ -88,7 +88,7 @@ export function launchForm(context, { label, request, fields, previews = () => c
   const form = h("form.card.request-card", { "aria-label": label, onsubmit, onkeydown });
   const allow = isAllowed => (showPreview(), (run.disabled = paused.disabled = !isAllowed));
   showPreview();
-  return { element: fill(form, children, outcome, link, controls), allow };
+  return { element: fill(form, children, outcome, link, controls), allow, chosenPreview: () => draft.values[previewName] };
 }
 
 // A note if the draft's last request did start, though its reply never came.

@@ -9,6 +9,7 @@ import { problemsView, reviewForm } from "./review.js";
 
 const STARTS_WITH_SIGN = /^\s*(#.*\n\s*)*([?!@:=]|#\s*kvist\s*:\s*script\b)/i;
 const PLACEHOLDER = "Say what you want done. Or write line syntax:\n\n? Which city? -> city\n: You picked {city}";
+const LOOKS = " It may first look at the files that you name, and at what read-only tools return.";
 
 // Compiling can take minutes, so it goes on while the person looks at other views.
 const underWay = new Map();
@@ -28,11 +29,13 @@ export function programPane(context) {
   const button = h("button.primary", { title: "Ctrl+Enter" });
   const cancel = h("button", { type: "button", onclick: () => underWay.get(draft)?.stop.abort() }, "Cancel");
   const footer = h("footer", hint, h("label.check", forced, "Line syntax"), h("span.request-buttons", cancel, button));
-  const progress = modelProgress(() => underWay.has(draft) && about.model.startsWith("local"), signal);
+  const awaited = () => (underWay.has(draft) ? { compile: underWay.get(draft).id } : null);
+  const progress = modelProgress(awaited, signal, { hasStages: about.model.startsWith("local") });
   const onkeydown = ctrlEnter(() => form.requestSubmit());
-  const form = h("form.card.request-card", { onsubmit: compile, onkeydown }, field, errors, footer, progress);
+  const form = h("form.card.request-card", { onsubmit: compile, onkeydown }, field, errors, footer, progress.element);
   const words = () => ({ text: field.value, syntax: forced.checked || STARTS_WITH_SIGN.test(field.value) });
   const review = reviewForm(context, { words, restore, job: () => underWay.get(draft) });
+  review.elements[0].addEventListener("change", describe); // its preview option decides the hint
 
   function restore({ text, syntax }) {
     draft.save({ text, syntax: syntax && !STARTS_WITH_SIGN.test(text) });
@@ -54,14 +57,16 @@ export function programPane(context) {
     fill(button, syntax ? "Check" : "Compile");
     if (job) fill(hint, elapsed(job, about.model));
     else if (syntax) fill(hint, "This is a program already, and needs no model.");
-    else fill(hint, "The model ", h("code", about.model), " writes a program, for you to read before it runs.");
+    else fill(hint, "The model ", h("code", about.model), " writes a program, for you to read before it runs.", review.previews() && LOOKS);
   }
 
   function compile(event) {
     event.preventDefault();
     if (underWay.has(draft)) return;
     const job = { words: words(), origin: draft.values.origin, started: Date.now(), stop: new AbortController() };
-    job.reply = compiled({ request: job.words.text, session, syntax: job.words.syntax }, job.stop.signal);
+    const { text, syntax } = job.words;
+    job.id = crypto.getRandomValues(new Uint32Array(4)).join("-");
+    job.reply = compiled({ request: text, session, syntax, preview: review.previews(), id: job.id }, job.stop.signal);
     underWay.set(draft, job);
     waitFor(job);
   }
@@ -74,12 +79,13 @@ export function programPane(context) {
     clearInterval(ticking);
     if (signal.aborted) return;
     underWay.delete(draft);
+    progress.clear();
     update();
     const { text, syntax } = job.words;
     if (job.stop.signal.aborted) return fill(errors, h("p.note", { role: "status" }, "The compile was cancelled."));
     // The lines of a model's failed attempt are not those of the request.
     if (error) return fill(errors, syntax ? problemsView(text, error) : errorNote(error));
-    review.propose({ listing: reply.program, words: job.words, source: syntax ? undefined : text }, reply, job);
+    review.propose({ listing: reply.program, words: job.words, source: syntax ? undefined : text, looks: reply.looks }, reply, job);
   }
 
   if (underWay.has(draft)) waitFor(underWay.get(draft));

@@ -1,8 +1,8 @@
 // The program to read before it runs. It can run only as it was checked, and beside the words that it is for.
 //
 // The draft has `program`, the text in the editor, and its `origin`: the `listing` as it came, the `words` that
-// were on screen, and its plain-language `source` or its `name` in the app. An `offer` is an origin that waits
-// for the person to choose, because it would replace their work.
+// were on screen, and its plain-language `source` and the compiler's `looks`, or its `name` in the app.
+// An `offer` is an origin that waits for the person to choose, because it would replace their work.
 
 import { post } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
@@ -12,6 +12,8 @@ import { editable, listingView } from "../../parts/listing.js";
 import { errorNote } from "../../parts/notices.js";
 import { launchForm } from "./launch.js";
 import { reachView } from "./reach.js";
+
+const LOOKS_SHOWN = 5;
 
 // `request` has the `words()` on screen, a way to `restore(words)`, and the `job()` that compiles, if any.
 export function reviewForm(context, request) {
@@ -74,7 +76,7 @@ export function reviewForm(context, request) {
     fill(reach, reply && reachView(reply));
   }
 
-  function remarkOn({ words, name, source }) {
+  function remarkOn({ words, name, source, looks }) {
     if (isStale()) {
       const earlier = words.text && h("p.request-words", { dir: "auto" }, words.text);
       const advice = "The request has changed since this program was made, so it cannot run.";
@@ -82,7 +84,8 @@ export function reviewForm(context, request) {
     }
     const what = isEdited() ? "Your edit of the app's program " : "The app's program ";
     if (name) return h("p.muted", what, h("bdi.mono", name), ". The request above is not used.");
-    return source && isEdited() && h("p.muted", "You have edited it, so it may not do what the request says.");
+    if (source && isEdited()) return h("p.muted", "You have edited it, so it may not do what the request says.");
+    return looks?.length > 0 && looksView(looks);
   }
 
   function startEditing() {
@@ -147,7 +150,12 @@ export function reviewForm(context, request) {
 
   ask();
   if (draft.values.origin) check();
-  return { elements: [form.element, question], propose, update };
+  return { elements: [form.element, question], propose, update, previews: () => form.chosenPreview() ?? true };
+}
+
+function looksView(looks) {
+  const calls = looks.slice(0, LOOKS_SHOWN).map((call, index) => [index > 0 && ", ", h("bdi.mono", call)]);
+  return h("p.muted.looks", "Looked at ", calls, looks.length > LOOKS_SHOWN && ` and ${looks.length - LOOKS_SHOWN} more`);
 }
 
 export function problemsView(text, error) {

@@ -22,6 +22,7 @@ export async function sessionFrame({ main, id, tab, signal }) {
   const [badge, facts, origin] = [h("span.status"), h("span.facts"), h("span.origin")];
   const death = h("div.death");
   const actions = sessionActions(id, signal);
+  const progress = modelProgress(() => (frame.session.status === "running" ? { session: id } : null), signal);
   const addTurn = h("a.button", { href: withQuery("/new", { session: id }) }, icon("plus"), "Add a turn");
 
   function show(session) {
@@ -33,6 +34,7 @@ export async function sessionFrame({ main, id, tab, signal }) {
     fill(origin, originOf(session));
     fill(death, session.died && deathNote(session));
     addTurn.hidden = !["done", "failed", "cancelled"].includes(session.status);
+    if (session.status !== "running") progress.clear();
     actions.show(session);
   }
 
@@ -45,7 +47,7 @@ export async function sessionFrame({ main, id, tab, signal }) {
       h("div.about", h("span.id", h("code.clipped", id), copyButton("Copy the id", () => id)), facts, origin),
       death,
       actions.notes,
-      modelProgress(() => frame.session.status === "running", signal),
+      progress.element,
       h("nav.tabs", { "aria-label": "Views of the session" }, Object.keys(TABS).map(name => tabLink(id, name, tab))),
     ),
     frame.body,

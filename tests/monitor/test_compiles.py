@@ -1,0 +1,42 @@
+"""A compile as the page sees it: the script so far, and what the compiler looked at."""
+
+from pathlib import Path
+
+import pytest
+import slow_writer
+from monitoring import monitor_started
+from playwright.sync_api import expect
+
+
+@pytest.fixture
+def writer(folder):
+    Path("writer.py").write_text(slow_writer.APP)
+    with monitor_started("--app", "writer.py") as monitor:
+        yield monitor
+
+
+def test_each_tab_shows_its_own_script_as_it_is_written(writer, page):
+    def draft(tab):
+        return tab.get_by_role("group", name="The script so far")
+
+    other = page.context.new_page()
+    for tab, words in (page, "Stumble"), (other, "Greet me"):
+        tab.goto(writer.link("/new"))
+        tab.get_by_label("Request", exact=True).fill(words)
+        tab.get_by_role("button", name="Compile").click()
+    expect(page.get_by_text("Loading the model").first).to_be_visible()
+    Path("loaded").touch()
+    expect(draft(page)).to_contain_text("# <b>fail</b> \\u{1b}[2J")
+    expect(draft(other)).to_contain_text("# <b>greet</b>")
+    other.get_by_role("button", name="Cancel").click()
+    expect(draft(other)).to_be_hidden()
+
+    Path("fail").touch()
+    expect(page.locator(".listing")).to_be_visible()
+    expect(draft(page)).to_be_hidden()
+    assert writer.get("sessions")["total"] == 0
+    page.get_by_role("button", name="Run", exact=True).click()
+    expect(draft(page)).to_contain_text("# <b>mend</b>")
+    Path("mend").touch()
+    expect(page.locator(".session-head .badge")).to_have_text("done")
+    expect(draft(page)).to_be_hidden()

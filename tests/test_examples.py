@@ -1,6 +1,6 @@
 """Everything in examples/ is run: a folder by way of its README in test_docs.py, a script here."""
 
-import shutil
+import re
 import subprocess
 import sys
 from contextlib import closing
@@ -18,11 +18,11 @@ RUN_BY = {
     "dict_store.py": "test_dict_store_example.py",
     "support_desk.py": "monitoring.py",
 }
-SUMMARISE_AND_SAVE = """
-file = input("Which file to read?")
-summary = assistant(f"Summarise this text: {read_file(path=file)}")
-print(summary)
-write_file(path="summary.txt", text=summary)
+SUM_AND_SAVE = """
+import csv
+rows = csv.DictReader(open("expenses.csv"))
+total = sum(float(row["amount"]) for row in rows if row["category"] == "travel")
+write_file(path="travel.txt", text=f"{total:.2f}")
 """
 
 
@@ -51,16 +51,13 @@ def output_of(script):
     return ran.stdout
 
 
-def test_the_demo_saves_a_summary(provider, folder):
-    for name in "demo.py", "answers.txt", "tides.txt":
-        shutil.copy(EXAMPLES / name, folder)
-
-    def model(heard):
-        return "The Moon." if "Bay of Fundy" in heard.messages[-1].text else SUMMARISE_AND_SAVE
-
-    provider.script(model)
-    assert output_of("demo.py") == "The Moon.\n"
-    assert Path("summary.txt").read_text() == "The Moon."
+def test_the_demo_previews_and_saves_a_sum(provider, folder):
+    provider.script(lambda heard: SUM_AND_SAVE)
+    demo = [sys.executable, EXAMPLES / "demo.py"]
+    ran = subprocess.run(demo, input="", capture_output=True, text=True)
+    assert (ran.returncode, ran.stdout.split()[-1:]) == (0, ["898.50"]), ran.stderr
+    assert re.search(r"(?s)import csv.*\| \+898.50.*\[yes / no\] yes.*cat travel.txt", ran.stderr)
+    assert not list(folder.iterdir())
 
 
 def test_the_refund_waits_and_then_is_paid(provider):

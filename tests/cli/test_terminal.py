@@ -46,12 +46,12 @@ def test_a_script_and_its_mend_show_as_they_are_written_and_are_then_erased():
         Path("loaded").touch()
         screen.expect("\x1b[2m# <b>fail</b> \\x1b[2J")
         Path("fail").touch()
-        screen.expect("\r\x1b[2K\x1b[J")
+        screen.expect("\r\x1b[2K\x1b[C\x1b[J")
         screen.expect("Mending with")
         screen.expect("\x1b[2m# <b>mend</b>")
         screen.interrupt()
         assert screen.finish() == 130
-    assert screen.raw.rpartition(b"\x1b[?7h")[2].count(b"\r\x1b[2K\x1b[J") == 1
+    assert screen.raw.rpartition(b"\x1b[?7h")[2].count(b"\r\x1b[2K\x1b[C\x1b[J") == 1
     assert b"\x1b[2J" not in screen.raw
 
 

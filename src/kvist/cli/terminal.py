@@ -43,7 +43,8 @@ _FRAMES, _ASCII_FRAMES = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏", "|/-\\"
 _FRAME_SECONDS = 0.1
 _QUIET_SECONDS = 0.3  # quick work shows nothing
 _DRAFT_ROWS = 10
-_ERASE, _ERASE_BELOW = "\r\x1b[2K", "\x1b[J"
+_ERASE = "\r\x1b[2K"
+_ERASE_BELOW = "\x1b[C\x1b[J\r"  # from the screen's very corner, tmux would keep it as history
 _NO_WRAP, _WRAP = "\x1b[?7l", "\x1b[?7h"
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]")
 

@@ -5,7 +5,7 @@ import asyncio
 from pathlib import Path
 
 import kvist.oracles.local.oracle
-from kvist import Environment, Reply
+from kvist import Environment, OracleError, Reply
 from kvist.oracles.local.progress import stage
 
 
@@ -16,15 +16,17 @@ async def gate(name):
 
 class Writer:
     async def reply(self, request):
-        asked = request.messages[-1].text
+        asked, on_text = request.messages[-1].text, request.on_text or len
         name = "mend" if "IndexError" in asked else "fail" if "Stumble" in asked else "greet"
+        if "Break" in asked:
+            raise OracleError("it broke")
         with stage("Loading the model"):
             await gate("loaded")
         first = f"# <b>{name}</b> \\x1b[2J\\n"
-        request.on_text(first)
+        on_text(first)
         await gate(name)
         rest = "print(sorted([1])[2])" if name == "fail" else "print('Hello')"
-        request.on_text(rest)
+        on_text(rest)
         return Reply(rest)
 
 

@@ -55,6 +55,21 @@ def test_a_script_and_its_mend_show_as_they_are_written_and_are_then_erased():
     assert b"\x1b[2J" not in screen.raw
 
 
+def test_only_a_previewed_turn_looks_and_a_failed_compile_leaves_no_session(monkeypatch):
+    monkeypatch.setattr("kvist.oracles.local.oracle.LocalOracle", None)  # so that it is put back
+    Path("writer.py").write_text(slow_writer.APP)
+    for name in "names.txt", "loaded", "greet":
+        Path(name).write_text("Ada")
+    app, store = ["--app", "writer.py"], ["--store", "store.db"]
+    assert "it broke" in kvist_here("run", "Break names.txt", "--preview", *app).err
+    assert kvist_here("ls", "--json", *store).out.strip() in ("", "[]")
+    for command in "compile", "run":
+        assert "Looked" not in kvist_here(command, "Greet those in names.txt", *app).err
+    ran = kvist_here("run", "Greet those in names.txt", "--preview", "--id", "s", *app)
+    assert ran.err.startswith('Looked at read_file(path="names.txt"'), ran.err
+    assert "Look" in kvist_here("log", "s", *store).out
+
+
 def test_a_draft_fits_a_small_terminal():
     assert _last_rows("gone\n\tab\n\n日本語のx", 6, 4) == ["    ab", "", "日本語", "のx"]
     assert _last_rows("a", 0, 4) == _last_rows("a", 6, 0) == []

@@ -40,3 +40,26 @@ def test_each_tab_shows_its_own_script_as_it_is_written(writer, page):
     Path("mend").touch()
     expect(page.locator(".session-head .badge")).to_have_text("done")
     expect(draft(page)).to_be_hidden()
+
+
+def test_looks_land_once_in_the_session_that_runs_the_program(writer):
+    def compiled(**more):
+        return writer.post("compile", request="Greet those in names.txt", **more)
+
+    def kinds(id):
+        return [entry["kind"] for entry in writer.get(f"sessions/{id}/entries")["entries"]]
+
+    def run(id, reply):
+        writer.post("sessions?wait=30", id=id, program=reply["program"], source=reply["source"])
+
+    for name in "names.txt", "loaded", "greet":
+        Path(name).write_text("Ada")
+    run("old", unseen := compiled())
+    assert unseen["looks"] == []
+    for_old, for_new = compiled(preview=True, session="old"), compiled(preview=True)
+    assert "names.txt" in for_new["looks"][0] and for_old["looks"] == for_new["looks"]
+    assert writer.get("sessions")["total"] == 1
+    run("old", for_old)
+    run("new", for_new)
+    assert kinds("old").count("Look") == kinds("new").count("Look") == 1
+    assert kinds("new")[0] == "Look"

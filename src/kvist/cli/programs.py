@@ -19,6 +19,7 @@ from kvist.cli.terminal import Part, Spinner, Style, one_line
 from kvist.cli.workspace import Workspace
 from kvist.compiler.protocol import ON_DRAFT, StubCompiler
 from kvist.core.budget import Budget
+from kvist.core.entries import Look
 from kvist.core.messages import show_call
 from kvist.engine.journal import read_log
 from kvist.errors import KvistError, Problem, ProgramError, unknown
@@ -181,7 +182,7 @@ def _show_looks(workspace: Workspace, after: int) -> None:
     if workspace.state.length == after:
         return
     entries = read_log(workspace.stored.store, workspace.session.id, after)
-    looks = (show_call(one.tool, one.arguments) for one in entries if one.kind == "Look")
+    looks = (show_call(e.tool, e.arguments) for e in entries if isinstance(e, Look) and not e.error)
     if calls := [one_line(call, _LOOK_WIDTH) for call in dict.fromkeys(looks)]:
         more = f" and {rest} more" if (rest := len(calls[_LOOKS_SHOWN:])) else ""
         workspace.terminal.note((f"Looked at {', '.join(calls[:_LOOKS_SHOWN])}{more}\n", "dim"))

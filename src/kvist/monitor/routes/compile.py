@@ -14,6 +14,7 @@ from kvist.app.catalog import RuntimeCatalog
 from kvist.app.reach import reach_of
 from kvist.compiler.llm import LLMCompiler
 from kvist.compiler.protocol import GIVEN_UP
+from kvist.core.entries import Look
 from kvist.core.messages import show_call
 from kvist.core.state import State
 from kvist.engine.journal import read_log
@@ -60,7 +61,8 @@ def compile_request(call: ApiCall) -> object:
     entries = read_log(handle.store, session.id, length) if has_looked else []
     for one, meter in handle.compiled:
         backend.compiled.append(Compiled(one, meter, body.session, [] if record else entries))
-    looks = dict.fromkeys(show_call(e.tool, e.arguments) for e in entries if e.kind == "Look")
+    seen = (one for one in entries if isinstance(one, Look) and not one.error)
+    looks = dict.fromkeys(show_call(one.tool, one.arguments) for one in seen)
     return {"program": str(program), "source": body.request, "looks": list(looks)} | vars(reach)
 
 

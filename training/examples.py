@@ -13,7 +13,7 @@ from stand_in import StandIn
 
 from kvist import KvistError, LLMCompiler, Program
 from kvist.compiler import trained_prompt
-from kvist.compiler.llm import checked_context
+from kvist.compiler.context import checked_context
 from kvist.compiler.shapes import files_named, head_of
 from kvist.testing import FunctionOracle
 

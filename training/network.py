@@ -159,7 +159,10 @@ class Network:
                 frozen[group] = _frozen(torch.cat([*parts.values()]), is_adapted)
                 if is_adapted:
                     pairs[group] = [self._new_pair(*part) for part in parts.items()]
-            first, second = weight(f"{at}.input_layernorm"), weight(f"{at}.post_attention_layernorm")
+            first, second = (
+                weight(f"{at}.input_layernorm"),
+                weight(f"{at}.post_attention_layernorm"),
+            )
             rotates = config.get("no_rope_layers", [1] * count)[number]
             self.layers.append(Layer((first.float(), second.float()), frozen, pairs, rotates))
 
@@ -207,7 +210,9 @@ class Network:
                 turned = turned * cos + torch.cat([-second, first], 2) * sin
             queries, keys = turned.split([heads, shared])
             present.append((keys.contiguous(), values.contiguous()))
-            parts = (one.split(lengths, 1) for one in (queries * self.head_size**-0.5, keys, values))
+            parts = (
+                one.split(lengths, 1) for one in (queries * self.head_size**-0.5, keys, values)
+            )
             attended = torch.cat([*map(_attended, *parts, [past[number] for past in pasts])], 1)
             attended = attended.transpose(0, 1).reshape(len(rows), -1)
             torch._dynamo.maybe_mark_dynamic(attended, 0)

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import gguf
 import torch
-from examples import Example, examples_of
 from huggingface_hub import snapshot_download
 from lessons import FOLDER, apps_in
 from network import ALPHA, RANK, Network
 from tokenizers import Tokenizer
 
+from examples import Example, examples_of
 from kvist.oracles.local import adapter
 
 LESSONS_A_STEP = 6

@@ -4,33 +4,29 @@ Each reply is assessed in `attempts`. After a flawed one, the loop takes turns b
 findings back and sampling afresh, since a model that is shown its own script often repeats it.
 """
 
-import asyncio
 import re
 import time
 import unicodedata
-from collections.abc import Awaitable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
-from msgspec.structs import replace
-
 from kvist.compiler import prompts, trained_prompt
+from kvist.compiler.asking import ask
 from kvist.compiler.attempts import Attempt, assess
 from kvist.compiler.context import checked_context
-from kvist.compiler.protocol import GIVEN_UP, METER
+from kvist.compiler.protocol import METER, PROBE, Probe
+from kvist.compiler.voting import Votes
 from kvist.core.budget import Budget, Meter
-from kvist.core.decide import back_off
-from kvist.core.messages import Message, Reply, Request, Usage
-from kvist.errors import KvistError, OracleError
+from kvist.core.messages import Message
+from kvist.errors import KvistError
 from kvist.language.parser import parse, starts_with_sign
 from kvist.language.program import Program
 from kvist.oracles.fallback import Fallbacks, check_model
 from kvist.oracles.local.adapter import has_adapter
-from kvist.oracles.local.repeatable import RepeatableRequest
+from kvist.oracles.local.repeatable import RepeatableRequest, Trained
 from kvist.oracles.names import default_model, oracle_named
-from kvist.oracles.protocol import CALLER, Caller, Oracle
+from kvist.oracles.protocol import Oracle
 from kvist.text import printable
-from kvist.threads import run_blocking
 
 MAX_REQUEST_CHARACTERS = 10_000
 MAX_ATTEMPTS = 4
@@ -38,9 +34,10 @@ MAX_ATTEMPTS = 4
 _RESAMPLING_TEMPERATURE = 0.7
 _SHORT_SCRIPT_TOKENS, _SCRIPT_TOKENS = 400, 4000
 _THINKING_TOKENS = 8000
+_TRAINED_SAMPLES, _SAMPLING_SECONDS = 4, 40
 _MAX_NAMES_SHOWN = 20
 
-_SMALL_BILLIONS = 3
+_SMALL_BILLIONS = 4
 _MODEL_SIZE = re.compile(r"(?<![a-z\d.])(\d+(?:\.\d+)?)([bm])(?![a-z\d])")
 
 
@@ -71,7 +68,7 @@ class LLMCompiler:
     def __init__(
         self, model: str | Oracle | Sequence[str | Oracle] | None = None, *, lower: bool = True
     ) -> None:
-        self._lower = lower
+        self._lower, self._samples = lower, None
         model = default_model() if model is None else model
         if isinstance(model, list | tuple):
             check_model(model, "LLMCompiler")
@@ -106,8 +103,14 @@ class LLMCompiler:
                 f"the request is too long: the limit is {MAX_REQUEST_CHARACTERS:,} characters"
             )
         context, meter = checked_context(context), METER.get() or Meter(Budget(calls=None))
-        attempts = run_blocking(_unless_given_up(self._attempts(request, context, meter)))
-        best = min(attempts, key=lambda one: one.rank, default=None)
+        if probe := PROBE.get():
+            seen = probe.look(request)
+            context |= {"files": context["files"] | seen.files}
+            context |= {"shapes": context["shapes"] | seen.shapes}
+        writer = _Writer(self._oracle, request, context, meter, self._lower)
+        best = min(writer.attempts(), key=lambda one: one.rank, default=None)
+        if best and best.is_usable and probe:
+            best = writer.agreed(best, probe, self._samples)
         if best and best.program and best.is_usable:
             return best.program
         if not (best and best.declined) and (reason := meter.exhausted()):
@@ -115,89 +118,80 @@ class LLMCompiler:
         assert best
         raise KvistError(_refusal(best, context))
 
-    async def _attempts(self, request: str, context: dict[str, Any], meter: Meter) -> list[Attempt]:
-        """Ask the model until an attempt is final, or the attempts or the budget run out."""
-        name = str(getattr(self._oracle, "name", ""))
-        is_few_shot = name == "local" or is_small(name)  # which model `local` is shows only later
-        instructions, opening, _ = prompts.general_prompt(request, context, is_few_shot)
-        fixed_messages = len(opening) - 1
-        opening += prompts.mending_prompt(context["failed"])
-        max_tokens = (_SHORT_SCRIPT_TOKENS if is_few_shot else _SCRIPT_TOKENS) + len(request)
+
+class _Writer:
+    """Gets scripts for one request from a model.
+
+    The model with the adapter says where it nearly wrote something else. Its other scripts start
+    at those `forks`, which costs less than a fresh sample and tests just what it doubts.
+    """
+
+    def __init__(
+        self, oracle: Oracle, request: str, context: dict[str, Any], meter: Meter, lower: bool
+    ) -> None:
+        self._oracle, self._request, self._context = oracle, request, context
+        self._meter, self._lower = meter, lower
+        self._is_small = is_small(str(getattr(oracle, "name", "")))
+        self._max_tokens = (_SHORT_SCRIPT_TOKENS if self._is_small else _SCRIPT_TOKENS) + len(
+            request
+        )
+        self._asked: list[Sequence[Message]] = []
+        self._forks: list[tuple[str, float]] = []
+        self._odds, self._is_trained = 1.0, False  # of the last script
+
+    def attempts(self) -> list[Attempt]:
+        """Ask until an attempt is final, or the attempts or the budget run out."""
         attempts: list[Attempt] = []
-        asked: list[list[Message]] = []
-        while len(attempts) < MAX_ATTEMPTS and not meter.exhausted():
-            number, messages = len(attempts), opening
-            if number % 2 and attempts[-1].code:  # repairs alternate with fresh samples
-                messages = [
-                    *opening,
-                    *prompts.repair_prompt(attempts[-1].code, attempts[-1].findings),
-                ]
-            sample = partial(RepeatableRequest, max_tokens=max_tokens, seed=number)
-            trained = sample(
-                trained_prompt.instructions(context),
-                [Message("user", trained_prompt.message(request, context))],
-                temperature=_temperature(number),
-            )
-            sent = sample(
-                instructions,
-                messages,
-                temperature=_temperature(asked.count(messages)),
-                fixed_messages=fixed_messages,
-                as_trained=trained,
-            )
-            if not (reply := await self._reply(sent, meter)):
+        while len(attempts) < MAX_ATTEMPTS:
+            last = attempts[-1] if len(attempts) % 2 else None  # repairs alternate with samples
+            repair = prompts.repair_prompt(last.code, last.findings) if last and last.code else []
+            if not (attempt := self._next(repair)):
                 break
-            asked.append(messages)
-            attempts.append(assess(reply, context, has_adapter(reply.model), self._lower))
+            attempts.append(attempt)
             if _is_final(attempts):
                 break
-            # A model that thinks first needs room. One that rambles must not be given more.
-            is_thinking = len(reply.text) < max_tokens or "<think>" in reply.text
-            if reply.stop == "cut_off" and (is_thinking or not is_few_shot):
-                max_tokens = _THINKING_TOKENS + len(request)
         return attempts
 
-    async def _reply(self, request: Request, meter: Meter) -> Reply | None:
-        """None if replies that could not be used have spent the budget."""
-        failures = 0
-        while not meter.exhausted():
-            try:
-                return await self._metered(request, meter)
-            except OracleError as error:
-                delay = back_off(failures := failures + 1, error.retry_after)
-                if error.kind != "outage" or delay is None:
-                    raise
-            await asyncio.sleep(delay)
-        return None
+    def agreed(self, first: Attempt, probe: Probe, samples: int | None) -> Attempt:
+        """The script whose plan most samples share. If none runs, the preview will say why."""
+        left = (samples or (_TRAINED_SAMPLES if self._is_trained else 1)) - 1
+        votes, attempt, deadline = Votes(self._context), first, time.monotonic() + _SAMPLING_SECONDS
+        if left:
+            ...
+        return first
 
-    async def _metered(self, request: Request, meter: Meter) -> Reply:
-        CALLER.set(caller := Caller(id(meter)))
-        started, usage = time.perf_counter(), Usage()
-        try:
-            reply = await self._oracle.reply(request)
-            usage = replace(reply.usage, calls=1)
-            return reply
-        except OracleError as error:
-            if isinstance(error.usage, Usage):
-                usage = replace(error.usage, calls=1)
-            raise
-        finally:
-            meter.add(usage, round(time.perf_counter() - started - caller.queued_seconds, 6))
-
-
-async def _unless_given_up(attempts: Awaitable[list[Attempt]]) -> list[Attempt]:
-    if not (given_up := GIVEN_UP.get()):
-        return await attempts
-    work, loop = asyncio.ensure_future(attempts), asyncio.get_running_loop()
-    given_up.add_done_callback(lambda _: work.done() or loop.call_soon_threadsafe(work.cancel))
-    try:
-        return await work
-    except asyncio.CancelledError:
-        raise KvistError("the compile was cancelled") from None
-
-
-def _temperature(repeats: int) -> float:
-    return _RESAMPLING_TEMPERATURE if repeats else 0.0
+    def _next(self, repair: list[Message]) -> Attempt | None:
+        request, context = self._request, self._context
+        instructions, messages, size = prompts.general_prompt(request, context, self._is_small)
+        fixed = [*messages[:-1], Message("user", messages[-1].text[:size])]
+        messages += [*prompts.mending_prompt(context["failed"]), *repair]
+        start, self._odds = self._forks.pop(0) if self._forks else ("", 1.0)
+        trained = Trained(
+            trained_prompt.instructions(context),
+            trained_prompt.message(request, context),
+            start,
+            _RESAMPLING_TEMPERATURE if self._asked and not start else 0,
+        )
+        sent = RepeatableRequest(
+            instructions,
+            messages,
+            max_tokens=self._max_tokens,
+            temperature=_RESAMPLING_TEMPERATURE if messages in self._asked else 0.0,
+            fixed=fixed,
+            seed=len(self._asked),
+            as_trained=trained,
+        )
+        if not (reply := ask(self._oracle, sent, self._meter)):
+            return None
+        self._is_trained = has_adapter(reply.model)
+        if self._is_trained and not self._asked:
+            self._forks = [(text, odds) for text, odds in (reply.extras or {}).get("forks", ())]
+        self._asked.append(messages)
+        # A model that thinks first needs room. One that rambles must not be given more.
+        is_thinking = len(reply.text) < self._max_tokens or "<think>" in reply.text
+        if reply.stop == "cut_off" and (is_thinking or not self._is_small):
+            self._max_tokens = _THINKING_TOKENS + len(request)
+        return assess(reply, context, self._is_trained, self._lower)
 
 
 def _is_final(attempts: list[Attempt]) -> bool:
@@ -222,8 +216,8 @@ def _refusal(attempt: Attempt, context: dict[str, Any]) -> str:
 
 
 def is_small(model: str) -> bool:
-    """Under three billion parameters. An embedded one is, unless its name says otherwise."""
+    """Whether it needs worked examples. An embedded one does, unless its name gives a larger size."""
     name = model.lower()
     if found := _MODEL_SIZE.search(name):
-        return float(found[1]) < (_SMALL_BILLIONS if found[2] == "b" else 1000 * _SMALL_BILLIONS)
-    return name.startswith("local:") or "smollm" in name
+        return float(found[1]) <= (_SMALL_BILLIONS if found[2] == "b" else 1000 * _SMALL_BILLIONS)
+    return name == "local" or name.startswith("local:") or "smollm" in name

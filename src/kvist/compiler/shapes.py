@@ -18,7 +18,7 @@ _FORMATS = {
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number"}
 
 _HEAD_LINES, _HEAD_CHARACTERS, _LINE_CHARACTERS = 4, 160, 300
-_QUOTED_FILE = re.compile(r"[\"'“‘`]([^\"'“”‘’`\n]{1,200}\.[a-zA-Z]\w{1,7})[\"'”’`]")  # noqa: RUF001
+_QUOTED_FILE = re.compile(r"[\"'“‘`]([^\"'“”‘’`\n]{1,200}\.[a-zA-Z]\w{1,7})[\"'”’`]")
 _BARE_FILE = re.compile(r"(?<![\w@./:\\-])[\w./\\-]{1,200}\.[a-zA-Z][a-zA-Z\d]{1,7}(?![a-zA-Z\d@])")
 
 

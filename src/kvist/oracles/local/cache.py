@@ -15,7 +15,7 @@ from kvist.oracles.local.progress import announce, stage
 from kvist.oracles.local.sources import HubModel, Source
 
 PREFERRED = HubModel("unsloth/Qwen3-4B-Instruct-2507-GGUF", "Qwen3-4B-Instruct-2507-Q4_K_M.gguf")
-FALLBACK = HubModel("HuggingFaceTB/SmolLM2-1.7B-Instruct")
+FALLBACK = HubModel("HuggingFaceTB/SmolLM3-3B")
 
 
 def cache_folder() -> Path:

@@ -23,7 +23,7 @@ from kvist.oracles.local.prompt_cache import PromptCache, private_folder
 from kvist.oracles.local.tool_calling import TAGS
 from kvist.oracles.protocol import SILENCE_SECONDS
 
-MAX_CONTEXT_TOKENS = 8192  # memory grows with it: 1.6 GB for SmolLM2-1.7B
+MAX_CONTEXT_TOKENS = 8192  # memory grows with it: 0.6 GB for SmolLM3-3B
 _RESULT_TAGS = ("<tool_response>", "</tool_response>")  # plain text to some models that use them
 
 Chunk = dict[str, Any]
@@ -46,7 +46,7 @@ class LoadedModel:
     ) -> None:
         """Block until the whole reply has gone to `on_chunk`, or until `stop` is set.
 
-        Besides llama.cpp's fields, `body` may have `fixed`: those of its messages to keep on disk.
+        Besides llama.cpp's fields, `body` may have `fixed`, as `PromptCache.load` takes it.
         """
         with self._lock:
             if stop.is_set():
@@ -96,7 +96,7 @@ class WorkerProcess:
         self, body: dict[str, Any], on_chunk: Callable[[Chunk], None], stop: threading.Event
     ) -> None:
         fixed = body.pop("fixed", None)
-        just_read = self._prompt_cache.load(fixed, stop) if fixed and self._prompt_cache else 0
+        just_read = self._prompt_cache.load(fixed, stop) if self._prompt_cache else 0
         if stop.is_set():
             return
         try:

@@ -16,16 +16,23 @@ from kvist.oracles.hosted.chat import ChatReader, chat_body, encode_message
 from kvist.oracles.hosted.encoding import alternating, encode_body, with_real_names
 from kvist.oracles.hosted.media import Takes, fitted
 from kvist.oracles.hosted.thinking import thinking_in
-from kvist.oracles.local import tool_calling
-from kvist.oracles.local.adapter import ADAPTER, has_adapter
+from kvist.oracles.local import adapter, tool_calling
 from kvist.oracles.local.model import MAX_CONTEXT_TOKENS, Chunk, LoadedModel, model_in
-from kvist.oracles.local.repeatable import RepeatableRequest
+from kvist.oracles.local.repeatable import RepeatableRequest, Trained
 from kvist.oracles.local.sources import parse_source
 from kvist.threads import in_thread
 
 _EXTRA_MODULES = ("filelock", "gguf", "huggingface_hub", "numpy", "xllamacpp")
 
 DEFAULT_MAX_TOKENS = 2048
+
+# Some templates think unless they are told not to, which takes a CPU minutes.
+_NO_THINKING: dict[str, Any] = {"chat_template_kwargs": {"enable_thinking": False}}
+_STREAMED = {
+    "stream": True,
+    "stream_options": {"include_usage": True},
+    "return_progress": True,  # chunks while the prompt is read, each a chance to stop
+}
 
 
 class LocalOracle:
@@ -46,10 +53,10 @@ class LocalOracle:
         model = self._model or await in_thread(self._prepare)
         generate = partial(self._generate, model)
         if model.adapter:
-            trained = request.as_trained if isinstance(request, RepeatableRequest) else None
-            request = trained or request
+            if isinstance(request, RepeatableRequest) and request.as_trained:
+                return await _trained_reply(model, request, request.as_trained, self._full_name)
             # Unless it is told to turn it off, llama.cpp reuses what it read with the adapter on.
-            generate = partial(generate, lora=[{"id": 0, "scale": 1 if trained else 0}])
+            generate = partial(generate, lora=[{"id": 0, "scale": 0}], **_NO_THINKING)
         reply = await tool_calling.reply_to(
             model.control_tokens.escape_request(request), generate, model.template_has_tools
         )
@@ -58,7 +65,11 @@ class LocalOracle:
     async def _generate(self, model: LoadedModel, request: Request, **options: Any) -> Reply:
         body = request_body(request) | options
         async with contextlib.aclosing(_stream(model, body)) as stream:
-            return await _read_reply(stream, request, f"local:{self._source}")
+            return await _read_reply(stream, request, self._full_name)
+
+    @property
+    def _full_name(self) -> str:
+        return f"local:{self._source}"
 
     def _prepare(self) -> LoadedModel:
         if not all(map(importlib.util.find_spec, _EXTRA_MODULES)):
@@ -67,8 +78,8 @@ class LocalOracle:
 
         with self._preparing:
             self._source = self._source or cache.choose_default()
-            adapter = ADAPTER if has_adapter(f"local:{self._source}") else None
-            self._model = model_in(cache.gguf_file(self._source), adapter)
+            lora = adapter.ADAPTER if adapter.has_adapter(self._full_name) else None
+            self._model = model_in(cache.gguf_file(self._source), lora)
             return self._model
 
 
@@ -99,16 +110,48 @@ def request_body(request: Request) -> dict[str, Any]:
         "max_tokens": DEFAULT_MAX_TOKENS if request.max_tokens is None else request.max_tokens,
         "temperature": request.temperature or 0,
         "parallel_tool_calls": True,
-        "stream": True,
-        "stream_options": {"include_usage": True},
-        "return_progress": True,  # chunks while the prompt is read, each a chance to stop
+        **_STREAMED,
     }
     if isinstance(request, RepeatableRequest):
-        if request.fixed_messages:
-            varying = len(messages) - request.fixed_messages
-            body["fixed"] = body["messages"][: len(body["messages"]) - varying]
-        body["seed"] = request.seed
+        body |= {"seed": request.seed, **_NO_THINKING}
+        if request.fixed:
+            start = request_body(Request(request.instructions, request.fixed))
+            body["fixed"] = {"messages": start["messages"], **_NO_THINKING}
     return body
+
+
+async def _trained_reply(
+    model: LoadedModel, request: RepeatableRequest, trained: Trained, name: str
+) -> Reply:
+    """The reply's `extras` have its `forks`."""
+    escape, unescape = model.control_tokens.escape, model.control_tokens.unescape
+    start = trained.start.removesuffix(adapter.END)
+    if start != trained.start:
+        return Reply(start, model=name)
+    fixed = adapter.fixed_part(escape(trained.instructions))
+    body = _STREAMED | {
+        "prompt": fixed + adapter.varying_part(escape(trained.message)) + escape(start),
+        "fixed": fixed,
+        "max_tokens": request.max_tokens,
+        "temperature": trained.temperature,
+        "seed": request.seed,
+        "lora": [{"id": 0, "scale": 1}],
+        "n_probs": 3,
+    }
+    tokens: list[dict[str, Any]] = []
+
+    async def as_chat(chunks: AsyncIterable[Chunk]) -> AsyncGenerator[Chunk, None]:
+        yield {"choices": [{"delta": {"content": start}}]}
+        async for chunk in chunks:
+            for choice in chunk.get("choices", ()):
+                choice["delta"] = {"content": unescape(choice["text"])}
+                tokens.extend((choice.get("logprobs") or {}).get("content", ()))
+            yield chunk
+
+    async with contextlib.aclosing(_stream(model, body)) as stream:
+        reply = await _read_reply(as_chat(stream), request, name)
+    forks = [[unescape(text), odds] for text, odds in adapter.forks_in(tokens, start)]
+    return msgspec.structs.replace(reply, extras={"forks": forks})
 
 
 async def _read_reply(chunks: AsyncIterable[Chunk], request: Request, model: str) -> Reply:

@@ -17,9 +17,10 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from kvist.oracles.local.progress import stage
 from kvist.oracles.protocol import SILENCE_SECONDS
 
-MAX_BYTES = 2**30  # the compiler's prefix takes about 400 MB with a 1.7B model
+MAX_BYTES = 2**30  # with SmolLM3-3B, a list of 20 tools takes about 80 MB
 
 
 class PromptCache:
@@ -31,14 +32,18 @@ class PromptCache:
         self._folder, self._address, self._api_key = folder, address, api_key
         self._last_key = ""
 
-    def load(self, messages: list[Any], stop: threading.Event) -> int:
-        """Restore or compute the state after `messages`. Return how many tokens were evaluated.
+    def load(self, fixed: str | dict[str, Any] | None, stop: threading.Event) -> int:
+        """Restore or compute the state after `fixed`. Return how many tokens were evaluated.
 
-        The server keeps it in memory until another state replaces it. A failure only costs time.
+        `fixed` is the start of a raw prompt, or a request whose last message is cut short. The
+        server keeps the state until a request with no such start. A failure only costs time.
         """
         tokens_read = 0
+        if not fixed:
+            self._last_key = ""
+            return 0
         with contextlib.suppress(OSError, HTTPException):
-            tokens = self._tokens(messages)
+            tokens = self._tokens(fixed)
             identity = json.dumps([self._model, version("xllamacpp"), tokens])
             key = hashlib.sha256(identity.encode()).hexdigest()[:32]
             if key != self._last_key:
@@ -46,14 +51,20 @@ class PromptCache:
                 if not self._restore(key) and self._read(tokens, stop):
                     tokens_read = len(tokens)
                     self._save(key)
+                elif stop.is_set():
+                    self._last_key = ""  # or what is read next would never be saved
         return tokens_read
 
-    def _tokens(self, messages: list[Any]) -> list[int]:
-        """The tokens that every prompt that continues `messages` starts with."""
+    def _tokens(self, fixed: str | dict[str, Any]) -> list[int]:
+        """The tokens that every prompt that continues `fixed` starts with."""
 
         def followed_by(text: str) -> Any:
-            chat = [*messages, {"role": "user", "content": text}]
-            prompt = self._call("/apply-template", messages=chat)["prompt"]
+            if isinstance(fixed, str):
+                prompt = fixed + text
+            else:
+                *earlier, last = fixed["messages"]
+                chat = [*earlier, last | {"content": last["content"] + text}]
+                prompt = self._call("/apply-template", **fixed | {"messages": chat})["prompt"]
             return self._call("/tokenize", content=prompt, add_special=True)["tokens"]
 
         pairs = zip(followed_by("a"), followed_by("b"), strict=False)
@@ -74,7 +85,10 @@ class PromptCache:
         """Start from nothing, so that no earlier request is left in the state."""
         self._call("/slots/0?action=erase")
         options = {"n_predict": 0, "cache_prompt": False, "stream": True, "return_progress": True}
-        with self._post("/completion", prompt=tokens, **options) as progress:
+        with (
+            stage("Reading the app's tools, which is done once"),
+            self._post("/completion", prompt=tokens, **options) as progress,
+        ):
             return not any(stop.is_set() or b'"error"' in line for line in progress)
 
     def _save(self, key: str) -> None:

@@ -7,8 +7,8 @@ llama.cpp holds the interpreter's lock while it loads, writes to the terminal an
 files. Here none of that touches the application, and the model can be stopped at any moment.
 
 Both pipes carry one JSON value a line. The first line out is the server's address and key. Each
-Chat Completions request in gets its chunks and then null. A null in stops the reply under way, and
-the end of input ends the process.
+request in, for Chat Completions or for a raw prompt, gets its chunks and then null. A null in stops
+the reply under way, and the end of input ends the process.
 """
 
 import json
@@ -91,8 +91,11 @@ def main(file: str, context_tokens: int, states: str, adapter: str) -> None:
     send([server.listening_address, api_key])
     while True:
         if request := inbox.get():
+            is_raw = "prompt" in request
             try:
-                server.handle_chat_completions(request, send)
+                (server.handle_completions if is_raw else server.handle_chat_completions)(
+                    request, send
+                )
             except Exception as error:
                 send({"error": {"message": str(error)}})
             send(None)

@@ -4,7 +4,10 @@ import asyncio
 
 from kvist import Message, Request
 
-# For tests that judge what the model says. All published figures are for it.
+# For tests of the compiler. It has the adapter, and is what `local` falls back on.
+TRAINED = "local:HuggingFaceTB/SmolLM3-3B"
+
+# For other tests that judge what the model says. It is twice as quick.
 CAPABLE = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 # For tests of the plumbing.
@@ -21,5 +24,5 @@ if __name__ == "__main__":
     from kvist.oracles.local.cache import gguf_file
     from kvist.oracles.local.sources import parse_source
 
-    for model in CAPABLE, TINY:
+    for model in TRAINED, CAPABLE, TINY:
         gguf_file(parse_source(model.removeprefix("local:")))

@@ -7,13 +7,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from models import CAPABLE
+from models import TRAINED
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "refund.py"
 
 
 def run_example():
-    environment = os.environ | {"KVIST_MODEL": CAPABLE}
+    environment = os.environ | {"KVIST_MODEL": TRAINED}
     run = subprocess.run([sys.executable, EXAMPLE], env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
     return run.stdout

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import time_machine
 from lessons import App, Lesson
+from scripts import as_taught
 from stand_in import StandIn
 
 from kvist import KvistError, LLMCompiler, Program
@@ -47,6 +48,7 @@ def examples_of(app: App) -> Iterator[Example]:
         request, script, today = _dated(lesson, stand_in.today, chance)
         with time_machine.travel(today.timestamp()):
             message = trained_prompt.message(request, context)
+        script = as_taught(script, context, lesson.is_possible)
         yield Example(trained_prompt.instructions(context), message, script)
 
 

@@ -20,7 +20,7 @@ from examples import Example, examples_of
 from kvist.oracles.local import adapter
 
 LESSONS_A_STEP = 6
-LEARNING_RATE, WARM_UP_STEPS = 5e-4, 6  # it stays there for half of the run, and then falls to 0
+LEARNING_RATE, WARM_UP_STEPS = 8e-4, 6  # it stays there for half of the run, and then falls to 0
 
 
 class Tokens(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 
 from kvist import KvistError
 
-DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM3-3B"
 
 Row = dict[str, Any]
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from models import CAPABLE
+from models import TRAINED
 
 DEMO = Path(__file__).parents[2] / "examples" / "demo.py"
 
@@ -18,7 +18,7 @@ def test_the_demo_goes_from_plain_language_to_a_saved_sum():
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
-        env=os.environ | {"KVIST_MODEL": CAPABLE},
+        env=os.environ | {"KVIST_MODEL": TRAINED},
     )
     assert demo.returncode == 0, demo.stderr
     assert "Apply 1 change?" in demo.stderr

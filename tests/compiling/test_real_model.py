@@ -7,13 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from models import CAPABLE
+from models import TRAINED
 
 from kvist import Agent, KvistError, LLMCompiler, Message, Model, Runtime, ScriptedIO, Session
 from kvist.cli import main
-from kvist.compiler import trained_prompt
 from kvist.oracles.local.cache import gguf_file
-from kvist.oracles.local.repeatable import RepeatableRequest
+from kvist.oracles.local.repeatable import RepeatableRequest, Trained
 from kvist.oracles.local.sources import parse_source
 
 pytestmark = [pytest.mark.model, pytest.mark.timeout(600)]
@@ -30,7 +29,7 @@ def session_with(answers, written):
 
     assistant = Agent("assistant", "Writes and summarises text.", runtime=lambda text: f"[{text}]")
     runtime = Runtime([assistant], [read_file, write_file], ScriptedIO(answers))
-    return Session(LLMCompiler(CAPABLE), runtime)
+    return Session(LLMCompiler(TRAINED), runtime)
 
 
 @pytest.mark.slow
@@ -58,18 +57,30 @@ def test_what_the_tools_cannot_do_is_refused():
 @pytest.mark.slow
 def test_the_adapter_is_on_only_for_the_compiler():
     """The same file, named by its path, has no adapter."""
-    plain = Model(f"local:{gguf_file(parse_source(CAPABLE.removeprefix('local:')))}")
-    asked = [Message("user", "Request: front door bell, go")]
-    instructions = trained_prompt.instructions({"tools": {"ring": {}}})
-    request = RepeatableRequest(instructions, asked, max_tokens=12)
+    plain = Model(f"local:{gguf_file(parse_source(TRAINED.removeprefix('local:')))}")
+    request = RepeatableRequest(
+        "def ring(bell: str)", [Message("user", "front door")], max_tokens=12
+    )
+    trained = Trained(request.instructions, "Request: ring the front door bell")
 
     def written(model, request):
         return asyncio.run(model.reply(request)).text
 
     untrained = written(plain, request)
-    trained = written(Model(CAPABLE), replace(request, as_trained=request))
-    assert trained.startswith("ring(") and trained != untrained
-    assert written(Model(CAPABLE), request) == untrained
+    assert written(Model(TRAINED), replace(request, as_trained=trained)).startswith("ring(")
+    assert written(Model(TRAINED), request) == untrained
+
+
+def test_a_script_goes_on_from_where_the_model_nearly_wrote_something_else():
+    def reply(start):
+        trained = Trained("(none)", "Request: say some word", start)
+        request = RepeatableRequest("", [], max_tokens=12, as_trained=trained)
+        return asyncio.run(Model(TRAINED).reply(request))
+
+    first = reply("")
+    start, odds = first.extras["forks"][0]
+    assert 0 < odds <= 1 and not first.text.startswith(start)
+    assert reply(start).text.startswith(start)
 
 
 @pytest.mark.slow
@@ -79,7 +90,7 @@ def test_a_sum_by_group_and_date_on_a_real_file(folder, capsys):
         "expenses.csv has the columns date, category and amount. "
         "Add up the amounts by category for March 2026"
     )
-    assert main(["run", request, "--model", CAPABLE]) == 0
+    assert main(["run", request, "--model", TRAINED]) == 0
     totals = re.findall(r"([a-z]+)\W+([\d.]+)", capsys.readouterr().out)
     assert {name: float(total) for name, total in totals} == pytest.approx(
         {"food": 72.6, "office": 110.3, "travel": 348.8}

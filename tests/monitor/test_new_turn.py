@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from command_line import PATIENCE, wait_until
-from models import CAPABLE
+from models import TRAINED
 from monitoring import monitor_started
 from playwright.sync_api import expect
 
@@ -349,7 +349,7 @@ def test_a_download_shows_its_progress_and_stops_with_the_compile(other_shop, ou
 @pytest.mark.slow
 def test_the_embedded_model_is_cancelled_and_then_compiles_a_program_that_runs(folder, page):
     (folder / "notes.txt").write_text("High tide at noon.")
-    with monitor_started("--model", CAPABLE) as monitor:
+    with monitor_started("--model", TRAINED) as monitor:
         page.goto(monitor.link("/new"))
         field(page, "Request").fill("Read notes.txt and show it to me")
         button(page, "Compile").click()

@@ -1,4 +1,4 @@
-"""The fixed part of the compiler's prompt is read once, and then comes from disk."""
+"""The fixed part of the compiler's prompt, with an app's tools, is read once, and then comes from disk."""
 
 import asyncio
 import json
@@ -22,16 +22,18 @@ import dataclasses, json, sys
 from kvist import LLMCompiler, Model, Reply
 
 class Counting:
-    name = "local"  # only a small model gets the prompt with a fixed part
+    name = "local"
 
     async def reply(self, request):
-        skipped = request.fixed_messages - 8  # four examples show as much as all, and sooner
-        shorter = {"messages": request.messages[skipped:], "fixed_messages": 8, "max_tokens": 4}
-        reply = await Model(sys.argv[1]).reply(dataclasses.replace(request, **shorter))
+        # The last example shows as much as all of them, and sooner.
+        shorter = {"messages": request.messages[-3:], "fixed": request.fixed[-3:], "max_tokens": 4}
+        request = dataclasses.replace(request, instructions="", **shorter)
+        reply = await Model(sys.argv[1]).reply(request)
         print(json.dumps([reply.usage.input_tokens - reply.usage.cached_tokens, reply.text]))
         return Reply("print('hi')")
 
-LLMCompiler(Counting()).compile(sys.argv[2])
+tools = {f"tool_{n}": {"description": "Rings the bell of a house in the street."} for n in range(20)}
+LLMCompiler(Counting()).compile(sys.argv[2], {"tools": tools})
 """
 
 

@@ -9,14 +9,14 @@ from kvist.compiler.analysis import dropped_result_errors, dropped_result_warnin
 from kvist.compiler.lowering import lower
 from kvist.compiler.lowering.syntax import script_of
 from kvist.compiler.repairs import finish_script, repair_script, show_results
+from kvist.compiler.trained_prompt import MISSING, PLAN
 from kvist.core.messages import Reply
 from kvist.errors import ProgramError
 from kvist.language.checker import check
 from kvist.language.instructions import walk
 from kvist.language.parser import dedented, parse, script_program
 from kvist.language.program import Program, script_in
-from kvist.scripts.checker import check_program, missing_functions
-from kvist.scripts.functions import functions_of
+from kvist.scripts.checker import check_program
 from kvist.scripts.syntax import Script, nodes
 from kvist.values import Json
 
@@ -24,6 +24,7 @@ _MAX_REASON = 200
 _MAX_FINDINGS = 5
 
 _THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+_PLAN = re.compile(rf"\A{PLAN}\b.*")
 _FENCED = re.compile(
     r"^[ \t]*```[ \t]*(\w*)[ \t]*\n(.*?)(?:```[ \t]*$|\Z)", re.DOTALL | re.MULTILINE
 )
@@ -62,7 +63,10 @@ def assess(reply: Reply, context: Mapping[str, Json], is_trained: bool, may_lowe
 
     `is_trained` says that the reply came from the embedded model with the compiler's adapter.
     """
-    code = _extract_code(reply.text)
+    code = _extract_code(_PLAN.sub("", reply.text) if is_trained else reply.text)
+    if is_trained and reply.text.startswith(MISSING):
+        name = "".join(reply.text.removeprefix(MISSING).split()[:1])[:_MAX_REASON]
+        return Attempt("", errors=(f"it needs a function such as {name}",), declined=True)
     reason = "the model declined" if reply.stop == "refused" else _refusal_in(code)
     if reason is not None:
         reason = " ".join(reason.split())[:_MAX_REASON] or "the model gave no reason"
@@ -71,10 +75,6 @@ def assess(reply: Reply, context: Mapping[str, Json], is_trained: bool, may_lowe
         return Attempt("", errors=("the reply was cut off",))
     try:
         code = repair_script(code, context)
-        if is_trained and (missing := missing_functions(code, functions_of(context))):
-            # It is trained to make up the function that it lacks.
-            reason = f"it needs a function such as {missing[0][:_MAX_REASON]}"
-            return Attempt(code, errors=(reason,), declined=True)
         if not (program := _lowered(code, context) if may_lower else None):
             code = finish_script(code, context)
             program = script_program(code)

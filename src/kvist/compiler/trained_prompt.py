@@ -13,6 +13,9 @@ from kvist.values import Json
 
 _MAX_DESCRIPTION, _MAX_EARLIER, _MAX_ERROR = 300, 1500, 300  # characters
 
+# A reply may start with a line that names the functions that it will call, or one that it lacks.
+PLAN, MISSING = "# use", "# missing"
+
 
 def instructions(context: Mapping[str, Json]) -> str:
     shapes = context.get("shapes") or {}

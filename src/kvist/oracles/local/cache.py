@@ -16,6 +16,7 @@ from kvist.oracles.local.sources import HubModel, Source
 
 PREFERRED = HubModel("unsloth/Qwen3-4B-Instruct-2507-GGUF", "Qwen3-4B-Instruct-2507-Q4_K_M.gguf")
 FALLBACK = HubModel("HuggingFaceTB/SmolLM3-3B")
+FORMER_FALLBACK = HubModel("HuggingFaceTB/SmolLM2-1.7B-Instruct")  # an upgrade may be offline
 
 
 def cache_folder() -> Path:
@@ -144,10 +145,10 @@ def choose_default() -> HubModel:
         gguf_file(PREFERRED)
         chosen = PREFERRED
     except hub.HubUnreachableError:
-        if not is_cached(FALLBACK):
+        if not (at_hand := next(filter(is_cached, [FALLBACK, FORMER_FALLBACK]), None)):
             raise
-        announce(f"The hub is out of reach, so the local model is {FALLBACK} for now")
-        return FALLBACK
+        announce(f"The hub is out of reach, so the local model is {at_hand} for now")
+        return at_hand
     except hub.HubRefusedError:
         announce(f"The hub does not offer {PREFERRED.repo} here")
         gguf_file(chosen := FALLBACK)

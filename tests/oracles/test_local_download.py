@@ -190,6 +190,14 @@ def test_a_passing_failure_does_not_settle_on_the_fallback(hub, status):
     assert cache.choose_default() == BEST
 
 
+def test_an_upgrade_with_no_network_keeps_the_model_that_it_had(hub, monkeypatch):
+    gguf_file(LESSER)
+    monkeypatch.setattr(cache, "FORMER_FALLBACK", LESSER)
+    monkeypatch.setattr(cache, "FALLBACK", HubModel("maker/newer", "newer.gguf"))
+    hub.status = 503
+    assert cache.choose_default() == LESSER
+
+
 def test_with_no_network_and_nothing_cached_the_error_says_so(hub, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     with pytest.raises(OracleError, match="connection to the hub failed"):

@@ -1,4 +1,4 @@
-"""The fixed part of the compiler's prompt, with an app's tools, is read once, and then comes from disk."""
+"""The compiler's prompt is read once as far as an app's tools, and then comes from disk."""
 
 import asyncio
 import json
@@ -32,7 +32,7 @@ class Counting:
         print(json.dumps([reply.usage.input_tokens - reply.usage.cached_tokens, reply.text]))
         return Reply("print('hi')")
 
-tools = {f"tool_{n}": {"description": "Rings the bell of a house in the street."} for n in range(20)}
+tools = {f"tool_{n}": {"description": "Rings the bell of one house in town."} for n in range(20)}
 LLMCompiler(Counting()).compile(sys.argv[2], {"tools": tools})
 """
 

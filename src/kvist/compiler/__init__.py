@@ -2,7 +2,7 @@
 
 `protocol` defines a compiler, and the one that only parses. For plain language, start at `llm`:
 
-    context -> prompts -> the model -> attempts: repairs, lowering, the checker, analysis
+    context -> writer: prompts, asking -> attempts: repairs, lowering, checks -> voting
 
 It may import `oracles`, `core`, `scripts` and `language`. It knows nothing of sessions: all that it
 is told of an app is a plain dict, the context.

@@ -1,58 +1,48 @@
-"""`LLMCompiler`: the loop that asks a model for Python until it writes a sound program.
+"""`LLMCompiler`: looks at the app, has a model write scripts, and takes the best or refuses."""
 
-Each reply is assessed in `attempts`. After a flawed one, the loop takes turns between sending the
-findings back and sampling afresh, since a model that is shown its own script often repeats it.
-"""
-
-import re
-import time
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from kvist.compiler import prompts, trained_prompt
-from kvist.compiler.asking import ask
-from kvist.compiler.attempts import Attempt, assess
+from kvist.compiler.attempts import Attempt
 from kvist.compiler.context import checked_context
-from kvist.compiler.protocol import METER, PROBE, Probe
-from kvist.compiler.voting import Votes
+from kvist.compiler.protocol import METER, PROBE
+from kvist.compiler.writer import Writer
 from kvist.core.budget import Budget, Meter
-from kvist.core.messages import Message
 from kvist.errors import KvistError
 from kvist.language.parser import parse, starts_with_sign
 from kvist.language.program import Program
 from kvist.oracles.fallback import Fallbacks, check_model
-from kvist.oracles.local.adapter import has_adapter
-from kvist.oracles.local.repeatable import RepeatableRequest, Trained
 from kvist.oracles.names import default_model, oracle_named
 from kvist.oracles.protocol import Oracle
 from kvist.text import printable
 
 MAX_REQUEST_CHARACTERS = 10_000
-MAX_ATTEMPTS = 4
+MAX_SAMPLES = 10
 
-_RESAMPLING_TEMPERATURE = 0.7
-_SHORT_SCRIPT_TOKENS, _SCRIPT_TOKENS = 400, 4000
-_THINKING_TOKENS = 8000
-_TRAINED_SAMPLES, _SAMPLING_SECONDS = 4, 40
 _MAX_NAMES_SHOWN = 20
-
-_SMALL_BILLIONS = 4
-_MODEL_SIZE = re.compile(r"(?<![a-z\d.])(\d+(?:\.\d+)?)([bm])(?![a-z\d])")
+_UNSURE = (
+    "the model is not sure what this request should change, so nothing was planned.\n"
+    "Put it as short steps that name the tools, or use a larger model."
+)
 
 
 class LLMCompiler:
     """Compiles a request in plain language into a program, with a model.
 
-    The model writes Python, which is checked but never run while compiling. What the checks find
-    goes back to the model, for at most four calls in all. A program can pass every check and still
-    be wrong, so show it to the person before it runs.
+    The model writes Python, which is checked. What the checks find goes back to the model, for at
+    most four calls. For a previewed turn, the compiler also looks at the app's data, and can
+    compare several scripts in trial runs. Otherwise it runs nothing. A program can pass every check
+    and still be wrong, so show it or its plan to the person first.
 
     Args:
         model: A model's name, such as `"local"`, or an `Oracle`. `None` takes the default model.
             Of a list, each is asked if those before it fail.
         lower: Whether to turn a simple script into line syntax, which is easier to read. With
             `False`, every script stays Python.
+        samples: For a previewed turn, the most scripts to compare, from 1 to 10. The plan that most
+            of them share is taken, and without one the request is refused. The default is 4 for
+            the embedded model with Kvist's adapter, and 1 for other models.
 
     Example:
         ```python
@@ -66,9 +56,15 @@ class LLMCompiler:
     """
 
     def __init__(
-        self, model: str | Oracle | Sequence[str | Oracle] | None = None, *, lower: bool = True
+        self,
+        model: str | Oracle | Sequence[str | Oracle] | None = None,
+        *,
+        lower: bool = True,
+        samples: int | None = None,
     ) -> None:
-        self._lower, self._samples = lower, None
+        if samples is not None and not (type(samples) is int and 1 <= samples <= MAX_SAMPLES):
+            raise KvistError(f"samples= takes a number from 1 to {MAX_SAMPLES}, not {samples!r}")
+        self._lower, self._samples = lower, samples
         model = default_model() if model is None else model
         if isinstance(model, list | tuple):
             check_model(model, "LLMCompiler")
@@ -90,7 +86,8 @@ class LLMCompiler:
             The best program that the model wrote.
 
         Raises:
-            KvistError: The model declined, no attempt was usable, or the turn's budget ran out.
+            KvistError: The model declined, no attempt was usable, the samples disagree, or the
+                turn's budget ran out.
             OracleError: The model could not be reached, or rejected the request.
         """
         if starts_with_sign(source):
@@ -107,98 +104,18 @@ class LLMCompiler:
             seen = probe.look(request)
             context |= {"files": context["files"] | seen.files}
             context |= {"shapes": context["shapes"] | seen.shapes}
-        writer = _Writer(self._oracle, request, context, meter, self._lower)
+        writer = Writer(self._oracle, request, context, meter, self._lower)
         best = min(writer.attempts(), key=lambda one: one.rank, default=None)
         if best and best.is_usable and probe:
             best = writer.agreed(best, probe, self._samples)
+            if not best:
+                raise KvistError(_UNSURE)
         if best and best.program and best.is_usable:
             return best.program
         if not (best and best.declined) and (reason := meter.exhausted()):
             raise KvistError(f"the request is not compiled: {reason}")
         assert best
         raise KvistError(_refusal(best, context))
-
-
-class _Writer:
-    """Gets scripts for one request from a model.
-
-    The model with the adapter says where it nearly wrote something else. Its other scripts start
-    at those `forks`, which costs less than a fresh sample and tests just what it doubts.
-    """
-
-    def __init__(
-        self, oracle: Oracle, request: str, context: dict[str, Any], meter: Meter, lower: bool
-    ) -> None:
-        self._oracle, self._request, self._context = oracle, request, context
-        self._meter, self._lower = meter, lower
-        self._is_small = is_small(str(getattr(oracle, "name", "")))
-        self._max_tokens = (_SHORT_SCRIPT_TOKENS if self._is_small else _SCRIPT_TOKENS) + len(
-            request
-        )
-        self._asked: list[Sequence[Message]] = []
-        self._forks: list[tuple[str, float]] = []
-        self._odds, self._is_trained = 1.0, False  # of the last script
-
-    def attempts(self) -> list[Attempt]:
-        """Ask until an attempt is final, or the attempts or the budget run out."""
-        attempts: list[Attempt] = []
-        while len(attempts) < MAX_ATTEMPTS:
-            last = attempts[-1] if len(attempts) % 2 else None  # repairs alternate with samples
-            repair = prompts.repair_prompt(last.code, last.findings) if last and last.code else []
-            if not (attempt := self._next(repair)):
-                break
-            attempts.append(attempt)
-            if _is_final(attempts):
-                break
-        return attempts
-
-    def agreed(self, first: Attempt, probe: Probe, samples: int | None) -> Attempt:
-        """The script whose plan most samples share. If none runs, the preview will say why."""
-        left = (samples or (_TRAINED_SAMPLES if self._is_trained else 1)) - 1
-        votes, attempt, deadline = Votes(self._context), first, time.monotonic() + _SAMPLING_SECONDS
-        if left:
-            ...
-        return first
-
-    def _next(self, repair: list[Message]) -> Attempt | None:
-        request, context = self._request, self._context
-        instructions, messages, size = prompts.general_prompt(request, context, self._is_small)
-        fixed = [*messages[:-1], Message("user", messages[-1].text[:size])]
-        messages += [*prompts.mending_prompt(context["failed"]), *repair]
-        start, self._odds = self._forks.pop(0) if self._forks else ("", 1.0)
-        trained = Trained(
-            trained_prompt.instructions(context),
-            trained_prompt.message(request, context),
-            start,
-            _RESAMPLING_TEMPERATURE if self._asked and not start else 0,
-        )
-        sent = RepeatableRequest(
-            instructions,
-            messages,
-            max_tokens=self._max_tokens,
-            temperature=_RESAMPLING_TEMPERATURE if messages in self._asked else 0.0,
-            fixed=fixed,
-            seed=len(self._asked),
-            as_trained=trained,
-        )
-        if not (reply := ask(self._oracle, sent, self._meter)):
-            return None
-        self._is_trained = has_adapter(reply.model)
-        if self._is_trained and not self._asked:
-            self._forks = [(text, odds) for text, odds in (reply.extras or {}).get("forks", ())]
-        self._asked.append(messages)
-        # A model that thinks first needs room. One that rambles must not be given more.
-        is_thinking = len(reply.text) < self._max_tokens or "<think>" in reply.text
-        if reply.stop == "cut_off" and (is_thinking or not self._is_small):
-            self._max_tokens = _THINKING_TOKENS + len(request)
-        return assess(reply, context, self._is_trained, self._lower)
-
-
-def _is_final(attempts: list[Attempt]) -> bool:
-    """Whether the last attempt is flawless, or the third to have the same findings."""
-    last = attempts[-1]
-    is_stuck = len(attempts) == 3 and all(one.findings == last.findings for one in attempts)
-    return last.declined or not last.findings or is_stuck
 
 
 def _refusal(attempt: Attempt, context: dict[str, Any]) -> str:
@@ -213,11 +130,3 @@ def _refusal(attempt: Attempt, context: dict[str, Any]) -> str:
         more = f" and {rest} more" if (rest := len(names[_MAX_NAMES_SHOWN:])) else ""
         lines.append(f"{kind.title()}: {', '.join(names[:_MAX_NAMES_SHOWN]) or 'none'}{more}")
     return printable("\n".join(lines))
-
-
-def is_small(model: str) -> bool:
-    """Whether it needs worked examples. An embedded one does, unless its name gives a larger size."""
-    name = model.lower()
-    if found := _MODEL_SIZE.search(name):
-        return float(found[1]) <= (_SMALL_BILLIONS if found[2] == "b" else 1000 * _SMALL_BILLIONS)
-    return name == "local" or name.startswith("local:") or "smollm" in name

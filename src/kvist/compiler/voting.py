@@ -22,9 +22,14 @@ class _Vote(NamedTuple):
 
 
 class Votes:
-    """A script that is faulty, or fails its trial, has no vote."""
+    """A script that fails its trial has no vote.
 
-    def __init__(self, context: Mapping[str, Json]) -> None:
+    With `are_forks`, the scripts are variants of the first. One that has the same plan only shows
+    that a doubt was harmless, and so adds no weight.
+    """
+
+    def __init__(self, context: Mapping[str, Json], are_forks: bool) -> None:
+        self._are_forks = are_forks
         functions = functions_of(context)
         writer = file_tools(functions)["write"]
         self._writer = functions[writer] if writer else None
@@ -43,7 +48,16 @@ class Votes:
             else:
                 changes.append(canonical([tool, arguments]))
         figures = frozenset(map(float, _NUMBER.findall(" ".join(texts))))
-        self._votes.append(_Vote(attempt, weight, tuple(sorted(changes)), figures))
+        plan = tuple(sorted(changes))
+        is_variant = self._are_forks and self._votes and self._votes[0].plan == plan
+        self._votes.append(_Vote(attempt, 0 if is_variant else weight, plan, figures))
+
+    def add_refusal(self, attempt: Attempt, weight: float) -> None:
+        self._votes.append(_Vote(attempt, weight, None, frozenset()))
+
+    def has_stakes(self, outcome: Outcome) -> bool:
+        """Whether it does more than save files, whose text the person can judge in the plan."""
+        return any(not self._writer or tool != self._writer.name for tool, _ in outcome.changes)
 
     def __bool__(self) -> bool:
         return bool(self._votes)
@@ -53,9 +67,11 @@ class Votes:
         if not self._votes:
             return None
         leading = _heaviest(self._votes, lambda vote: vote.plan)
-        if _weight(leading) < _MAJORITY * (_weight(self._votes) + uncounted):
-            return None
         alike = _heaviest(leading, lambda vote: vote.figures)
+        # Other figures are a reason to go on counting, but not to refuse in the end.
+        support = _weight(alike if uncounted else leading)
+        if support < _MAJORITY * (_weight(self._votes) + uncounted):
+            return None
         return max(alike, key=lambda vote: vote.weight).attempt
 
 

@@ -29,7 +29,7 @@ def varying_part(message: str) -> str:
 def forks_in(tokens: list[dict[str, Any]], start: str) -> list[tuple[str, float]]:
     """Where the model nearly wrote something else, the likeliest first.
 
-    Each is the reply up to and with that other token, and its odds against the one that was written.
+    Each is the reply up to and with that other token, and its odds against the written one.
     `tokens` are llama.cpp's log probabilities.
     """
     forks, written = [], start.encode()

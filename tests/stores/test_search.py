@@ -15,7 +15,7 @@ from command_line import kvist_here, wait_until
 from released.records import folder_of
 
 from kvist import Agent, Environment, ToolUse
-from kvist.core.entries import Say, encode
+from kvist.core.entries import FORMAT, Say, encode
 from kvist.stores.opening import open_store
 from kvist.stores.protocol import SessionRecord
 from kvist.stores.search import index
@@ -305,7 +305,7 @@ def test_a_role_that_may_not_create_tables_upgrades_searches_and_removes(postgre
     )
     as_role = f"{postgres_url}?options=-crole%3Dsearcher"
     assert "tour" in listed(as_role, "refund")
-    assert postgres.run(postgres_url, "SELECT format FROM kvist.store") == [(3,)]
+    assert postgres.run(postgres_url, "SELECT format FROM kvist.store") == [(FORMAT,)]
     with closing(open_store(as_role)) as store:
         store.remove("ask")
         open_store(postgres_url).close()

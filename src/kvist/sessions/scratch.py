@@ -93,6 +93,7 @@ class Scratch:
         driver = Driver(journal, effects, lambda _: first, float("inf"), options, handle.resources)
         files = _ScratchFiles(handle.files, store, lambda: journal.state.files)
         report, loop = effects.report, asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
 
         def give_up() -> None:
             """As `cancel` would. To cancel the driver would leave a drain waiting for the tools."""

@@ -72,7 +72,7 @@ class Scorecard(Report):
             share = "most" if counts["right"] > self.cases / 2 else "at most half of your"
             yield f"Expect {share} requests like these to come out right, so read each plan."
             yield "Use a larger model (--model) for harder ones, or if no one will read the plans."
-        yield "docs/figures/compiler.md has the figures of the embedded model.\n"
+        yield "docs/figures/compiler.md tells what to expect of the embedded model.\n"
 
 
 def _counts(runs: list[Run]) -> dict[str, int]:

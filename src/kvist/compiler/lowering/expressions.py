@@ -16,6 +16,7 @@ from kvist.compiler.lowering.syntax import NORMALISERS, NeedsPythonError
 from kvist.compiler.lowering.terms import (
     NUMBERS,
     Term,
+    Text,
     Variable,
     exact,
     kind_of,
@@ -122,8 +123,12 @@ def _key(key: ast.expr | None) -> str:
 def _sum(builder: Builder, left: Term, right: Term) -> Term:
     if isinstance(left, list) and isinstance(right, list):
         return left + right
-    if "string" in (kind_of(left), kind_of(right)):
-        return builder.text([left, right], as_json=True)  # the other is text too, or Python fails
+    for text, other in (left, right), (right, left):
+        # Beside written words, a value of unknown type is meant as text. Beside data it may be a
+        # number, and the script must then fail as Python does.
+        is_worded = isinstance(text, str | Text) and kind_of(other) is None
+        if is_worded or kind_of(text) == kind_of(other) == "string":
+            return builder.text([left, right], as_json=True)
     raise NeedsPythonError
 
 

@@ -2,6 +2,8 @@
 
 It copies well and reasons badly. Arguments by name turn their order into copying from the
 signature. A first line that names the goal, with its parameters, shows what must be looked up.
+Unless the app has only file tools, every script has that line, even one that needs no tool. A model
+that has learned to start the line would otherwise fill it with a tool that is beside the point.
 """
 
 import ast
@@ -17,24 +19,26 @@ def as_taught(script: str, context: Mapping[str, Any], is_possible: bool) -> str
     functions = functions_of(context)
     if not is_possible:
         return f"{MISSING} {missing_functions(script, functions)[0]}"
+    named = {*functions, "input", "open"}
     for name in file_tools(functions).values():
         functions.pop(name or "", None)
+    if not functions:
+        return script
     calls = [
-        (node, node.func.id, functions[node.func.id])
+        (node, node.func.id)
         for node in ast.walk(ast.parse(script))
-        if isinstance(node, ast.Call)
-        and isinstance(node.func, ast.Name)
-        and node.func.id in functions
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
     ]
     calls.sort(key=lambda call: (call[0].lineno, call[0].col_offset))
     goals, means = [], []
-    for _, name, function in calls:
-        if function.is_agent or context["tools"][function.name]["read_only"]:
-            means.append(name)
-        else:
+    for _, name in calls:
+        function = functions.get(name)
+        if function and not (function.is_agent or context["tools"][function.name]["read_only"]):
             goals.append(f"{name}({', '.join(function.parameters)})")
-    script = _with_keywords(script, [(call, function) for call, _, function in calls])
-    return f"{PLAN} {', '.join(dict.fromkeys(goals + means))}\n{script}" if calls else script
+        elif name in named:
+            means.append(name)
+    script = _with_keywords(script, [(c, functions[name]) for c, name in calls if name in functions])
+    return f"{PLAN} {', '.join(dict.fromkeys(goals + means)) or 'print'}\n{script}"
 
 
 def _with_keywords(script: str, calls: list[tuple[ast.Call, Function]]) -> str:

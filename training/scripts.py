@@ -37,7 +37,9 @@ def as_taught(script: str, context: Mapping[str, Any], is_possible: bool) -> str
             goals.append(f"{name}({', '.join(function.parameters)})")
         elif name in named:
             means.append(name)
-    script = _with_keywords(script, [(c, functions[name]) for c, name in calls if name in functions])
+    script = _with_keywords(
+        script, [(c, functions[name]) for c, name in calls if name in functions]
+    )
     return f"{PLAN} {', '.join(dict.fromkeys(goals + means)) or 'print'}\n{script}"
 
 

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from kvist import Budget, Environment, KvistError, LLMCompiler, Reply, tool
+from kvist import Budget, Environment, KvistError, LLMCompiler, OracleError, Reply, tool
 from kvist.entries import Trial
 from kvist.oracles.local.adapter import END, TRAINED_MODEL, forks_in
 from kvist.testing import ScriptedOracle
@@ -132,3 +132,18 @@ def test_forks_are_the_tokens_that_nearly_won():
         (f"> a{END}", pytest.approx(0.5)),
         ("> b", pytest.approx(0.125)),
     ]
+
+
+def test_trials_share_their_clock_and_their_luck():
+    script = "release(random.randrange(10**9) + datetime.now().microsecond)"
+    result, model, _ = previewed(script, script, script, samples=3)
+    assert (len(result.changes), len(model.requests)) == (1, 2)
+
+
+def test_scripts_that_stop_at_a_question_do_not_agree_on_doing_nothing():
+    with pytest.raises(KvistError, match="not sure"):
+        previewed(ONE, f'input("Sure?")\n{OTHER}', f'input("Who?")\n{ALL}', samples=3)
+
+
+def test_an_outage_after_a_sound_script_does_not_lose_it():
+    assert planned(previewed(ONE, OracleError("it is down"), samples=3)[0]) == [3]

@@ -63,3 +63,8 @@ def test_looks_land_once_in_the_session_that_runs_the_program(writer):
     run("new", for_new)
     assert kinds("old").count("Look") == kinds("new").count("Look") == 1
     assert kinds("new")[0] == "Look"
+
+
+def test_a_program_keeps_its_untrusted_mark_without_the_monitors_memory(writer):
+    writer.post("sessions?wait=30", id="s", program=": hi", source="Greet", untrusted=True)
+    assert writer.get("sessions/s/entries")["entries"][0]["untrusted"] is True

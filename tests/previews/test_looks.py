@@ -102,10 +102,8 @@ def test_named_files_are_read_with_the_tool_and_redacted():
         assert session.turn("Add '{a} b.csv' to my.db", preview=True).output == "ok"
     [(path, head)] = session.compiler.seen.files.items()
     assert path == "{a} b.csv" and head.startswith("who,card\nann,#\n") and "last" not in head
-    assert [(one.head, bool(one.error)) for one in looks(session)] == [
-        (head, False),
-        *[(None, True)] * 2,
-    ]
+    shown = [(one.head, bool(one.error)) for one in looks(session)]
+    assert shown == [(head, False), (None, True)]
     assert watched == session.log and session.replay() is None
 
 
@@ -204,7 +202,7 @@ def test_a_trial_tells_what_a_preview_would_and_leaves_the_session_alone():
     session.compile("Do it", preview=True)
     done, failed, *stopped, unchecked = session.compiler.outcomes
     dropped = [("drop", {"id": "a"})]
-    assert done[:4] == (dropped * 2, ["Hi Ann"], None, False) and list(done.shapes) == ["row"]
+    assert done == (dropped * 2, ["Hi Ann"], None, False)
     assert failed.error == "line 3, `rows()[0]['key']`: KeyError: 'key'"
     assert [one[:4] for one in stopped] == [
         (dropped, [], None, True),
@@ -219,7 +217,7 @@ def test_a_trial_tells_what_a_preview_would_and_leaves_the_session_alone():
     assert (first.planned, [use.name for use in first.reads]) == (2, ["row"])
     session.compiler.trials = ()
     session.compile("Again", preview=True)
-    assert session.compiler.seen.shapes["row"] == done.shapes["row"]
+    assert list(session.compiler.seen.shapes["row"]["properties"]) == ["id", "due"]
 
 
 def test_a_trial_has_the_session_s_state_and_files_and_adds_to_neither():
@@ -379,3 +377,9 @@ def test_a_session_with_only_looks_is_like_any_other():
     assert [change.kind for change in session.diff(fork).changes] == ["Look", "Trial"]
     assert fork.turn(script("print(1)")).output == "1" and fork.replay() is None
     assert env.session("s").turn("say Hi").output == "Hi"
+
+
+def test_a_turn_that_starts_paused_runs_no_tool_for_its_compiler():
+    session = Environment(tools=[rows]).session(compiler=Looking())
+    session.turn("List them", preview=True, paused=True)
+    assert looks(session) == []

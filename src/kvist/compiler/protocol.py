@@ -28,14 +28,12 @@ class Outcome(NamedTuple):
     """What a program did in a trial. `changes` has the tool and the arguments of each.
 
     A trial that `stopped` came to something that it cannot do, such as a question or an agent.
-    `shapes` are those of results that their tools do not declare.
     """
 
     changes: list[tuple[str, dict[str, Json]]]
     said: list[str]
     error: str | None
     stopped: bool
-    shapes: dict[str, Json]
 
 
 class Probe(Protocol):

@@ -22,7 +22,7 @@ class _Vote(NamedTuple):
 
 
 class Votes:
-    """A script that fails its trial has no vote.
+    """A script that fails its trial has no vote. One that stops early agrees only with itself.
 
     With `are_forks`, the scripts are variants of the first. One that has the same plan only shows
     that a doubt was harmless, and so adds no weight.
@@ -48,7 +48,7 @@ class Votes:
             else:
                 changes.append(canonical([tool, arguments]))
         figures = frozenset(map(float, _NUMBER.findall(" ".join(texts))))
-        plan = tuple(sorted(changes))
+        plan = str(attempt.program) if outcome.stopped else tuple(sorted(changes))
         is_variant = self._are_forks and self._votes and self._votes[0].plan == plan
         self._votes.append(_Vote(attempt, 0 if is_variant else weight, plan, figures))
 

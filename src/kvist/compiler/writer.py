@@ -19,6 +19,7 @@ from kvist.compiler.protocol import Probe
 from kvist.compiler.voting import Votes
 from kvist.core.budget import Meter
 from kvist.core.messages import Message
+from kvist.errors import OracleError
 from kvist.oracles.local.adapter import has_adapter
 from kvist.oracles.local.repeatable import RepeatableRequest, Trained
 from kvist.oracles.protocol import Oracle
@@ -74,7 +75,11 @@ class Writer:
                 break  # no less likely fork can settle it
             self._has_vote, left = bool(votes), left - 1
             weight = self._forks[0][1] if self._forks and votes else 1
-            if not (attempt := self._next([])):
+            try:
+                attempt = self._next([])
+            except OracleError:  # the scripts so far are no worse for it
+                attempt = None
+            if not attempt:
                 break
             if attempt.declined:
                 votes.add_refusal(attempt, weight)

@@ -199,7 +199,7 @@ class SessionProbe:
         await self._log(trial)
         self.is_untrusted |= trial.untrusted
         changes = [(hold.tool, hold.shown or hold.arguments) for hold in report.holds]
-        return deepcopy(Outcome(changes, report.said, trial.error, trial.stopped, shapes))
+        return deepcopy(Outcome(changes, report.said, trial.error, trial.stopped))
 
     # The session
 

@@ -59,7 +59,9 @@ class Runner:
     ) -> Program:
         if not isinstance(source, Program):
             checked_text(source, "a request")
-        compiler = self.session_compiler(_checked_flag(preview), loop)
+        # A fleet's tools run only on its workers.
+        may_look = _checked_flag(preview) and not detaching.queue_of(self._handle)
+        compiler = self.session_compiler(may_look, loop)
         with self._handle.files.in_use():
             return compiler.compile(source, scope, _checked(budget) or Budget())
 
@@ -90,7 +92,7 @@ class Runner:
     ) -> Result:
         preview = _checked_flag(preview)
         await self._prepare()
-        program = await self._compiled(source, self._scope, budget, preview)
+        program = await self._compiled(source, self._scope, budget, preview and not paused)
         listing = storable_text(str(program))
         typed = "" if program.source == listing else storable_text(program.source)
         budget = _checked(budget) or Budget()

@@ -6,6 +6,7 @@ can read. Tools and hooks are given the real session's id, metadata, memory and 
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -53,7 +54,10 @@ class Report:
 
 @dataclass(frozen=True)
 class Scratch:
-    """For one compile of `request`. If that `is_mending`, the turn has begun already."""
+    """For one compile of `request`. If that `is_mending`, the turn has begun already.
+
+    All its programs get the same `readings` of the clock and of chance, so that plans can agree.
+    """
 
     handle: SessionHandle
     scope: dict[str, Any]
@@ -61,6 +65,7 @@ class Scratch:
     request: str
     budget: Budget
     is_mending: bool
+    readings: dict[tuple[str, int], Json] = field(default_factory=dict)
 
     async def run(
         self,
@@ -89,7 +94,7 @@ class Scratch:
         store.create(SessionRecord(handle.id))
         new_journal = partial(_SeededJournal, store, handle.id, partial(_copy_of, seed))
         journal = new_journal()
-        effects = _ReportingEffects(catalog, handle.store, handle.id)
+        effects = _ReportingEffects(catalog, handle, self.readings)
         driver = Driver(journal, effects, lambda _: first, float("inf"), options, handle.resources)
         files = _ScratchFiles(handle.files, store, lambda: journal.state.files)
         report, loop = effects.report, asyncio.get_running_loop()
@@ -173,9 +178,11 @@ class _ScratchFiles(SessionFiles):
 class _ReportingEffects(Effects):
     """They end the turn in place of any entry that goes beyond reading and holding."""
 
-    def __init__(self, catalog: RuntimeCatalog, store: Store, session: str) -> None:
-        super().__init__(catalog, None, store, session, Onlookers([], lambda: None))
-        self.report = Report()
+    def __init__(
+        self, catalog: RuntimeCatalog, handle: SessionHandle, readings: dict[tuple[str, int], Json]
+    ) -> None:
+        super().__init__(catalog, None, handle.store, handle.id, Onlookers([], lambda: None))
+        self.report, self._readings, self._taken = Report(), readings, Counter[str]()
 
     def perform(self, state: State, intent: e.AskOracle | e.ToolCall) -> Effect:
         assert isinstance(intent, e.ToolCall)
@@ -205,6 +212,10 @@ class _ReportingEffects(Effects):
         if isinstance(entry, e.Hold):  # no one reads its diff
             return entry
         match entry := super().fill_in(state, entry):
+            case e.Reading(what=what, value=value):
+                self._taken[what] += 1
+                first = self._readings.setdefault((what, self._taken[what]), value)
+                return replace(entry, value=first)
             case e.Halt(status="failed", reason=error) | e.TurnEnd(error=str(error)):
                 report.error = error
             case e.Halt():

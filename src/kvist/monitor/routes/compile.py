@@ -63,7 +63,8 @@ def compile_request(call: ApiCall) -> object:
         backend.compiled.append(Compiled(one, meter, body.session, [] if record else entries))
     seen = (one for one in entries if isinstance(one, Look) and not one.error)
     looks = dict.fromkeys(show_call(one.tool, one.arguments) for one in seen)
-    return {"program": str(program), "source": body.request, "looks": list(looks)} | vars(reach)
+    origin = {"source": body.request, "looks": list(looks), "untrusted": program.untrusted}
+    return {"program": str(program)} | origin | vars(reach)
 
 
 def _is_ready(record: SessionRecord | None, state: State) -> bool:

@@ -36,6 +36,7 @@ class _Start(Body):
     program: str | None = None
     source: str = ""
     edited: bool | None = None
+    untrusted: bool = False
     agent: str | None = None
     prompt: str | None = None
     conversation: str | None = None
@@ -201,15 +202,15 @@ def _program(call: ApiCall, body: _Start, session: Session) -> tuple[Program, bo
     Its turn is charged for the compile. If that had no session, this one logs what it looked at.
     """
     listing = body.program or ""
-    program = Program(session.compile(listing).instructions, body.source or listing)
+    instructions = session.compile(listing).instructions
+    program = Program(instructions, body.source or listing, untrusted=body.untrusted)
     compiles = [one for one in list(call.backend.compiled) if one.program.source == body.source]
     # Another tab may have compiled the same words for another session. The best comes last.
     compiles.sort(key=lambda one: (one.session == session.id, one.session is None))
     same = [one for one in compiles if str(one.program) == str(program)]
     for compiled in (same or compiles)[-1:]:
-        program = Program(
-            program.instructions, program.source, untrusted=compiled.program.untrusted
-        )
+        if compiled.program.untrusted:
+            program = Program(instructions, program.source, untrusted=True)
         if compiled.unlogged:
             session._handle.steer(session.scope, partial(_looks, session.id, body, compiled))
         with suppress(ValueError):  # another turn has just been charged

@@ -85,7 +85,8 @@ export function programPane(context) {
     if (job.stop.signal.aborted) return fill(errors, h("p.note", { role: "status" }, "The compile was cancelled."));
     // The lines of a model's failed attempt are not those of the request.
     if (error) return fill(errors, syntax ? problemsView(text, error) : errorNote(error));
-    review.propose({ listing: reply.program, words: job.words, source: syntax ? undefined : text, looks: reply.looks }, reply, job);
+    const { program: listing, looks, untrusted } = reply;
+    review.propose({ listing, words: job.words, source: syntax ? undefined : text, looks, untrusted }, reply, job);
   }
 
   if (underWay.has(draft)) waitFor(underWay.get(draft));

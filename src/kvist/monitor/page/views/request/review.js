@@ -1,7 +1,7 @@
 // The program to read before it runs. It can run only as it was checked, and beside the words that it is for.
 //
 // The draft has `program`, the text in the editor, and its `origin`: the `listing` as it came, the `words` that
-// were on screen, and its plain-language `source` and the compiler's `looks`, or its `name` in the app.
+// were on screen, and its `name` in the app, or its plain-language `source` with the compiler's `looks` and `untrusted`.
 // An `offer` is an origin that waits for the person to choose, because it would replace their work.
 
 import { post } from "../../lib/api.js";
@@ -37,8 +37,8 @@ export function reviewForm(context, request) {
   const isReplaceable = job => !isEdited() && [undefined, job.origin].includes(draft.values.origin);
 
   function body() {
-    const { source, listing } = draft.values.origin;
-    return { program: last.reply.program, source, edited: isEdited() && last.reply.program !== listing };
+    const { source, listing, untrusted } = draft.values.origin;
+    return { program: last.reply.program, source, untrusted, edited: isEdited() && last.reply.program !== listing };
   }
 
   const form = launchForm(

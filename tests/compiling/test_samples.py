@@ -110,6 +110,11 @@ def test_a_likely_fork_with_another_plan_ends_in_a_refusal():
         previewed(trained(ONE, *doubts), trained(OTHER))
 
 
+def test_more_doubts_than_can_be_tried_end_in_a_refusal_at_once():
+    with pytest.raises(KvistError, match="not sure"):
+        previewed(trained(ONE, *[(f"release({n}", 0.9) for n in range(6)]))  # one reply only
+
+
 def test_a_fork_takes_over_from_a_script_that_fails():
     result, _, _ = previewed(trained(FAILING, ("for", 0.1)), trained(ALL))
     assert planned(result) == [3, 4]

@@ -71,8 +71,8 @@ class Writer:
         votes.add(first, outcome, 1)
         deadline = time.monotonic() + _SAMPLING_SECONDS
         while left and time.monotonic() < deadline and not votes.winner(self._doubt(left)):
-            if self._is_trained and votes and not votes.winner():
-                break  # no less likely fork can settle it
+            if self._is_trained and votes and not votes.winner(self._doubt(0, skipping=left)):
+                break  # even if each fork that there is time for proves harmless
             self._has_vote, left = bool(votes), left - 1
             weight = self._forks[0][1] if self._forks and votes else 1
             try:
@@ -87,10 +87,10 @@ class Writer:
                 votes.add(attempt, probe.trial(attempt.program), weight)
         return votes.winner(self._doubt(0)) if votes else first
 
-    def _doubt(self, samples_left: int) -> float:
-        """The weight of the votes that have not been cast."""
+    def _doubt(self, samples_left: int, skipping: int = 0) -> float:
+        """The weight of the votes that have not been cast, `skipping` the likeliest forks."""
         if self._is_trained:
-            return _UNTRIED_SHARE * sum(odds for _, odds in self._forks)
+            return _UNTRIED_SHARE * sum(odds for _, odds in self._forks[skipping:])
         return samples_left
 
     def _next(self, repair: list[Message]) -> Attempt | None:

@@ -1,6 +1,7 @@
 """Turns lessons into the prompts that a session would give the model, each with its script."""
 
 import contextlib
+import functools
 import random
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,9 +14,12 @@ from scripts import as_taught
 from stand_in import StandIn
 
 from kvist import KvistError, LLMCompiler, Program
+from kvist.app.catalog import RuntimeCatalog
+from kvist.builtin_app import builtin_app
 from kvist.compiler import trained_prompt
 from kvist.compiler.context import checked_context
 from kvist.compiler.shapes import files_named, head_of
+from kvist.scripts.functions import file_tools, functions_of
 from kvist.testing import FunctionOracle
 
 _WAYS_TO_GIVE_THE_DATE = (
@@ -43,6 +47,8 @@ def examples_of(app: App) -> Iterator[Example]:
             lesson = replace(lesson, earlier=chance.choice(others))
         stand_in = StandIn(app, lesson)
         context = _context(stand_in, lesson) | {"shapes": shapes}
+        if lesson.is_possible and _has_only_files(context) and chance.random() < 0.2:
+            context |= _default_app()  # or the model takes any other tool for the one to use
         named = [name for name in files_named(lesson.request) if name in stand_in.files]
         context["files"] = {name: head_of(stand_in.files[name]) for name in named}
         request, script, today = _dated(lesson, stand_in.today, chance)
@@ -50,6 +56,18 @@ def examples_of(app: App) -> Iterator[Example]:
             message = trained_prompt.message(request, context)
         script = as_taught(script, context, lesson.is_possible)
         yield Example(trained_prompt.instructions(context), message, script)
+
+
+def _has_only_files(context: dict[str, Any]) -> bool:
+    functions = functions_of(context)
+    return functions.keys() == set(file_tools(functions).values())
+
+
+@functools.cache
+def _default_app() -> dict[str, Any]:
+    with builtin_app() as env:
+        context = checked_context(RuntimeCatalog(env.session().runtime).context())
+    return {key: context[key] for key in ("tools", "agents", "outputs")}
 
 
 def _shapes(app: App, with_formats: bool) -> dict[str, Any]:

@@ -120,6 +120,17 @@ def test_a_fork_takes_over_from_a_script_that_fails():
     assert planned(result) == [3, 4]
 
 
+def test_a_fork_that_only_saves_a_file_is_taken_whatever_its_doubts():
+    saving = trained('write_file("a.txt", "3")', *[("x", 0.9)] * 9)
+    result, _, _ = previewed(trained(FAILING, ("write", 0.1)), saving)
+    assert [change.tool for change in result.changes] == ["write_file"]
+
+
+def test_the_adapter_is_not_believed_when_it_misses_a_function_that_is_there():
+    result, _, _ = previewed(trained("# missing release", ("# use", 0.2)), trained(ONE))
+    assert planned(result) == [3]
+
+
 @pytest.mark.parametrize("script", ['write_file("a.txt", "3")', 'print(berths("Tern"))'])
 def test_the_adapter_gets_no_second_opinion_on_an_answer_or_a_saved_file(script):
     assert len(previewed(trained(script, *[("x", 0.9)] * 4))[1].requests) == 1

@@ -17,6 +17,7 @@ from kvist.language.instructions import walk
 from kvist.language.parser import dedented, parse, script_program
 from kvist.language.program import Program, script_in
 from kvist.scripts.checker import check_program
+from kvist.scripts.functions import functions_of
 from kvist.scripts.syntax import Script, nodes
 from kvist.values import Json
 
@@ -65,7 +66,9 @@ def assess(reply: Reply, context: Mapping[str, Json], is_trained: bool, may_lowe
     """
     code = _extract_code(_PLAN.sub("", reply.text) if is_trained else reply.text)
     if is_trained and reply.text.startswith(MISSING):
-        name = "".join(reply.text.removeprefix(MISSING).split()[:1])[:_MAX_REASON]
+        name = "".join(reply.text.removeprefix(MISSING).split()[:1]).rstrip(",")[:_MAX_REASON]
+        if name in functions_of(context):
+            return Attempt("", errors=(f"it overlooked the function {name}",))
         return Attempt("", errors=(f"it needs a function such as {name}",), declined=True)
     reason = "the model declined" if reply.stop == "refused" else _refusal_in(code)
     if reason is not None:

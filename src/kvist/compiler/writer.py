@@ -84,7 +84,10 @@ class Writer:
             if attempt.declined:
                 votes.add_refusal(attempt, weight)
             elif attempt.program and attempt.is_usable:
-                votes.add(attempt, probe.trial(attempt.program), weight)
+                outcome = probe.trial(attempt.program)
+                if not (votes or samples or outcome.error or votes.has_stakes(outcome)):
+                    return attempt  # as if it had been the first
+                votes.add(attempt, outcome, weight)
         return votes.winner(self._doubt(0)) if votes else first
 
     def _doubt(self, samples_left: int, skipping: int = 0) -> float:

@@ -111,8 +111,12 @@ def test_a_likely_fork_with_another_plan_ends_in_a_refusal():
 
 
 def test_more_doubts_than_can_be_tried_end_in_a_refusal_at_once():
+    doubts = [(f"release({n}", 0.9) for n in range(6)]
+    model = ScriptedOracle([trained(ONE, *doubts), *[trained(ONE)] * 3])
+    session = Environment(tools=[release]).session(compiler=LLMCompiler(model))
     with pytest.raises(KvistError, match="not sure"):
-        previewed(trained(ONE, *[(f"release({n}", 0.9) for n in range(6)]))  # one reply only
+        session.turn("Free a berth", preview=True)
+    assert len(model.requests) == 1
 
 
 def test_a_fork_takes_over_from_a_script_that_fails():

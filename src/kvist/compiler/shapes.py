@@ -55,9 +55,8 @@ def shape_of(values: list[Json], depth: int = _DEPTH) -> dict[str, Json]:
 
 def _are_fields(keys: list[str]) -> bool:
     """Or else the keys are data, such as dates. Among names, an odd one is a name too."""
-    return len(keys) <= _FIELDS and 2 * sum(bool(_FIELD.fullmatch(key)) for key in keys) >= len(
-        keys
-    )
+    names = [key for key in keys if _FIELD.fullmatch(key)]
+    return len(keys) <= _FIELDS and 2 * len(names) >= len(keys)
 
 
 def filled_in(declared: Json, seen: Json) -> Json:

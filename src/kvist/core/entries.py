@@ -20,7 +20,7 @@ from kvist.files import Reference
 from kvist.scripts.requests import Use
 from kvist.values import Json
 
-FORMAT = 4
+FORMAT = 5
 
 
 class Entry(Record, frozen=True, kw_only=True, tag_field="kind", tag=True):

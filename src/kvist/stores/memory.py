@@ -12,6 +12,7 @@ from kvist.stores.listing import Listing
 from kvist.stores.lock import StoreLock
 from kvist.stores.polling import polling
 from kvist.stores.protocol import Listener
+from kvist.stores.snapshots import MemorySnapshots
 from kvist.stores.table_store import Details, Head, TableStore
 
 if TYPE_CHECKING:
@@ -106,7 +107,7 @@ class _MemoryTables:
     def __init__(self, lock: StoreLock) -> None:
         self._lock = lock
         self.writes = 0
-        self.files = MemoryFiles()
+        self.files, self.snapshots = MemoryFiles(), MemorySnapshots()
         self._numbers = itertools.count(1)
         self._rows: dict[int, _Row] = {}
         self._by_id: dict[str | None, _Row] = {}

@@ -97,9 +97,17 @@ MIGRATIONS: dict[int, tuple[str, ...]] = {
         "CREATE INDEX session_files_by_hash ON session_files (sha256)",
     ),
     4: (),  # entries for looks and trials
+    5: (
+        """CREATE TABLE snapshots (
+            number INTEGER PRIMARY KEY,
+            seq INTEGER NOT NULL,
+            crc INTEGER NOT NULL,
+            body BLOB NOT NULL
+        )""",
+    ),
 }
 # The steps that a read-only store can do without, also in Postgres.
-OPTIONAL = frozenset({2, 3, 4})
+OPTIONAL = frozenset({2, 3, 4, 5})
 
 
 def pending(db: sqlite3.Connection, name: str) -> range:

@@ -27,6 +27,7 @@ from kvist.stores.programs import ProgramTable
 from kvist.stores.protocol import Append, Listener, Outcome
 from kvist.stores.search.index import IndexedStore
 from kvist.stores.search.sqlite import SqliteWords
+from kvist.stores.snapshots import SqlSnapshots
 from kvist.stores.sqlite_file import SqliteFile, Statement, error_code
 from kvist.stores.table_store import STRIDE, Details, Head, checksum
 
@@ -120,6 +121,8 @@ class _SqliteTables(SqliteFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.files = SqlFiles(self._run)
+        exists = "SELECT 1 FROM sqlite_master WHERE name = 'snapshots'"
+        self.snapshots = SqlSnapshots(self._run, "snapshots", exists)
         self.words = SqliteWords(self, self._run)
         self.listing: Listing = _SqliteListing(self._run, "", "sessions")
 

@@ -43,6 +43,7 @@ from kvist.stores.labels import labels_of
 from kvist.stores.lease_holder import LeaseHolder, this_process
 from kvist.stores.listing import Listing
 from kvist.stores.protocol import Append, Outcome, SessionRecord, Steering
+from kvist.stores.snapshots import SnapshotRow, SnapshotTable
 from kvist.values import Json
 
 # `session number * STRIDE + count` is unique in a store. Entry keys and epochs are built that way.
@@ -103,6 +104,9 @@ class Tables(Protocol):
 
     @property
     def files(self) -> FileTables: ...
+
+    @property
+    def snapshots(self) -> SnapshotTable: ...
 
     def now(self) -> float:
         """The time, on a clock that all users of the store share."""
@@ -219,6 +223,22 @@ class TableStore:
                     return tables.files.data(sha256)
             return None
 
+    def snapshot(self, session: str) -> tuple[int, bytes, bytes] | None:
+        """An entry's number, that entry, and the snapshot that was saved as of it, if intact."""
+        with self._tables.transaction(write=False):
+            head = self._tables.head(session)
+            if head and (row := self._tables.snapshots.get(head.number)):
+                entry = self._entry(head, row.seq)
+                if entry and row == _snapshot_row(head, row.seq, entry, row.body):
+                    return row.seq, entry, row.body
+            return None
+
+    def save_snapshot(self, session: str, seq: int, entry: bytes, body: bytes) -> None:
+        """Unless entry `seq` is no longer `entry`, since the session was removed meanwhile."""
+        with self._tables.transaction(write=True, sync=False):
+            if (head := self._tables.head(session)) and self._entry(head, seq) == entry:
+                self._tables.snapshots.put(head.number, _snapshot_row(head, seq, entry, body))
+
     def acquire(self, session: str, seconds: float) -> int:
         with self._tables.transaction(write=True, sync=False):
             head = self._require(session)
@@ -270,6 +290,7 @@ class TableStore:
             is_fresh = self._tables.now() - self._tables.details(head.number).updated < 0.002
             if self._tables.listing.exists():
                 self._tables.listing.forget(head.number)
+            self._tables.snapshots.delete(head.number)
             _erase(self._tables, head)
         if is_fresh:  # readers tell a new log with this id from the old one by its entries' times
             time.sleep(0.002)
@@ -353,6 +374,10 @@ class TableStore:
     def _length(self, head: Head) -> int:
         return self._tables.last(head) if head.holder else head.length
 
+    def _entry(self, head: Head, seq: int) -> bytes | None:
+        is_there = 0 < seq <= self._length(head)
+        return _read(self._tables, head, seq - 1, seq)[0] if is_there else None
+
     def _driver(self, head: Head) -> LeaseHolder | None:
         """The process that holds the lease, or None if the lease is free to take."""
         if not head.holder or head.expires <= self._tables.now() or head.epoch in self._abandoned:
@@ -386,6 +411,11 @@ class TableStore:
             driven=driven,
             lapsed=bool(head.holder) and not driven and head.epoch not in self._abandoned,
         )
+
+
+def _snapshot_row(head: Head, seq: int, entry: bytes, body: bytes) -> SnapshotRow:
+    """Its checksum fails in any other session, and in any other log."""
+    return SnapshotRow(seq, zlib.crc32(body, checksum(head.number * STRIDE + seq, entry)), body)
 
 
 def _json_object(text: str) -> dict[str, Json]:

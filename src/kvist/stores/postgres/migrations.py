@@ -12,6 +12,7 @@ from kvist.errors import StoreError
 from kvist.stores.migrations import APPLICATION_ID, OPTIONAL
 from kvist.stores.postgres.files import CREATE_FILES, LACKS_FILES
 from kvist.stores.postgres.listing import LACKS_LISTING, create_listing
+from kvist.stores.postgres.snapshots import CREATE_SNAPSHOTS, LACKS_SNAPSHOTS
 from kvist.stores.table_store import refuse_newer
 
 # Ids and entries are bytes, since `text` refuses NUL and depends on the database's encoding.
@@ -136,13 +137,14 @@ MIGRATIONS: dict[int, tuple[str, ...]] = {
     2: (),  # entries for scripts, which a Kvist of format 1 would misread
     3: (_INDEX,),  # also fields of entries that a Kvist of format 2 would drop
     4: (),  # entries for looks and trials
+    5: (),  # snapshots, which a Kvist of format 4 would not remove
 }
 
 
 def migrate(db: psycopg.Connection[Any], name: str) -> None:
     """Bring the schema up to date, in one transaction. Of several processes, one does."""
     found = _format(db, name)
-    lacks = f"SELECT {LACKS_INDEX} OR {LACKS_LISTING} OR {LACKS_FILES}"
+    lacks = f"SELECT {LACKS_INDEX} OR {LACKS_LISTING} OR {LACKS_FILES} OR {LACKS_SNAPSHOTS}"
     if found == len(MIGRATIONS) and db.execute(lacks).fetchall() == [(False,)]:
         return
     try:
@@ -166,6 +168,7 @@ def _upgrade(db: psycopg.Connection[Any], name: str) -> None:
         db.execute(_INDEX)
         create_listing(db)
         db.execute(CREATE_FILES)
+        db.execute(CREATE_SNAPSHOTS)
 
 
 def _format(db: psycopg.Connection[Any], name: str) -> int:

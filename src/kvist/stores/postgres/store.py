@@ -26,6 +26,7 @@ from kvist.stores.postgres.files import PostgresFiles
 from kvist.stores.postgres.listing import PostgresListing
 from kvist.stores.postgres.migrations import MIGRATIONS
 from kvist.stores.postgres.schedule import NOTIFY_DUE, PostgresSchedule
+from kvist.stores.postgres.snapshots import postgres_snapshots
 from kvist.stores.postgres.words import PostgresWords
 from kvist.stores.programs import ProgramTable
 from kvist.stores.protocol import Append, Listener, Outcome, SessionRecord, Steering
@@ -282,6 +283,7 @@ class _PostgresTables:
         self._database, self._run = database, database.run
         self.name, self.now, self.close = database.name, database.now, database.close
         self.files = PostgresFiles(database.name, database.run)
+        self.snapshots = postgres_snapshots(database.run)
         self._local = threading.local()
         self.words = PostgresWords(database)
         self.listing: Listing = PostgresListing(database.run)

@@ -1,0 +1,32 @@
+"""The table of `stores.snapshots` in Postgres."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from kvist.stores.snapshots import SqlSnapshots
+
+LACKS_SNAPSHOTS = "to_regclass('kvist.snapshots') IS NULL"
+# A snapshot is replaced and removed, so a role gets the rights that it has to a session's row.
+CREATE_SNAPSHOTS = f"""DO $$ DECLARE given record; BEGIN IF {LACKS_SNAPSHOTS} THEN
+    CREATE TABLE kvist.snapshots (
+        number bigint PRIMARY KEY,
+        seq integer NOT NULL,
+        crc bigint NOT NULL,
+        body bytea NOT NULL
+    );
+    ALTER TABLE kvist.snapshots ALTER body SET STORAGE EXTERNAL;
+    FOR given IN
+        SELECT privilege_type, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC') AS role
+        FROM pg_class, aclexplode(relacl) WHERE oid = 'kvist.sessions'::regclass
+    LOOP
+        EXECUTE format('GRANT %s ON kvist.snapshots TO %s', given.privilege_type, given.role);
+    END LOOP;
+END IF; EXCEPTION WHEN insufficient_privilege THEN NULL; END $$"""
+
+
+def postgres_snapshots(run: Callable[..., Sequence[Any]]) -> SqlSnapshots:
+    return SqlSnapshots(
+        lambda statement, *values: run(statement.replace("?", "%s"), *values),
+        "kvist.snapshots",
+        f"SELECT 1 WHERE NOT {LACKS_SNAPSHOTS}",
+    )

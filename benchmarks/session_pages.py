@@ -1,74 +1,56 @@
-"""What the first page of `Environment.sessions` costs as a store grows.
+"""What the first page of each list and search costs as a store grows.
 
-    python benchmarks/session_pages.py STORE [SIZE ...]
+    python benchmarks/session_pages.py [sqlite | postgres] [--sizes SMALL LARGE]
 
-STORE is a new SQLite path or the URL of an empty Postgres database. Its rows are copies of two real
-sessions' rows, without their logs. One session in 100 has failed, and there are 10 tenants.
-A time is the best of 100.
+Needs Postgres's programs. The method and the figures are in docs/figures/session-lists.md.
 """
 
-import json
-import sqlite3
+import argparse
 import sys
+import tempfile
 import timeit
-from contextlib import closing
+from contextlib import ExitStack
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+
+from many_sessions import first_pages, grow
+from services import postgres_server
 
 from kvist import Environment
-from kvist.stores.labels import labels_of
 
-PAGES = {
-    "all": {},
-    "one user": {"where": {"tenant": 0, "user": 0}},
-    "one tenant": {"where": {"tenant": 3}},
-    "done": {"status": "done"},
-    "failed": {"status": "failed"},
-    "a tenant's failed": {"where": {"tenant": 1}, "status": "failed"},
-    "running (none)": {"status": "running"},
-}
-COLUMNS = "id, shared, length, inherited, created, updated, summary, origin"
+TRIALS = 5
 
 
-def metadata(number):
-    return {"tenant": number % 10, "user": 0 if number <= 1000 and number % 10 == 0 else number}
+def measure(title, places, sizes):
+    for place, size in zip(places, sizes, strict=True):
+        grow(place, size)
+    print(f"{title:<42}{sizes[0]:>11,}{sizes[1]:>12,}  Ratio")
+    with ExitStack() as stack:
+        small, large = (
+            first_pages(stack.enter_context(Environment(store=place)), place) for place in places
+        )
+        for name in small:  # the stores take turns, so that they meet the same load
+            trials = [
+                [timeit.timeit(pages[name], number=1) * 1000 for pages in (small, large)]
+                for _ in range(TRIALS)
+            ]
+            few, many = map(min, zip(*trials, strict=True))
+            print(f"  {name:<40}{few:>8.1f} ms{many:>9.1f} ms{many / few:>7.1f}", flush=True)
 
 
-def grow(place, summaries, numbers):
-    def sessions():
-        for n in numbers:
-            summary = summaries[n % 100 == 1] | {"metadata": metadata(n)}
-            yield f"s{n}", 0, summary["length"], 0, n, n, json.dumps(summary), "{}"
-
-    labels = ((label, n) for n in numbers for label in labels_of(metadata(n)))
-    if "://" not in place:
-        with closing(sqlite3.connect(place)) as db, db:
-            db.execute("PRAGMA cache_size = -500000")
-            db.executemany(f"INSERT INTO sessions ({COLUMNS}) VALUES ({'?, ' * 7}?)", sessions())
-            db.executemany("INSERT INTO session_labels VALUES (?, ?)", labels)
-        return
-    import psycopg
-
-    with psycopg.connect(place) as db:
-        for table, rows in (f"sessions ({COLUMNS})", sessions()), ("session_labels", labels):
-            with db.cursor().copy(f"COPY kvist.{table} FROM STDIN") as copy:
-                for row in rows:
-                    copy.write_row(row)
-
-
-def main(place, *sizes):
-    with Environment(store=place) as env:
-        env.session("done").turn("say Hello")
-        env.session("failed").turn("set a = 1\nsay {a.b}")
-        summaries = [env.store.find(id).summary for id in ("done", "failed")]
-    length = 2
-    for size in map(int, sizes or (10_000, 1_000_000)):
-        grow(place, summaries, range(length + 1, size + 1))
-        length = size
-        with Environment(store=place) as env:
-            for name, options in PAGES.items():
-                times = timeit.repeat(lambda o=options: env.sessions(**o), number=1, repeat=100)
-                rows, ms = len(env.sessions(**options).sessions), min(times) * 1000
-                print(f"{size:>9,} sessions  {name:<18} {rows:>2} rows  {ms:6.2f} ms", flush=True)
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("store", nargs="?", choices=["sqlite", "postgres"])
+    parser.add_argument("--sizes", nargs=2, type=int, default=[10_000, 1_000_000])
+    options = parser.parse_args()
+    if options.store != "postgres":
+        with tempfile.TemporaryDirectory() as folder:
+            measure("SQLite", [f"{folder}/small.db", f"{folder}/large.db"], options.sizes)
+    if options.store != "sqlite":
+        with postgres_server() as server:
+            measure("Postgres", [server.new_database(), server.new_database()], options.sizes)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

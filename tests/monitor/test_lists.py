@@ -1,7 +1,10 @@
 """The list of sessions and the inbox, in a browser."""
 
 import re
+from functools import partial
 
+from many_sessions import grow
+from monitoring import monitor_started
 from playwright.sync_api import expect
 
 from kvist import Environment
@@ -59,6 +62,46 @@ def test_an_empty_store_teaches_then_fills_live_in_pages(monitor, page):
     expect(page).to_have_url(f"{monitor.url}/sessions?page=2")
     page.goto(monitor.link("/sessions?page=9"))
     expect(page.get_by_text("51–52 of 52")).to_be_visible()
+
+
+def test_a_page_holds_still_while_sessions_change_and_cut_counts_say_so(folder, page):
+    grow("store.db", 12_000)
+    rows, turn = page.locator(".row"), partial(page.get_by_role, "button")
+    with monitor_started("--store", "store.db") as monitor, Environment(store="store.db") as env:
+        page.goto(monitor.link())
+        expect(page.get_by_text(re.compile(r"1–50 of 10,\d+\+"))).to_be_visible()
+        expect(turn(name="done 10,000+")).to_be_visible()
+        expect(turn(name="failed 120", exact=True)).to_be_visible()
+        expect(page.get_by_role("link", name="Inbox")).to_contain_text("100+")
+        turn(name="Next").click()
+        expect(rows.first).to_have_attribute("href", "/sessions/s11950")
+
+        for id in "new", "newer", "s11949":
+            env.session(id).turn(": Hello")
+        expect(rows.nth(1)).to_have_attribute("href", "/sessions/s11948")
+        page.reload()
+        expect(rows.first).to_have_attribute("href", "/sessions/s11950")
+        turn(name="Next").click()
+        expect(rows.first).to_have_attribute("href", "/sessions/s11899")
+        turn(name="Previous").click()
+        expect(rows.first).to_have_attribute("href", "/sessions/s11950")
+        turn(name="Previous").click()
+        expect(rows.first).to_have_attribute("href", "/sessions/s11949")
+
+        page.get_by_label("Search sessions").fill("delayed")
+        for shown in "1–50 of 100+", "51–100 of 100+":
+            expect(page.get_by_text(shown)).to_be_visible()
+            turn(name="Next").click()
+        expect(rows).to_have_count(20)
+        expect(turn(name="Next")).to_be_disabled()
+
+        page.keyboard.press("2")
+        expect(page.get_by_text("100+ open questions")).to_be_visible()
+        turn(name="Next").click()
+        expect(page.locator(".inbox-card").first).to_contain_text("s5002")
+        env.session("s2").cancel()
+        page.reload()
+        expect(page.locator(".inbox-card").first).to_contain_text("s5002")
 
 
 def test_the_inbox_keeps_what_is_typed_while_questions_come_and_go(monitor, page):

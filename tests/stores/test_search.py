@@ -61,7 +61,8 @@ def find(store, query, search=None):
 
 
 def in_index(store, word):
-    return store.word_index.first_entries(terms_of(word))[0]
+    ids = [record.id for record in store.sessions()]
+    return store.word_index.first_entries(terms_of(word), ids)[0]
 
 
 def listed(place, *words):
@@ -206,12 +207,10 @@ def test_removed_words_leave_postgres(postgres, emptied_database):
         say(store, "s", "shared", "secret")
         say(store, "fork", parent="s", inherited=1)
         assert find(store, "secret")
-        for id, left in ("s", [("'shared':1",)]), ("fork", []):
+        rows = "SELECT session, seq FROM kvist.session_words ORDER BY session"
+        for id, left in ("s", [(1, 1), (2, 0)]), ("fork", []):  # entry 0 stands for the names
             store.remove(id)
-            assert (
-                postgres.run(emptied_database, "SELECT words::text FROM kvist.session_words")
-                == left
-            )
+            assert postgres.run(emptied_database, rows) == left
         assert not postgres.run(emptied_database, "SELECT * FROM kvist.sessions_indexed")
 
 
@@ -265,7 +264,7 @@ def test_what_is_removed_while_it_is_read_is_not_indexed(indexed):
     with mock.patch.object(index, "words_of", lambda _: indexed.remove("s") or "secret"):
         indexed.word_index.catch_up()
     words = indexed.word_index._words
-    assert not words.transact(lambda: words.first(*terms_of("secret")), write=False)
+    assert not words.transact(lambda: words.writers(*terms_of("secret"), 1), write=False)
 
 
 def test_damage_hides_only_the_rest_of_its_session(tmp_path):

@@ -5,11 +5,12 @@ each of them once, and only for a family in which someone is asked about a call.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import sha256
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -18,10 +19,12 @@ from kvist.core.changes import Change
 from kvist.core.questions import split_verdict
 from kvist.engine.journal import read_log
 from kvist.errors import KvistError
+from kvist.stores.lists import Lists, family_of, lists_of
 from kvist.stores.protocol import SessionRecord, Store
 from kvist.values import Json, canonical
 
 _SUREST_FIRST = "done", "running", "doubt"
+_CACHED_SESSIONS = 10_000
 
 
 @dataclass(slots=True)
@@ -35,11 +38,16 @@ class _Call:
     end: int | None = None
 
 
+class _Family(NamedTuple):
+    records: dict[str, SessionRecord]
+    calls: dict[bytes, list[tuple[SessionRecord, _Call]]]
+
+
 class _OwnCalls:
     """The calls that one session has approved or started itself."""
 
-    def __init__(self, store: Store, record: SessionRecord) -> None:
-        self._store, self._id, self._read = store, record.id, record.inherited
+    def __init__(self, store: Store, session: str, inherited: int) -> None:
+        self._store, self._id, self._read = store, session, inherited
         self._ended: list[_Call] = []
         self._open: dict[tuple[str, int | None], _Call] = {}
         self._approved: dict[bytes, list[_Call]] = {}  # in a plan, and yet to start
@@ -105,37 +113,31 @@ class _OwnCalls:
 
 
 class Families:
-    """The families in a store, as of the last `update`. It is for one thread at a time."""
+    """The families in a store, each read when it is first needed. For one thread at a time."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._records: dict[str, SessionRecord] = {}
-        self._forks: dict[str, list[SessionRecord]] = {}
-        self._own: dict[tuple[str, float], _OwnCalls] = {}
-        self._calls: dict[str, dict[bytes, list[tuple[SessionRecord, _Call]]]] = {}  # by root
+        self._lists: Lists | None = None
+        self._families: dict[str, _Family] = {}  # by each member
+        self._own_calls = lru_cache(_CACHED_SESSIONS)(self._start_own_calls)
 
-    def update(self, records: Iterable[SessionRecord]) -> None:
-        self._records = {record.id: record for record in records}
-        self._forks, self._calls = defaultdict(list), {}
-        for record in self._records.values():
-            if record.parent is not None:
-                self._forks[record.parent].append(record)
-        self._own = {key: own for key, own in self._own.items() if key[0] in self._records}
+    def refresh(self) -> None:
+        """See from now on all that has been written so far."""
+        self._lists, self._families = None, {}
 
     def made(self, session: str, asked: e.AskHuman) -> dict[str, Json] | None:
         """Where a relative has made the call in question, unless this session's log shows that.
 
         For a plan, that is the surest of its changes, and `changes` has the same for each one.
         """
-        if not (root := self._records.get(session)):
+        records, calls = self._families.get(session) or self._read_family(session)
+        if not calls:
             return None
+        root = records[session]
         shared, length = {}, root.length
-        while root.parent in self._records:
+        while root.parent in records and root.parent not in shared:
             length = shared[root.parent] = min(length, root.inherited)
-            root = self._records[root.parent]
-        if root.id not in self._forks:
-            return None
-        calls = self._calls_under(root)
+            root = records[root.parent]
 
         def surest_for(wanted: e.AskHuman | Change) -> dict[str, Json] | None:
             return _surest(
@@ -150,21 +152,20 @@ class Families:
         first = _surest(each)
         return first and first | {"changes": each}
 
-    def _calls_under(self, root: SessionRecord) -> dict[bytes, list[tuple[SessionRecord, _Call]]]:
-        if root.id not in self._calls:
-            calls = self._calls[root.id] = defaultdict(list)
-            for record in self._family(root):
-                key = record.id, record.created  # an id can be used again after a removal
-                own = self._own[key] = self._own.get(key) or _OwnCalls(self._store, record)
-                for call in own.until(record.length):
-                    calls[call.key].append((record, call))
-        return self._calls[root.id]
+    def _read_family(self, session: str) -> _Family:
+        lists = self._lists = self._lists or lists_of(self._store)
+        members = family_of(lists, found) if (found := lists.find(session)) else []
+        family = _Family({record.id: record for record in members}, defaultdict(list))
+        for record in members if len(members) > 1 else ():
+            own = self._own_calls(record.id, record.created, record.inherited)
+            for call in own.until(record.length):
+                family.calls[call.key].append((record, call))
+        self._families |= dict.fromkeys(family.records, family)
+        return family
 
-    def _family(self, root: SessionRecord) -> Iterator[SessionRecord]:
-        waiting = [root]
-        while waiting:
-            yield (record := waiting.pop())
-            waiting += self._forks.get(record.id, ())
+    def _start_own_calls(self, session: str, _created: float, inherited: int) -> _OwnCalls:
+        """An id can be used again after a removal, so the cache also goes by `_created`."""
+        return _OwnCalls(self._store, session, inherited)
 
 
 def edits_of(store: Store, session: str, answer: e.HumanResponse) -> list[e.Edit]:

@@ -100,6 +100,12 @@ def checked_filter(where: object) -> dict[str, Json]:
     return checked
 
 
+def checked_status(status: str | None) -> str | None:
+    if status is not None and status not in (*STATUSES, "died"):
+        raise KvistError(unknown("status", str(status), (*STATUSES, "died")))
+    return status
+
+
 def matching(
     store: Store,
     where: dict[str, Json],
@@ -108,9 +114,7 @@ def matching(
     batch: int = _MOST_ROWS,
 ) -> Iterator[Listed]:
     """The newest first. It reads `batch` records at a time."""
-    if status is not None and status not in (*STATUSES, "died"):
-        raise KvistError(unknown("status", str(status), (*STATUSES, "died")))
-    for record, cursor in _candidates(store, where, status, after, batch):
+    for record, cursor in _candidates(store, where, checked_status(status), after, batch):
         if "metadata" in record.summary and not has_all(record.summary["metadata"], where):
             continue
         row = overview_of(store, record)

@@ -2,10 +2,10 @@
 
 import asyncio
 import threading
-import time
 from collections import deque
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import lru_cache
 
 from kvist.core.entries import AskHuman, ToolCall
@@ -23,59 +23,54 @@ from kvist.stores.protocol import SessionRecord, Store
 from kvist.values import Json
 
 Row = dict[str, Json]
-# A session list that takes over _SLOW_SECONDS to build is reused for _REUSE times that long.
-_SLOW_SECONDS, _REUSE = 0.1, 4
+_CACHED_ROWS = 20_000
 _CACHED_JOURNALS = 8
 _CACHED_PLANS = 1000
 
 
-class SessionIndex:
-    """A cached list of all sessions and their open questions.
+@dataclass
+class _KnownRow:
+    """A session's row, with the record that it was made from."""
 
-    It is built from the summary that the store keeps with each session, so it folds few logs.
+    id: str
+    known: tuple[SessionRecord, Row] | None = None
+
+
+class SessionIndex:
+    """Sessions as rows, and their open questions, with caches of what took a log to work out.
+
+    A row is made from the summary that the store keeps with each session, so it folds few logs.
     """
 
-    def __init__(self, store: Store, mending: Container[str]) -> None:
-        self._store, self._mending = store, mending
+    def __init__(self, store: Store, mending: Drafts) -> None:
+        self._store, self.mending = store, mending
         self._lock = threading.Lock()
-        self._known: dict[str, tuple[SessionRecord, Row]] = {}
-        self._rows: list[Row] = []
         self._families = Families(store)
-        self.fresh_until = 0.0
+        self._known = lru_cache(_CACHED_ROWS)(_KnownRow)
         self._question_entry = lru_cache(50_000)(self._read_question_entry)
         self._plan = lru_cache(_CACHED_PLANS)(self._read_plan)
 
-    def sessions(self, *, fresh: bool = False) -> list[Row]:
+    def refresh_families(self) -> None:
+        """Have questions tell what a session's relatives have done up to now."""
         with self._lock:
-            if (started := time.monotonic()) >= self.fresh_until or fresh:
-                records = self._store.sessions()
-                self._rows = list(map(self.row, records))
-                self._known = {record.id: self._known[record.id] for record in records}
-                self._families.update(records)
-                if (took := time.monotonic() - started) > _SLOW_SECONDS:
-                    self.fresh_until = started + took * _REUSE
-            return self._rows
+            self._families.refresh()
 
     def row(self, record: SessionRecord) -> Row:
-        known = self._known.get(record.id)
-        if not known or known[0] != record:
-            known = self._known[record.id] = record, overview_of(self._store, record)
+        slot = self._known(record.id)
+        if not (known := slot.known) or known[0] != record:
+            known = slot.known = record, overview_of(self._store, record)
         return self.as_it_stands(known[1])
 
     def as_it_stands(self, row: Row) -> Row:
         """A failed preview whose program is being mended has not stopped."""
-        is_mending = row["status"] == "failed" and row["id"] in self._mending
+        is_mending = row["status"] == "failed" and row["id"] in self.mending
         return row | {"status": "running"} if is_mending else row
 
     def question(self, row: Row, seq: int, agent: str | None, cut_off: int | None = None) -> Row:
         """Describe the question that entry `seq` of the row's session asked, or left open."""
-        entry = self._question_entry(row["id"], row["created"], seq)
-        if isinstance(entry, ToolCall):
-            entry = cut_off_question(row, entry)
-        is_plan = entry.form == "plan"
-        own = self._plan(row["id"], row["created"], seq) if is_plan else question_in(entry, agent)
+        entry, own = self._asked(row, seq, agent)
         return vars(own) | {
-            "heading": entry.text if is_plan else None,
+            "heading": entry.text if entry.form == "plan" else None,
             "warning": warning_in(entry) if entry.form == "approve" else "",
             "seq": seq,
             "time": entry.time,
@@ -83,12 +78,29 @@ class SessionIndex:
             "fork": self._fork(row, entry),
         }
 
-    def questions(self, row: Row) -> list[Row]:
-        """Return a session's open questions. A damaged session has none, so the rest still show."""
-        try:
-            return [self.question(row, *asked) for asked in row["asked"]]
-        except KvistError:
-            return []
+    def question_time(self, row: Row, seq: int) -> float:
+        return self._question_entry(row["id"], row["created"], seq).time
+
+    def asking(self, row: Row) -> str | None:
+        """The text of a session's first question, or a plan's heading. A damaged one has none."""
+        with suppress(KvistError):
+            for seq, agent, *_ in row["asked"]:
+                return self._asked(row, seq, agent)[0].text
+        return None
+
+    def names(self, row: Row) -> list[str]:
+        """The texts in which a search finds any part of a word."""
+        with suppress(KvistError):
+            return [row["title"], *(self._asked(row, *one[:2])[1].text for one in row["asked"])]
+        return [row["title"]]
+
+    def _asked(self, row: Row, seq: int, agent: str | None) -> tuple[AskHuman, Question]:
+        entry = self._question_entry(row["id"], row["created"], seq)
+        if isinstance(entry, ToolCall):
+            entry = cut_off_question(row, entry)
+        if entry.form == "plan":
+            return entry, self._plan(row["id"], row["created"], seq)
+        return entry, question_in(entry, agent)
 
     def _formerly(self, row: Row, call: int) -> Row:
         """The id and time that a question about a cut-off call had before it was logged."""
@@ -155,8 +167,10 @@ class ChangeNotifier:
 
     def __init__(self) -> None:
         self._waiting: dict[asyncio.Event, asyncio.AbstractEventLoop] = {}
+        self.latest = object()  # a new one stands for each change
 
     def announce(self, _session: str | None = None) -> None:
+        self.latest = object()
         for event, loop in list(self._waiting.items()):
             if not event.is_set():
                 with suppress(RuntimeError):  # the loop has closed
@@ -190,7 +204,7 @@ class Backend:
         """Return a session as the API shows it."""
         row = self._exact_row(record)
         if row["asked"]:
-            self.index.sessions()  # for what its relatives have done meanwhile
+            self.index.refresh_families()
         return without_asked(row) | {
             "questions": [self.index.question(row, *asked) for asked in row["asked"]],
             "cannot_run": self.app.refusal(record),

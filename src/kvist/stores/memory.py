@@ -100,6 +100,9 @@ class _MemoryListing:
         found = (row.head.number for row in rows if row.head.id and row.labels.issuperset(labels))
         return list(itertools.islice(found, limit))
 
+    def likely_ids(self, wrong: str) -> Sequence[str]:
+        return [row.head.id for row in reversed(self._rows.values()) if row.head.id]
+
 
 class _MemoryTables:
     name = ":memory:"

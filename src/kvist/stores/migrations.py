@@ -104,6 +104,17 @@ MIGRATIONS: dict[int, tuple[str, ...]] = {
             crc INTEGER NOT NULL,
             body BLOB NOT NULL
         )""",
+        """CREATE INDEX sessions_asking ON sessions (updated)
+            WHERE instr(summary, '"asked": [[')""",
+        # A session that is there already costs no write, and a driver's usual commit no look.
+        "CREATE TABLE sessions_unindexed (number INTEGER PRIMARY KEY)",
+        "INSERT INTO sessions_unindexed SELECT number FROM sessions",
+        """CREATE TRIGGER note_new AFTER INSERT ON sessions
+            BEGIN INSERT OR IGNORE INTO sessions_unindexed VALUES (new.number); END""",
+        """CREATE TRIGGER note_change AFTER UPDATE OF holder, summary ON sessions
+            BEGIN INSERT OR IGNORE INTO sessions_unindexed VALUES (new.number); END""",
+        """CREATE TRIGGER note_removal AFTER DELETE ON sessions
+            BEGIN DELETE FROM sessions_unindexed WHERE number = old.number; END""",
     ),
 }
 # The steps that a read-only store can do without, also in Postgres.

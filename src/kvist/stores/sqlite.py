@@ -7,6 +7,7 @@ finds out why, so a fast path never has to explain an error.
 `SqliteFile` owns the connection, and `_SqliteTables` adds the queries.
 """
 
+import json
 import os
 import sqlite3
 import time
@@ -20,7 +21,7 @@ from kvist.stores import migrations
 from kvist.stores.artifacts.protocol import Artifacts
 from kvist.stores.artifacts.sqlite import SqliteArtifacts, SqliteBackend
 from kvist.stores.files import SqlFiles
-from kvist.stores.listing import Listing, SqlListing
+from kvist.stores.listing import IS_ASKED, Listing, SqlListing
 from kvist.stores.lock import StoreLock
 from kvist.stores.polling import polling
 from kvist.stores.programs import ProgramTable
@@ -113,8 +114,19 @@ def _fast_append(append: Append) -> Statement | None:
 
 
 class _SqliteListing(SqlListing):
+    _AMONG = _AMONG_IDS = "IN (SELECT value FROM json_each(?))"
+
     def exists(self) -> bool:
         return bool(self._run("SELECT 1 FROM sqlite_master WHERE name = 'session_labels'"))
+
+    def _are_unsure(self) -> str:
+        return "status = ''"
+
+    def _asking(self) -> str:
+        return f"sessions WHERE instr(summary, {IS_ASKED})"
+
+    def _packed(self, values: Sequence[object]) -> object:
+        return json.dumps(values)
 
 
 class _SqliteTables(SqliteFile):

@@ -37,11 +37,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol, TypeVar
 
-from kvist.errors import KvistError, SessionBusyError, StoreError, unknown
+from kvist.errors import KvistError, SessionBusyError, StoreError, nearest, unknown
 from kvist.stores.files import FileTables, StoredFile
 from kvist.stores.labels import labels_of
 from kvist.stores.lease_holder import LeaseHolder, this_process
-from kvist.stores.listing import Listing
+from kvist.stores.listing import NEWEST_IDS, Listing, SqlListing
 from kvist.stores.protocol import Append, Outcome, SessionRecord, Steering
 from kvist.stores.snapshots import SnapshotRow, SnapshotTable
 from kvist.values import Json
@@ -162,6 +162,7 @@ class TableStore:
         self._tables = tables
         # Leases that were released when the database could not record it, as on a full disk.
         self._abandoned: set[int] = set()
+        self._has_listing = False
 
     def sessions(self) -> list[SessionRecord]:
         with self._tables.transaction(write=False):
@@ -300,24 +301,33 @@ class TableStore:
 
     def has_listing(self) -> bool:
         """Whether `newest` and `labels` can be used."""
-        return self._reading(self._tables.listing.exists)
+        self._has_listing = self._has_listing or self.reading(self._tables.listing.exists)
+        return self._has_listing
 
     def newest(
         self, labels: Sequence[str], status: str | None, before: int, limit: int
     ) -> list[tuple[int, SessionRecord | None]]:
         """As `Listing.newest`, with records. One that has just been removed has none."""
-        numbers = self._reading(lambda: self._tables.listing.newest(labels, status, before, limit))
-        records = self._records_by_number(numbers) if numbers else {}
+        numbers = self.reading(lambda: self._tables.listing.newest(labels, status, before, limit))
+        records = self.records(numbers) if numbers else {}
         return [(number, records.get(number)) for number in numbers]
 
     def labels(self, number: int) -> Sequence[str]:
-        return self._reading(lambda: self._tables.listing.labels(number))
+        return self.reading(lambda: self._tables.listing.labels(number))
 
-    def _reading(self, work: Callable[[], _T]) -> _T:
+    def sql_listing(self) -> SqlListing | None:
+        """The database's indexes, if it has them. Use them inside `reading`."""
+        listing = self._tables.listing
+        return listing if isinstance(listing, SqlListing) and self.has_listing() else None
+
+    def likely_ids(self, wrong: str) -> list[str]:
+        return list(self.reading(lambda: self._tables.listing.likely_ids(wrong)))
+
+    def reading(self, work: Callable[[], _T]) -> _T:
         with self._tables.transaction(write=False):
             return work()
 
-    def _records_by_number(self, numbers: Sequence[int]) -> dict[int, SessionRecord]:
+    def records(self, numbers: Sequence[int]) -> dict[int, SessionRecord]:
         with self._tables.transaction(write=False):
             heads = map(self._tables.head_by_number, numbers)
             return {head.number: self._record(head) for head in heads if head and head.id}
@@ -369,7 +379,7 @@ class TableStore:
     def _require(self, session: str) -> Head:
         if head := self._tables.head(session):
             return head
-        raise KvistError(unknown("session", session, (h.id or "" for h in self._tables.heads())))
+        raise KvistError(unknown_session(session, self._tables.listing.likely_ids(session)))
 
     def _length(self, head: Head) -> int:
         return self._tables.last(head) if head.holder else head.length
@@ -480,6 +490,14 @@ def _chain(tables: Tables, head: Head) -> Iterator[Head]:
         yield link
         # A base always has a lower number than its fork, so even a damaged row cannot cause a loop.
         link = tables.head_by_number(link.base) if link.base and link.base < link.number else None
+
+
+def unknown_session(wrong: str, likely: Sequence[str], what: str = "session") -> str:
+    """The message for an id that does not exist. It offers a choice only from all that do."""
+    if len(likely) < NEWEST_IDS:
+        return unknown(what, wrong, likely)
+    close = nearest(wrong, likely)
+    return f"unknown {what} {wrong!r}" + (f"; did you mean {close!r}?" if close else "")
 
 
 def removed_or_replaced(name: str) -> StoreError:

@@ -2,7 +2,9 @@
 
 import shutil
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,10 +14,15 @@ from kvist.cli.options import Invocation, shared_options
 from kvist.cli.stores import store_without_app
 from kvist.cli.terminal import STATUS_STYLES, local_time, one_line
 from kvist.errors import KvistError
+from kvist.stores.listing import TOP, Place
 from kvist.stores.protocol import Store
 from kvist.values import as_json_text
 
+if TYPE_CHECKING:
+    from kvist.history.latest import Found
+
 _PIPED_WIDTH = 200
+_SCREEN_ROWS = 50
 
 
 @click.command()
@@ -23,6 +30,14 @@ _PIPED_WIDTH = 200
 @click.option("--search", multiple=True, metavar="WORDS", help="The same as WORDS.")
 @options.where
 @click.option("--status", metavar="STATUS", help="Those with this status, or with 'died'.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1, 10**9),
+    metavar="N",
+    help=f"List at most N. The default is {_SCREEN_ROWS} at a terminal, and else all.",
+)
+@click.option("--after", metavar="CURSOR", help="Go on where an earlier list was cut.")
+@click.option("--all", "everything", is_flag=True, help="List all, also at a terminal.")
 @shared_options
 def ls(
     invocation: Invocation,
@@ -30,34 +45,41 @@ def ls(
     search: tuple[str, ...],
     where: dict[str, Any],
     status: str | None,
+    limit: int | None,
+    after: str | None,
+    everything: bool,
 ) -> Exit:
     """List the sessions, the latest first.
 
     With WORDS, list those in which all of them were said, asked, called or failed. A phrase needs
     quotes that the shell leaves in: kvist ls '"late parcel"' A-1042
     """
-    from kvist.history.listing import checked_filter, matching
-    from kvist.history.overview import overview_of
+    from kvist.history.latest import cursor_of, read_cursor
 
     for word in words:
         if word.lower().startswith(("postgresql://", "postgres://")):
             raise KvistError(f"{word} is a store, which goes after --store")
+    if everything and limit:
+        raise KvistError("give --limit or --all, not both")
     terminal, stored = invocation.terminal, store_without_app(invocation)
-    if is_filtered := bool(where) or status is not None:
-        rows = [row for row, _ in matching(stored.store, checked_filter(where), status)]
-        rows.sort(key=lambda row: row["updated"], reverse=True)
-    else:
-        rows = [overview_of(stored.store, record) for record in stored.store.sessions()]
-    if query := " ".join([*words, *search]).strip():
-        rows = _found(stored.store, rows, query)
+    if terminal.has_screen and not everything:
+        limit = limit or _SCREEN_ROWS
+    start = read_cursor(after, "--after")[0] if after else TOP if limit else None
+    query = " ".join([*words, *search]).strip()
+    found, is_cut = _listed(stored.store, where, status, query, start, limit)
+    rows = [row for _, row, _ in found]
+    for place, row, _ in found if start else ():
+        row["cursor"] = cursor_of(*place)
     for row in rows:
         asked = row.pop("asked")
         row["questions"], row["plan"] = len(asked), _waits_at_plan(stored.store, row["id"], asked)
     if terminal.json:
         terminal.data(rows)
     elif not rows:
-        verb = " match" if query or is_filtered else ""
-        terminal.note(f"No sessions in {stored.name}{verb}.{options.type_hint(where)}")
+        verb = " match" if query or where or status is not None else ""
+        terminal.note(
+            f"No {'more ' * bool(after)}sessions in {stored.name}{verb}.{options.type_hint(where)}"
+        )
     else:
         width = max(len(row["id"]) for row in [*rows, {"id": "ID"}])
         heading = (
@@ -78,6 +100,11 @@ def ls(
                 kind = f"{match['kind']}{' in a preview' * match['preview']}"
                 line = f"entry {match['seq']}, {kind}: {''.join(match['snippet'])}"
                 terminal.out("  ", (one_line(line, max(_width(invocation) - 2, 20)), "dim"))
+    if is_cut:
+        terminal.note(
+            f"The list is cut at {len(rows):,}. Give --after {rows[-1]['cursor']} for the next "
+            "sessions, or --all in place of a limit."
+        )
     return Exit.DONE
 
 
@@ -105,16 +132,33 @@ def log(invocation: Invocation, id: str, at: int | None) -> Exit:
     return Exit.DONE
 
 
-def _found(store: Store, rows: list[dict[str, Any]], query: str) -> list[dict[str, Any]]:
+def _listed(
+    store: Store,
+    where: dict[str, Any],
+    status: str | None,
+    query: str,
+    after: Place | None,
+    limit: int | None,
+) -> tuple[list["Found"], bool]:
+    """The sessions to show, and whether more follow."""
+    from kvist.history.latest import filtered, searched
+    from kvist.history.listing import checked_filter, checked_status
+    from kvist.history.overview import overview_of
+    from kvist.stores.labels import labels_of
+    from kvist.stores.lists import lists_of
     from kvist.stores.search.sessions import SessionSearch
 
-    search = SessionSearch(store)
-    found = search.find(query, {row["id"]: _labels(store, row) for row in rows})
-    return [
-        row | {"matches": _marked(store, row, search.matches(query, row["id"], found[row["id"]]))}
-        for row in rows
-        if row["id"] in found
-    ]
+    where, status, search = checked_filter(where), checked_status(status), SessionSearch(store)
+    prepared = search.prepare(query) if query else None
+    conditions = prepared.conditions if prepared else ()
+    candidates = lists_of(store).latest(status, labels_of(where), conditions, after)
+    listed = filtered(candidates, partial(overview_of, store), where or None, status)
+    if prepared:
+        listed = searched(listed, prepared, partial(_labels, store))
+    found = list(islice(listed, limit))
+    for _, row, seqs in found if prepared else ():
+        row["matches"] = _marked(store, row, search.matches(query, row["id"], seqs))
+    return found, next(listed, None) is not None
 
 
 def _marked(store: Store, row: dict[str, Any], matches: list[Any]) -> list[dict[str, Any]]:

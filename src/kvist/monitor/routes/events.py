@@ -14,12 +14,13 @@ from kvist.errors import KvistError
 from kvist.monitor.api import ApiCall
 from kvist.monitor.backend import Backend, Row
 from kvist.monitor.entries import entry_previews
+from kvist.monitor.lists import Pages
 from kvist.stores.ids import checked_id
 from kvist.threads import in_thread
 
 _BATCH = 1000
 _REST_SECONDS = 0.05
-_LIST_SECONDS = 0.3
+_LIST_SECONDS, _LIST_SHARE = 0.3, 4  # between looks at the store: this long, or so many looks' time
 _POLL_SECONDS = 2.0  # a driver that dies writes nothing, so only polling notices it
 
 
@@ -30,8 +31,8 @@ class _Feed:
         self.has_more = False
         self._backend, self._id, self._after = backend, session, after
         self._session: Row | None = None
-        self._rows: list[Row] | None = None
-        self._listed = 0.0
+        self._seen: object = None
+        self._next_look = 0.0
 
     def pending_events(self) -> bytes:
         self.has_more = False
@@ -57,16 +58,17 @@ class _Feed:
             yield _event("gone", {"error": str(error)})
 
     def _store_events(self) -> Iterator[bytes]:
-        index = self._backend.index
-        due = max(self._listed + _LIST_SECONDS, index.fresh_until)
-        if self._rows is not None and time.monotonic() < due:
+        backend = self._backend
+        if (started := time.monotonic()) < self._next_look:
             self.has_more = True
             return
-        rows, self._listed = index.sessions(), time.monotonic()
-        if rows != self._rows:
-            self._rows = rows
-            asked = sum(len(row["asked"]) for row in rows if "eval" not in row)
-            yield _event("store", {"questions": asked})
+        pages = Pages(backend.store, backend.index)
+        # A driver that dies changes a row with no write.
+        if (seen := (backend.changes.latest, pages.unsure_rows())) != self._seen:
+            self._seen = seen
+            count, is_cut = pages.question_count()
+            yield _event("store", {"questions": count} | ({"is_cut": True} if is_cut else {}))
+        self._next_look = started + max(_LIST_SECONDS, (time.monotonic() - started) * _LIST_SHARE)
 
 
 async def events(request: Request) -> Response:

@@ -1,6 +1,5 @@
 """Routes that read sessions, questions, entries and diagrams. None of them runs an app's code."""
 
-from collections import Counter
 from collections.abc import Hashable
 from contextlib import suppress
 from functools import lru_cache
@@ -10,61 +9,76 @@ import msgspec
 
 from kvist.engine.journal import read_log
 from kvist.errors import KvistError, StoreError, unknown
+from kvist.history.latest import cursor_of, read_cursor
 from kvist.history.overview import STATUSES
 from kvist.monitor.api import ApiCall, HTTPError, route
-from kvist.monitor.backend import Row, SessionIndex, without_asked
+from kvist.monitor.backend import Row, without_asked
 from kvist.monitor.diagrams.flow import flow_of
 from kvist.monitor.diagrams.marks import UNMARKED, caveat_of, marks_of
 from kvist.monitor.diagrams.tree import tree_of
 from kvist.monitor.entries import entry_previews, next_entry_details
+from kvist.monitor.lists import Pages
 from kvist.monitor.plans import is_previewed
-from kvist.stores.labels import has_all
+from kvist.stores.listing import TOP
 from kvist.stores.protocol import Store
 from kvist.stores.search.sessions import SessionSearch
-from kvist.values import from_json_text
+from kvist.values import Json, from_json_text
 
 _MOST_ROWS = 1000
 
 
 def sessions(call: ApiCall) -> object:
-    index, status = call.backend.index, call.text("status")
+    index, status, where = call.backend.index, call.text("status") or None, None
     if status and status not in STATUSES:
         raise KvistError(unknown("status", status, STATUSES))
+    if (text := call.text("where").strip()) and not isinstance(
+        where := from_json_text(text, "where"), dict
+    ):
+        raise KvistError('where is a JSON object, such as {"user": "ann"}')
+    pages, offset, limit = _paging(call)
+    after = read_cursor(text, "after")[0] if (text := call.text("after")) else TOP
     search: SessionSearch = call.request.app.state.search
-    rows, found = index.sessions(), {}
-    if text := call.text("where").strip():
-        if not isinstance(where := from_json_text(text, "where"), dict):
-            raise KvistError('where is a JSON object, such as {"user": "ann"}')
-        rows = [row for row in rows if has_all(row["metadata"], where) and "eval" not in row]
-    if query := call.text("q").strip():
-        found = search.find(query, {row["id"]: _labels(index, row) for row in rows})
-        rows = [row for row in rows if row["id"] in found]
-    counts = Counter(row["status"] for row in rows)
-    rows = [row for row in rows if not status or row["status"] == status]
-    shown = [_listed(index, row) for row in _page_of(call, rows)]
-    for row in shown if query else ():
-        row["matches"] = search.matches(query, row["id"], found[row["id"]])
-        for match in row["matches"]:
-            if caveat := _caveat(
-                cast(Hashable, call.store), row["id"], row["created"], match["seq"], row["turn"]
-            ):
-                match["caveat"] = caveat
-    return {"sessions": shown, "total": len(rows), "counts": counts}
+    prepared = search.prepare(query) if (query := call.text("q").strip()) else None
+    found, (counts, cut) = pages.sessions(status, where, prepared, after, offset + limit + 1)
+    page, shown = found[offset : offset + limit], []
+    for _, row, seqs in page:
+        asking = index.asking(row)
+        shown.append(without_asked(row) | {"asking": asking and asking[:300]})
+        if query:
+            shown[-1]["matches"] = _with_caveats(call, row, search.matches(query, row["id"], seqs))
+    return {
+        "sessions": shown,
+        "total": max(counts[status] if status else counts.total(), len(page)),
+        "counts": counts,
+        "is_cut": status in cut if status else bool(cut),
+        "cut_counts": sorted(cut),
+        "cursor": cursor_of(*page[-1].place) if page and len(found) > offset + limit else None,
+    }
 
 
 def questions(call: ApiCall) -> object:
-    index = call.backend.index
-    asked = [
-        question | {"session": row["id"], "title": row["title"]}
-        for row in index.sessions()
-        if "eval" not in row
-        for question in index.questions(row)
-    ]
-    asked.sort(key=lambda question: question["time"])
-    shown = _page_of(call, asked)
+    index, after = call.backend.index, None
+    pages, offset, limit = _paging(call)
+    if text := call.text("after"):
+        (time, number), [seq] = read_cursor(text, "after", 2)
+        after = time, number, seq
+    found = pages.questions(after, offset + limit + 1)
+    page, shown = found[offset : offset + limit], []
+    index.refresh_families()
+    for _, row, asked in page:
+        with suppress(KvistError):  # a damaged session must not hide the others
+            shown.append(
+                index.question(row, *asked) | {"session": row["id"], "title": row["title"]}
+            )
     if call.text("brief") not in ("", "0"):
         shown = [one | _without_changes(one) if one["heading"] else one for one in shown]
-    return {"questions": shown, "total": len(asked)}
+    total, is_cut = pages.question_count()
+    return {
+        "questions": shown,
+        "total": max(total, len(page)),
+        "is_cut": is_cut,
+        "cursor": cursor_of(*page[-1].key) if page and len(found) > offset + limit else None,
+    }
 
 
 def session(call: ApiCall) -> object:
@@ -102,13 +116,18 @@ def tree(call: ApiCall) -> object:
     return tree_of(call.store, call.session(), lambda record: row(record)["status"])
 
 
-def _page_of(call: ApiCall, rows: list[Row]) -> list[Row]:
-    offset = call.number("offset", 0)
-    return rows[offset : offset + call.number("limit", 50, _MOST_ROWS)]
+def _paging(call: ApiCall) -> tuple[Pages, int, int]:
+    """Whoever pages by offset goes by the total, so that must not be cut."""
+    pages = Pages(call.store, call.backend.index, is_exact=bool(call.text("offset")))
+    return pages, call.number("offset", 0), call.number("limit", 50, _MOST_ROWS)
 
 
-def _labels(index: SessionIndex, row: Row) -> list[str]:
-    return [row["title"], *(question["text"] for question in index.questions(row))]
+def _with_caveats(call: ApiCall, row: Row, matches: list[Json]) -> list[Json]:
+    store = cast(Hashable, call.store)
+    for match in matches:
+        if caveat := _caveat(store, row["id"], row["created"], match["seq"], row["turn"]):
+            match["caveat"] = caveat
+    return matches
 
 
 def _without_changes(plan: Row) -> Row:
@@ -124,12 +143,6 @@ def _caveat(store: Store, session: str, _created: float, seq: int, last_turn: in
         for entry in read_log(store, session, seq - 1, seq):
             return caveat_of(entry, marks_of(store, session, seq).get(seq, UNMARKED))
     return ""
-
-
-def _listed(index: SessionIndex, row: Row) -> Row:
-    first = index.questions(row | {"asked": row["asked"][:1]})
-    asking = (first[0]["heading"] or first[0]["text"])[:300] if first else None
-    return without_asked(row) | {"asking": asking}
 
 
 ROUTES = [

@@ -13,9 +13,10 @@ from typing import Any
 import psycopg
 
 from kvist.stores.labels import labels_of
-from kvist.stores.listing import SqlListing
+from kvist.stores.listing import IS_ASKED, SqlListing
 
 LACKS_LISTING = "to_regclass('kvist.session_labels') IS NULL"
+LACKS_CHANGES = "to_regclass('kvist.sessions_unindexed') IS NULL"
 
 # Postgres cannot parse JSON that has a NUL. In a summary, only a key has a bare quote before a
 # colon, and the keys of the metadata come after these. A key "busy" there only makes it unsure.
@@ -73,28 +74,87 @@ _CREATE = f"""DO $$ DECLARE given record; BEGIN
     END LOOP;
 EXCEPTION WHEN insufficient_privilege THEN NULL; END $$"""
 
+# Which sessions ask something, and which the search index may lack something of.
+CREATE_CHANGES = f"""DO $$ DECLARE given record; BEGIN
+IF {LACKS_CHANGES} AND NOT {LACKS_LISTING} THEN
+    CREATE TABLE kvist.sessions_asking (number bigint PRIMARY KEY, updated float8 NOT NULL);
+    CREATE INDEX asking_by_update ON kvist.sessions_asking (updated, number);
+    CREATE TABLE kvist.sessions_unindexed (number bigint PRIMARY KEY);
+
+    CREATE FUNCTION kvist.note_change() RETURNS trigger LANGUAGE plpgsql AS $body$
+    BEGIN
+        IF OLD.holder IS NULL AND strpos(OLD.summary, {IS_ASKED}) > 0 THEN
+            DELETE FROM kvist.sessions_asking WHERE number = OLD.number;
+        END IF;
+        IF NEW.holder IS NULL AND strpos(NEW.summary, {IS_ASKED}) > 0 THEN
+            INSERT INTO kvist.sessions_asking VALUES (NEW.number, NEW.updated)
+            ON CONFLICT (number) DO UPDATE SET updated = NEW.updated;
+        END IF;
+        IF TG_OP = 'DELETE' THEN
+            DELETE FROM kvist.sessions_unindexed WHERE number = OLD.number;
+        ELSIF OLD.holder IS NULL THEN
+            INSERT INTO kvist.sessions_unindexed VALUES (NEW.number) ON CONFLICT DO NOTHING;
+        END IF;
+        RETURN NULL;
+    END $body$ SET enable_seqscan = off;
+    CREATE TRIGGER note_change AFTER INSERT OR DELETE ON kvist.sessions
+        FOR EACH ROW EXECUTE FUNCTION kvist.note_change();
+    CREATE TRIGGER note_change_again AFTER UPDATE OF holder, summary ON kvist.sessions
+        FOR EACH ROW WHEN (OLD.holder IS NULL OR NEW.holder IS NULL)
+        EXECUTE FUNCTION kvist.note_change();
+    INSERT INTO kvist.sessions_unindexed SELECT number FROM kvist.sessions;
+    INSERT INTO kvist.sessions_asking
+        SELECT number, updated FROM kvist.sessions
+        WHERE holder IS NULL AND strpos(summary, {IS_ASKED}) > 0;
+
+    DROP INDEX kvist.statuses_by_update;
+    CREATE INDEX statuses_by_update ON kvist.session_statuses (status, updated, number);
+
+    FOR given IN
+        SELECT privilege_type, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC') AS role
+        FROM pg_class, aclexplode(relacl) WHERE oid = 'kvist.session_statuses'::regclass
+    LOOP
+        EXECUTE format('GRANT %s ON kvist.sessions_asking, kvist.sessions_unindexed TO %s',
+            given.privilege_type, given.role);
+    END LOOP;
+END IF; EXCEPTION WHEN insufficient_privilege THEN NULL; END $$"""
+
 # A page stops early only if it follows an index, and the planner knows little of a label.
 _SETTINGS = """SELECT set_config('jit', 'off', true), set_config('enable_seqscan', 'off', true),
     set_config('enable_bitmapscan', 'off', true), set_config('enable_sort', 'off', true)"""
 
 
 class PostgresListing(SqlListing):
+    _AMONG, _AMONG_IDS = "= ANY (%b::bigint[])", "= ANY (%b::bytea[])"
+
     def __init__(self, run: Callable[..., Sequence[Any]]) -> None:
         def run_shared(statement: str, *values: object) -> Sequence[Any]:
             return run(statement.replace("?", "%s"), *values)
 
         super().__init__(run_shared, "kvist.", "session_statuses")
-        self._is_there = False
+        self._is_there = self._has_changes = False
 
     def exists(self) -> bool:
         self._is_there = self._is_there or not self._run(f"SELECT {LACKS_LISTING}")[0][0]
         return self._is_there
 
-    def newest(
-        self, labels: Sequence[str], status: str | None, before: int, limit: int
-    ) -> Sequence[int]:
+    def follow_indexes(self) -> None:
         self._run(_SETTINGS)
-        return super().newest(labels, status, before, limit)
+
+    def _are_unsure(self) -> str:
+        return "number = ANY (ARRAY(SELECT number FROM kvist.session_statuses WHERE status = ''))"
+
+    def _asking(self) -> str:
+        self._has_changes = self._has_changes or not self._run(f"SELECT {LACKS_CHANGES}")[0][0]
+        if self._has_changes:
+            return "kvist.sessions_asking WHERE true"
+        return f"kvist.sessions WHERE strpos(summary, {IS_ASKED}) > 0"
+
+    def _packed(self, values: Sequence[object]) -> object:
+        return list(values) or None  # an empty list has no type
+
+    def _stored(self, id: str) -> object:
+        return id.encode()
 
 
 def create_listing(db: psycopg.Connection[Any]) -> None:

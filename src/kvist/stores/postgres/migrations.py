@@ -11,7 +11,12 @@ from psycopg import errors
 from kvist.errors import StoreError
 from kvist.stores.migrations import APPLICATION_ID, OPTIONAL
 from kvist.stores.postgres.files import CREATE_FILES, LACKS_FILES
-from kvist.stores.postgres.listing import LACKS_LISTING, create_listing
+from kvist.stores.postgres.listing import (
+    CREATE_CHANGES,
+    LACKS_CHANGES,
+    LACKS_LISTING,
+    create_listing,
+)
 from kvist.stores.postgres.snapshots import CREATE_SNAPSHOTS, LACKS_SNAPSHOTS
 from kvist.stores.table_store import refuse_newer
 
@@ -144,7 +149,8 @@ MIGRATIONS: dict[int, tuple[str, ...]] = {
 def migrate(db: psycopg.Connection[Any], name: str) -> None:
     """Bring the schema up to date, in one transaction. Of several processes, one does."""
     found = _format(db, name)
-    lacks = f"SELECT {LACKS_INDEX} OR {LACKS_LISTING} OR {LACKS_FILES} OR {LACKS_SNAPSHOTS}"
+    parts = LACKS_INDEX, LACKS_LISTING, LACKS_CHANGES, LACKS_FILES, LACKS_SNAPSHOTS
+    lacks = f"SELECT {' OR '.join(parts)}"
     if found == len(MIGRATIONS) and db.execute(lacks).fetchall() == [(False,)]:
         return
     try:
@@ -167,6 +173,7 @@ def _upgrade(db: psycopg.Connection[Any], name: str) -> None:
             db.execute("UPDATE kvist.store SET format = %s", [version])
         db.execute(_INDEX)
         create_listing(db)
+        db.execute(CREATE_CHANGES)
         db.execute(CREATE_FILES)
         db.execute(CREATE_SNAPSHOTS)
 

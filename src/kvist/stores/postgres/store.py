@@ -204,10 +204,10 @@ class PostgresStore(IndexedStore):
         else:
             self._unsteered.discard(session)
 
-    def _reading(self, work: Callable[[], _T]) -> _T:
-        return self._retrying(partial(super()._reading, work))
+    def reading(self, work: Callable[[], _T]) -> _T:
+        return self._retrying(partial(super().reading, work))
 
-    def _records_by_number(self, numbers: Sequence[int]) -> dict[int, SessionRecord]:
+    def records(self, numbers: Sequence[int]) -> dict[int, SessionRecord]:
         return self._records("s.number = ANY (%s::bigint[]) AND s.id IS NOT NULL", list(numbers))
 
     def _records(self, condition: str, *values: object) -> dict[int, SessionRecord]:

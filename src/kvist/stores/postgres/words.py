@@ -11,12 +11,17 @@ from typing import TypeVar
 from kvist.stores.migrations import APPLICATION_ID
 from kvist.stores.postgres.database import Database
 from kvist.stores.postgres.migrations import LACKS_INDEX
-from kvist.stores.search.index import EntryWords
+from kvist.stores.search.index import EntryWords, Noted
 from kvist.stores.search.query import MOST_PHRASE_WORDS, Term
 
 _ROW_WORDS = 250
 # A lock on the session's row would hold up its commits.
 _LOCK = f"SELECT pg_advisory_xact_lock({APPLICATION_ID}, 1) IS NULL"
+_DONE = "coalesce((SELECT seq FROM kvist.sessions_indexed WHERE number = s.number), shared)"
+_UNCHANGED = """kvist.sessions s WHERE number = ANY (%b::bigint[]) AND holder IS NULL
+    AND (number, length, updated) IN (
+        SELECT * FROM unnest(%b::bigint[], %b::bigint[], %b::float8[])
+    )"""
 
 _T = TypeVar("_T")
 
@@ -34,11 +39,45 @@ class PostgresWords:
 
         return self._database.retrying(attempt)
 
-    def behind(self) -> Sequence[tuple[int, int]]:
-        return self._run(
-            """SELECT number, coalesce(seq, shared)
-            FROM kvist.sessions LEFT JOIN kvist.sessions_indexed USING (number)
-            WHERE length > coalesce(seq, shared) ORDER BY number"""
+    def noted(self, after: int, limit: int) -> Sequence[Noted]:
+        rows = self._run(
+            f"""SELECT number, {_DONE}, length, updated, holder IS NOT NULL, id, summary
+            FROM kvist.sessions s WHERE number = ANY (ARRAY(
+                SELECT number FROM kvist.sessions_unindexed WHERE number > %s
+                ORDER BY number LIMIT %s
+            ))""",
+            *(after, limit),
+        )
+        return sorted(Noted._make([*row, id and id.decode(), text]) for *row, id, text in rows)
+
+    def last_noted(self) -> int:
+        return self._run("SELECT max(number) FROM kvist.sessions_unindexed")[0][0] or 0
+
+    def name(self, names: Sequence[tuple[Noted, str]]) -> None:
+        if not names:
+            return
+        rows = [(session.number, vector) for session, words in names for vector in _vectors(words)]
+        self._run(
+            f"""WITH same AS (
+                SELECT number FROM {_UNCHANGED} AND id IS NOT NULL
+            ), dropped AS (
+                DELETE FROM kvist.session_words
+                WHERE session = ANY (ARRAY(SELECT number FROM same)) AND seq = 0
+            ) INSERT INTO kvist.session_words SELECT number, 0, words::tsvector
+            FROM unnest(%b::bigint[], %b::text[]) AS new (number, words)
+            JOIN same USING (number)""",
+            *_states([session for session, _ in names]),
+            *([number for number, _ in rows], [vector for _, vector in rows]),
+        )
+
+    def drop_notes(self, sessions: Sequence[Noted]) -> None:
+        # A write that is under way may have found its note there already, so that note must stay.
+        # One statement holds the locks, so an indexer that freezes keeps no driver waiting.
+        self._database.execute(
+            f"""DELETE FROM kvist.sessions_unindexed WHERE number = ANY (ARRAY(
+                SELECT number FROM {_UNCHANGED} AND length <= {_DONE} FOR SHARE SKIP LOCKED
+            ))""",
+            *_states(sessions),
         )
 
     def length(self, number: int) -> int:
@@ -61,26 +100,42 @@ class PostgresWords:
             *(number, [seq for seq, _ in rows], [vector for _, vector in rows], number, last),
         )
 
-    def first(self, term: Term) -> Sequence[tuple[int, int]]:
+    def first(self, term: Term, numbers: Sequence[int], start: int) -> Sequence[tuple[int, int]]:
+        # With IS TRUE, the planner cannot turn to the index of all sessions' words.
         return self._run(
             """SELECT session, min(seq) FROM kvist.session_words
-            WHERE words @@ %s::tsquery GROUP BY session""",
-            " <-> ".join(map(_ascii, term.words)) + ":*" * term.is_prefix,
+            WHERE session = ANY (%b::bigint[]) AND seq >= %s AND (words @@ %s::tsquery) IS TRUE
+            GROUP BY session""",
+            *(list(numbers), start, _query(term)),
         )
 
-    def lineage(self) -> Sequence[tuple[int, str | None, int | None, int]]:
-        rows = self._run("SELECT number, id, base, shared FROM kvist.sessions ORDER BY number")
-        return [(n, None if id is None else id.decode(), base, at) for n, id, base, at in rows]
+    def writers(self, term: Term, limit: int) -> Sequence[int]:
+        self._run(
+            "SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
+        )
+        query = "SELECT session FROM kvist.session_words WHERE words @@ %s::tsquery LIMIT %s"
+        return [number for (number,) in self._run(query, _query(term), limit)]
 
     def truncate(self, number: int, after: int) -> None:
-        """Forget the entries that follow `after`, in the transaction that removes them."""
+        """Forget the names, and the entries after `after`, in the transaction that removes them."""
         if self._run(f"SELECT {LACKS_INDEX}")[0][0]:
             return
         self._run(_LOCK)
-        self._run("DELETE FROM kvist.session_words WHERE session = %s AND seq > %s", number, after)
+        forget = "DELETE FROM kvist.session_words WHERE session = %s AND (seq > %s OR seq = 0)"
+        self._run(forget, number, after)
         shorten = "UPDATE kvist.sessions_indexed SET seq = least(seq, %s) WHERE number = %s"
         self._run(shorten, after, number)
         self._run("DELETE FROM kvist.sessions_indexed WHERE number = %s AND seq = 0", number)
+
+
+def _states(sessions: Sequence[Noted]) -> list[object]:
+    """The values for `_UNCHANGED`."""
+    numbers = [one.number for one in sessions]
+    return [numbers, numbers, [one.length for one in sessions], [one.updated for one in sessions]]
+
+
+def _query(term: Term) -> str:
+    return " <-> ".join(map(_ascii, term.words)) + ":*" * term.is_prefix
 
 
 def _vectors(text: str) -> Iterator[str]:

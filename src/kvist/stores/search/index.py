@@ -6,20 +6,31 @@ that transaction, which keeps it short and leaves gaps for other writers.
 
 An entry is indexed once, under the session that wrote it. A fork has a term if its base first had
 it within the entries that they share.
+
+A trigger notes each session that is written to or leased, so that catching up reads no other. The
+note goes once the index has all of a session that no one holds, with its names (`names.py`).
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import json
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple, Protocol, TypeVar
 
+from kvist.core.entries import AskHuman
+from kvist.core.state import question_in
+from kvist.errors import StoreError
+from kvist.stores.listing import SqlListing
+from kvist.stores.lists import Condition
+from kvist.stores.search.names import as_part, words_of_names
 from kvist.stores.search.query import Term
-from kvist.stores.search.words import words_of
+from kvist.stores.search.words import entry_in, words_of
 from kvist.stores.table_store import Tables, TableStore
 
 # One transaction takes about this much. It always takes a whole entry.
 _BATCH_ENTRIES, _BATCH_CHARACTERS = 500, 50_000
-_READ_ENTRIES = 100
+_READ_ENTRIES, _READ_SESSIONS = 100, 200
 
 _T = TypeVar("_T")
 
@@ -30,14 +41,37 @@ class EntryWords(NamedTuple):
     words: str
 
 
+class Noted(NamedTuple):
+    """A session that the index may lack something of, as it was. It has entries up to `done`."""
+
+    number: int
+    done: int
+    length: int
+    updated: float
+    is_held: bool
+    id: str | None
+    summary: str
+
+
 class WordTables(Protocol):
     """The rows under a `WordIndex`. Sessions go by number, and include removed bases of forks."""
 
     def transact(self, work: Callable[[], _T], *, write: bool) -> _T:
         """Run `work`, which may call the rest. A write shuts out other indexers, and removals."""
 
-    def behind(self) -> Sequence[tuple[int, int]]:
-        """The sessions that may have entries to index, each with the entry that those follow."""
+    def noted(self, after: int, limit: int) -> Sequence[Noted]:
+        """The noted sessions above `after`, the lowest first, with their true lengths."""
+
+    def last_noted(self) -> int: ...
+
+    def name(self, names: Sequence[tuple[Noted, str]]) -> None:
+        """Replace the words under entry 0, of each session that has not changed since."""
+
+    def drop_notes(self, sessions: Sequence[Noted]) -> None:
+        """Of each that has not changed since, and has all its entries indexed.
+
+        Call it outside `transact`.
+        """
 
     def length(self, number: int) -> int:
         """The session's length, or 0 if it is gone. It takes no lock that a commit needs."""
@@ -48,22 +82,114 @@ class WordTables(Protocol):
     def add(self, entries: Sequence[EntryWords]) -> None:
         """Index one session's next entries, and record the progress."""
 
-    def first(self, term: Term) -> Sequence[tuple[int, int]]:
-        """The sessions that wrote the term, each with the first entry that has it."""
+    def first(self, term: Term, numbers: Sequence[int], start: int) -> Sequence[tuple[int, int]]:
+        """Those of these sessions that wrote the term, with its first entry from `start` on.
 
-    def lineage(self) -> Sequence[tuple[int, str | None, int | None, int]]:
-        """Each session's `number`, `id`, `base` and `shared`, the oldest first."""
+        It reads their words, so it costs the same however many other sessions have the term.
+        """
+
+    def writers(self, term: Term, limit: int) -> Sequence[int]:
+        """The session of each row that has the term, for up to `limit` rows."""
 
 
 class WordIndex:
-    def __init__(self, tables: Tables, words: WordTables) -> None:
-        self._tables, self._words = tables, words
+    def __init__(self, store: TableStore, tables: Tables, words: WordTables) -> None:
+        assert isinstance(tables.listing, SqlListing)
+        self._store, self._tables, self._listing, self._words = store, tables, tables.listing, words
 
     def catch_up(self, is_stopped: Callable[[], bool] = lambda: False) -> None:
         """Index all that was written before this call."""
+        after, last = 0, self._read(self._words.last_noted)
+        while after < last and (
+            noted := self._read(partial(self._words.noted, after, _READ_SESSIONS))
+        ):
+            self._add_entries(noted, is_stopped)
+            if is_stopped():
+                return
+            if free := [session for session in noted if not session.is_held]:
+                names = [(one, self._names(one.id, one.summary)) for one in free if one.id]
+                self._words.transact(partial(self._words.name, names), write=True)
+                self._words.drop_notes(free)
+            after = noted[-1].number
+
+    def condition(self, term: Term) -> Condition:
+        """Met by each session that has the term in its log or its names, and by a few more.
+
+        The names of an unsure session (`listing.py`) may not be those of its summary.
+        """
+        forms = [term, as_part(term)] if term.words else [as_part(term)]
+
+        def among(numbers: Sequence[int]) -> Collection[int]:
+            found = set(self._listing.unsure()).intersection(numbers)
+            for form in forms:
+                found.update(self._first(form, [n for n in numbers if n not in found], 0))
+            return found
+
+        def anywhere(most: int) -> Collection[int] | None:
+            found: set[int] = set()
+            for form in forms:
+                if len(rows := self._words.writers(form, most + 1)) > most:
+                    return None
+                found.update(rows)
+            self._listing.follow_indexes()
+            forks = found
+            while forks := set(self._listing.based_on(list(forks))) - found:
+                found |= forks
+            return found.union(self._listing.unsure())
+
+        return Condition(
+            lambda numbers: self._read(partial(among, numbers)),
+            lambda most: self._words.transact(partial(anywhere, most), write=False),
+        )
+
+    def first_entries(
+        self, terms: Sequence[Term], sessions: Collection[str]
+    ) -> list[dict[str, int]]:
+        """For each term, those of these sessions that have it, and the first entry that does."""
+
+        def read() -> list[dict[str, int]]:
+            ids = self._listing.numbers(sessions)
+            firsts = (self._first(term, list(ids), 1) for term in terms)
+            return [{ids[number]: seq for number, seq in first.items()} for first in firsts]
+
+        return self._read(read)
+
+    def _read(self, query: Callable[[], _T]) -> _T:
+        def following_indexes() -> _T:
+            self._listing.follow_indexes()
+            return query()
+
+        return self._words.transact(following_indexes, write=False)
+
+    def _first(self, term: Term, numbers: Sequence[int], start: int) -> dict[int, int]:
+        links: dict[int, tuple[int, int]] = {}
+        line = new = set(numbers)
+        while new:
+            bases = self._listing.bases(list(new))
+            links |= {number: (base, shared) for number, base, shared in bases}
+            new = {base for _, base, _ in bases} - line
+            line = line | new
+        first = dict(self._words.first(term, list(line), start)) if line else {}
+        for number, (base, shared) in sorted(links.items()):  # a base comes before its forks
+            if base in first and first[base] <= shared:
+                first[number] = first[base]
+        return {number: first[number] for number in numbers if number in first}
+
+    def _names(self, id: str, summary: str) -> str:
+        texts = []
+        with suppress(ValueError, LookupError, TypeError, StoreError):  # damaged, or none yet
+            known = json.loads(summary)
+            texts.append(str(known["title"]))
+            for seq, *_ in known["asked"]:
+                for entry in map(entry_in, self._store.read(id, seq - 1, seq)):
+                    if isinstance(entry, AskHuman):
+                        texts += entry.text, question_in(entry, None).text
+        return words_of_names(id, texts)
+
+    def _add_entries(self, sessions: Sequence[Noted], is_stopped: Callable[[], bool]) -> None:
         batch: list[EntryWords] = []
         size = 0
-        for entry in self._new_entries():
+        for entry in self._new_entries(sessions):
             if is_stopped():
                 return
             batch.append(entry)
@@ -74,20 +200,8 @@ class WordIndex:
         if batch:
             self._words.transact(partial(self._add, batch), write=True)
 
-    def first_entries(self, terms: Sequence[Term]) -> list[dict[str, int]]:
-        """For each term, the ids of the sessions that have it, and the first entry that does."""
-        lineage = self._words.transact(self._words.lineage, write=False)
-        found = []
-        for term in terms:
-            first = dict(self._words.transact(partial(self._words.first, term), write=False))
-            for number, _, base, shared in lineage:
-                if base in first and first[base] <= shared:
-                    first[number] = first[base]
-            found.append({id: first[n] for n, id, _, _ in lineage if id is not None and n in first})
-        return found
-
-    def _new_entries(self) -> Iterator[EntryWords]:
-        for number, after, length in self._words.transact(self._gaps, write=False):
+    def _new_entries(self, sessions: Sequence[Noted]) -> Iterator[EntryWords]:
+        for number, after, length, *_ in sessions:
             for start in range(after, length, _READ_ENTRIES):
                 until = min(start + _READ_ENTRIES, length)
                 read = partial(self._tables.entries, number, start, until)
@@ -96,9 +210,6 @@ class WordIndex:
                     yield EntryWords(number, seq, words_of(body))
                 if start + len(bodies) < until:  # the log is damaged here, or has been removed
                     break
-
-    def _gaps(self) -> list[tuple[int, int, int]]:
-        return [(n, after, self._words.length(n)) for n, after in self._words.behind()]
 
     def _add(self, batch: list[EntryWords]) -> None:
         """Leave out what someone has indexed or removed since it was read."""
@@ -113,4 +224,4 @@ class IndexedStore(TableStore):
 
     def __init__(self, tables: Tables, words: WordTables) -> None:
         super().__init__(tables)
-        self.word_index = WordIndex(tables, words)
+        self.word_index = WordIndex(self, tables, words)

@@ -1,17 +1,20 @@
 """Finds the sessions that have all the terms of a query, and shows where."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
+from typing import NamedTuple
 
 from kvist.errors import StoreError
-from kvist.stores.artifacts.full_text import plain
+from kvist.stores.lists import Condition
 from kvist.stores.protocol import Store
 from kvist.stores.search.index import IndexedStore, WordIndex
+from kvist.stores.search.names import are_in_names
 from kvist.stores.search.query import Term, terms_of
 from kvist.stores.search.scan import WordScan
 from kvist.stores.search.snippets import snippet_of
-from kvist.stores.search.words import entry_in, words_in
+from kvist.stores.search.words import entry_in
 from kvist.values import Json
 
 MOST_SNIPPETS = 3  # of one session
@@ -28,21 +31,24 @@ class SessionSearch:
         self._scan = WordScan(store)
         self._lock = threading.Lock()  # so that threads do not repeat each other's work
 
-    def find(self, query: str, labels: Mapping[str, Sequence[str]]) -> dict[str, list[int]]:
-        """The ids of the sessions that match, each with the entries where its terms first occur.
-
-        `labels` has the sessions to consider, and what a list shows of each. There, and in the id,
-        a term may also be any part of a word.
-        """
+    def prepare(self, query: str) -> "PreparedSearch":
+        """A search that sees all that was written before this call."""
         terms = terms_of(query)
         worded = [term for term in terms if term.words]
-        firsts = dict(zip(worded, self._first_entries(worded), strict=True)) if worded else {}
-        found = {}
-        for id, texts in labels.items():
-            missing = [term for term in terms if id not in firsts.get(term, ())]
-            if not missing or _are_in_labels(missing, id, texts):
-                found[id] = sorted({first[id] for first in firsts.values() if id in first})
-        return found
+        if index := self._index:
+            with suppress(StoreError):  # as when the store is read-only, or its disk is full
+                with self._lock:
+                    index.catch_up()
+                conditions = list(map(index.condition, terms))
+                return PreparedSearch(terms, conditions, partial(index.first_entries, worded))
+        with self._lock:
+            if worded:
+                self._scan.catch_up()
+            firsts = self._scan.first_entries(worded)
+        return PreparedSearch(terms, [], lambda _: firsts)
+
+    def find(self, query: str, labels: Mapping[str, Sequence[str]]) -> dict[str, list[int]]:
+        return self.prepare(query).find(labels)
 
     def matches(self, query: str, session: str, seqs: Sequence[int]) -> list[Json]:
         """Describe the entries that `find` gave. One that can no longer be read is left out."""
@@ -80,18 +86,25 @@ class SessionSearch:
         finally:
             stopped.set()
 
-    def _first_entries(self, terms: Sequence[Term]) -> list[dict[str, int]]:
-        if self._index:
-            with suppress(StoreError):  # as when the store is read-only, or its disk is full
-                with self._lock:
-                    self._index.catch_up()
-                return self._index.first_entries(terms)
-        with self._lock:
-            self._scan.catch_up()
-            return self._scan.first_entries(terms)
 
+class PreparedSearch(NamedTuple):
+    """`conditions` narrow a list down to the sessions that are worth giving to `find`."""
 
-def _are_in_labels(terms: Sequence[Term], id: str, texts: Sequence[str]) -> bool:
-    text = "\n".join(map(plain, [id, *texts]))
-    words = f" {words_in(id)} "
-    return all(term.typed in text or (term.words and term.spaced in words) for term in terms)
+    terms: Sequence[Term]
+    conditions: Sequence[Condition]
+    first_entries: Callable[[Collection[str]], list[dict[str, int]]]
+
+    def find(self, labels: Mapping[str, Sequence[str]]) -> dict[str, list[int]]:
+        """The ids of the sessions that match, each with the entries where its terms first occur.
+
+        `labels` has the sessions to consider, and what a list shows of each. There, and in the id,
+        a term may also be any part of a word.
+        """
+        worded = [term for term in self.terms if term.words]
+        firsts = dict(zip(worded, self.first_entries(labels), strict=True))
+        found = {}
+        for id, texts in labels.items():
+            missing = [term for term in self.terms if id not in firsts.get(term, ())]
+            if not missing or are_in_names(missing, id, texts):
+                found[id] = sorted({first[id] for first in firsts.values() if id in first})
+        return found

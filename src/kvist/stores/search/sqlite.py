@@ -1,16 +1,19 @@
 """The index of a SQLite store's logs: an FTS5 row for each entry that has words, under its key."""
 
+import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from kvist.errors import StoreError
-from kvist.stores.search.index import EntryWords
+from kvist.stores.search.index import EntryWords, Noted
 from kvist.stores.search.query import Term
 from kvist.stores.table_store import STRIDE, Tables
 
 _MERGE = "INSERT INTO session_words (session_words, rank) VALUES ('merge', ?)"
 _MERGE_PAGES = 200
+_WORDS = "SELECT words FROM session_words WHERE rowid = ?"
+_UNCHANGED = "sessions WHERE number = ? AND length = ? AND updated = ? AND holder IS NULL"
 
 _T = TypeVar("_T")
 
@@ -24,12 +27,35 @@ class SqliteWords:
         with self._tables.transaction(write=write, sync=False):
             return work()
 
-    def behind(self) -> Sequence[tuple[int, int]]:
-        return self._run(
-            """SELECT number, coalesce(seq, shared) AS done
-            FROM sessions LEFT JOIN sessions_indexed USING (number)
-            WHERE length > done OR holder IS NOT NULL"""  # with a holder, `length` lags
+    def noted(self, after: int, limit: int) -> Sequence[Noted]:
+        rows = self._run(
+            """SELECT number, coalesce(seq, shared), length, updated, holder IS NOT NULL,
+                id, summary
+            FROM sessions_unindexed CROSS JOIN sessions USING (number)
+            LEFT JOIN sessions_indexed USING (number) WHERE number > ? ORDER BY number LIMIT ?""",
+            *(after, limit),
         )
+        return [  # with a holder, `length` lags
+            one._replace(length=self.length(one.number)) if one.is_held else one
+            for one in map(Noted._make, rows)
+        ]
+
+    def last_noted(self) -> int:
+        return self._run("SELECT max(number) FROM sessions_unindexed")[0][0] or 0
+
+    def name(self, names: Sequence[tuple[Noted, str]]) -> None:
+        for session, words in names:
+            key, state = session.number * STRIDE, (session.number, session.length, session.updated)
+            is_same = self._run(f"SELECT 1 FROM {_UNCHANGED} AND id IS NOT NULL", *state)
+            if is_same and self._run(_WORDS, key) != [(words,)]:
+                self._run("REPLACE INTO session_words (rowid, words) VALUES (?, ?)", key, words)
+
+    def drop_notes(self, sessions: Sequence[Noted]) -> None:
+        with self._tables.transaction(write=True, sync=False):
+            for number, done, length, updated, *_ in sessions:
+                is_whole = max(done, self.progress(number)) >= length
+                if is_whole and self._run(f"SELECT 1 FROM {_UNCHANGED}", number, length, updated):
+                    self._run("DELETE FROM sessions_unindexed WHERE number = ?", number)
 
     def length(self, number: int) -> int:
         head = self._tables.head_by_number(number)
@@ -47,17 +73,27 @@ class SqliteWords:
                 self._run("INSERT INTO session_words (rowid, words) VALUES (?, ?)", key, words)
         self._run("REPLACE INTO sessions_indexed VALUES (?, ?)", *entries[-1][:2])
 
-    def first(self, term: Term) -> Sequence[tuple[int, int]]:
-        return self._run(
-            f"SELECT rowid / {STRIDE}, min(rowid) % {STRIDE} FROM session_words(?) GROUP BY 1",
-            f'"{" ".join(term.words)}"{"*" * term.is_prefix}',  # no word holds a quote
+    def first(self, term: Term, numbers: Sequence[int], start: int) -> Sequence[tuple[int, int]]:
+        rows = self._run(
+            f"""SELECT value, (
+                SELECT rowid % {STRIDE} FROM session_words
+                WHERE rowid >= value * {STRIDE} + ? AND rowid < (value + 1) * {STRIDE}
+                    AND instr(' ' || words || ' ', ?) ORDER BY rowid LIMIT 1
+            ) FROM json_each(?)""",
+            *(start, term.spaced, json.dumps(numbers)),
         )
+        return [(number, seq) for number, seq in rows if seq is not None]
 
-    def lineage(self) -> Sequence[tuple[int, str | None, int | None, int]]:
-        return self._run("SELECT number, id, base, shared FROM sessions ORDER BY number")
+    def writers(self, term: Term, limit: int) -> Sequence[int]:
+        query = f"SELECT rowid / {STRIDE} FROM session_words(?) LIMIT ?"
+        phrase = f'"{" ".join(term.words)}"{"*" * term.is_prefix}'  # no word holds a quote
+        return [number for (number,) in self._run(query, phrase, limit)]
 
     def truncate(self, number: int, after: int) -> None:
-        """Forget the entries that follow `after`, in the transaction that removes them."""
+        """Forget the names, and the entries after `after`, in the transaction that removes them."""
+        if self._run(_WORDS, number * STRIDE):
+            self._run("DELETE FROM session_words WHERE rowid = ?", number * STRIDE)
+            self._has_removed_words = True
         if self.progress(number) > after:
             keys = number * STRIDE + after, (number + 1) * STRIDE
             self._run("DELETE FROM session_words WHERE rowid > ? AND rowid < ?", *keys)

@@ -4,6 +4,9 @@ import { h } from "./dom.js";
 
 export const grouped = new Intl.NumberFormat("en").format;
 
+// A count that was cut short is a least value.
+export const atLeast = (number, isCut) => `${grouped(number)}${isCut ? "+" : ""}`;
+
 export const counted = (number, noun, plural = `${noun}s`) =>
   `${grouped(number)} ${number === 1 ? noun : plural}`;
 

@@ -1,7 +1,7 @@
 // What narrows a list: a search field, and chips.
 
 import { fill, h } from "../lib/dom.js";
-import { grouped } from "../lib/format.js";
+import { atLeast } from "../lib/format.js";
 import { bind } from "../lib/keys.js";
 import { icon } from "./icons.js";
 import { keyedRows } from "./rows.js";
@@ -24,7 +24,7 @@ export function searchField({ label, value = "", search, results, signal }) {
   return h("label.finder", icon("search"), field, h("kbd", "/"));
 }
 
-// Buttons of which one is chosen. Gives the element, and `show([{value, label, count}], chosen)`.
+// Buttons of which one is chosen. Gives the element, and `show([{value, label, count, isCut}], chosen)`.
 export function chips(label, choose) {
   const element = h("div.chips", { role: "group", "aria-label": label });
   const showRows = keyedRows(element, {
@@ -32,7 +32,7 @@ export function chips(label, choose) {
     create: ({ value, status }) => h("button", { type: "button", "data-status": status, onclick: () => choose(value) }),
     update(button, chip) {
       button.ariaPressed = chip.isChosen;
-      fill(button, chip.label, chip.count != null && [" ", h("span.number", grouped(chip.count))]);
+      fill(button, chip.label, chip.count != null && [" ", h("span.number", atLeast(chip.count, chip.isCut))]);
     },
   });
   const show = (options, chosen) => showRows(options.map(chip => ({ ...chip, isChosen: chip.value === chosen })));

@@ -1,6 +1,7 @@
 // What surrounds every view: the navigation, the state of the connection, the theme and the help.
 
 import { fill, h } from "../lib/dom.js";
+import { atLeast } from "../lib/format.js";
 import { bind, bindings } from "../lib/keys.js";
 import { on } from "../lib/live.js";
 import { go } from "../lib/urls.js";
@@ -16,7 +17,7 @@ export function shell(main) {
   const tool = (iconName, label, onclick) => h("button.quiet", { title: label, "aria-label": label, onclick }, icon(iconName));
   const nav = h("nav", link("/sessions", "list", "Sessions"), link("/inbox", "inbox", "Inbox", count), link("/memory", "memory", "Memory"));
 
-  on("store", ({ questions }) => (fill(count, questions).hidden = !questions));
+  on("store", ({ questions, is_cut }) => (fill(count, atLeast(questions, is_cut)).hidden = !questions));
   on("connection", isUp => (offline.hidden = isUp));
   bind("1", "Sessions", () => go("/sessions"));
   bind("2", "Inbox", () => go("/inbox"));

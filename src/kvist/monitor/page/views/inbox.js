@@ -2,7 +2,7 @@
 
 import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { counted } from "../lib/format.js";
+import { atLeast, counted } from "../lib/format.js";
 import { bind } from "../lib/keys.js";
 import { entryUrl, sessionUrl, setUrl, withQuery } from "../lib/urls.js";
 import { firstControl, questionCards } from "../parts/cards.js";
@@ -22,9 +22,9 @@ export default async function inbox({ main, query, signal }) {
     "Nothing waits for you",
     "When a program asks something, or a tool needs approval, the question shows up here.",
   );
-  const pages = pager(query.page, turned);
+  const pages = pager(query.page, turned, { hasCursors: true });
   const list = questionCards(cards, { wrap: withSession, changed: () => refresher.refresh(), signal });
-  let shownOffset = null;
+  let shownPage = null;
 
   async function turned() {
     setUrl(withQuery("/inbox", pages.forAddress()));
@@ -32,21 +32,21 @@ export default async function inbox({ main, query, signal }) {
     main.scrollTo(0, 0);
   }
 
-  function draw({ questions, total }) {
-    fill(count, total > 0 && counted(total, "open question"));
+  function draw(reply) {
+    const { questions, total, is_cut: isCut } = reply;
+    fill(count, total > 0 && (isCut ? `${atLeast(total, true)} open questions` : counted(total, "open question")));
     nothing.hidden = total > 0;
-    const { offset } = pages.forRoute();
-    if (offset !== shownOffset) list.clear();
-    shownOffset = offset;
+    if (pages.number() !== shownPage) list.clear();
+    shownPage = pages.number();
     list.show(questions);
     // The pager would leave a page that has no open question, and its settled cards with it.
-    if (questions.length || !offset || !cards.children.length) pages.show(total);
+    if (questions.length || shownPage === 1 || !cards.children.length) pages.show(total, reply, questions.length);
   }
 
   const withChanges = planLoader(signal);
   async function load() {
-    const { questions, total } = await get("/questions", { ...pages.forRoute(), brief: 1 }, signal);
-    return { questions: await withChanges(questions), total };
+    const reply = await get("/questions", { ...pages.forRoute(), brief: 1 }, signal);
+    return { ...reply, questions: await withChanges(reply.questions) };
   }
 
   const refresher = autoRefresh({ load, draw, errors, signal });

@@ -23,7 +23,7 @@ export default async function sessions({ main, query, signal }) {
   const table = h("div.card.listed", sessionColumns(), rows);
   const showRows = sessionResults(rows, metadata.add);
   const statuses = chips("Status", status => change({ status }));
-  const pages = pager(query.page, () => reload().then(() => main.scrollTo(0, 0)));
+  const pages = pager(query.page, () => reload().then(() => main.scrollTo(0, 0)), { hasCursors: true });
   const search = q => change({ q });
   const field = searchField({ label: "Search sessions", value: wanted.q, search, results: rows, signal });
   const filters = h("div.list-filters", field, metadata.element, statuses.element);
@@ -41,7 +41,8 @@ export default async function sessions({ main, query, signal }) {
     return refresher.refresh();
   }
 
-  function draw({ sessions, total, counts }) {
+  function draw(reply) {
+    const { sessions, total } = reply;
     const isEmptyStore = !total && !wanted.q && !wanted.status && !wanted.where;
     const hint = total ? null : isEmptyStore ? hints.firstSteps : hints.noMatch;
     if (hint !== nothing.firstChild) fill(nothing, hint);
@@ -50,9 +51,9 @@ export default async function sessions({ main, query, signal }) {
     // An app that gives no metadata never sees the field. Once shown it stays, as someone may be typing.
     if (wanted.where || sessions.some(session => Object.keys(session.metadata).length)) metadata.element.hidden = false;
     table.ariaBusy = null;
-    statuses.show(statusChoices(counts, wanted.status), wanted.status);
+    statuses.show(statusChoices(reply, wanted.status), wanted.status);
     showRows(sessions);
-    pages.show(total);
+    pages.show(total, reply, sessions.length);
   }
 
   const load = () => get("/sessions", { ...wanted, ...pages.forRoute() }, signal);
@@ -64,12 +65,13 @@ export default async function sessions({ main, query, signal }) {
   bindRowKeys(rows, "session", signal);
 }
 
-function statusChoices(counts, chosen) {
+function statusChoices({ counts, cut_counts: cut }, chosen) {
   const all = Object.values(counts).reduce((sum, count) => sum + count, 0);
-  const shown = STATUSES.filter(status => counts[status] || status === chosen);
+  const shown = STATUSES.filter(status => counts[status] || cut.includes(status) || status === chosen);
+  const none = status => (cut.includes(status) ? null : 0); // counting stopped before it met one
   return [
-    { value: "", label: "all", count: all },
-    ...shown.map(status => ({ value: status, status, label: status, count: counts[status] ?? 0 })),
+    { value: "", label: "all", count: all, isCut: cut.length > 0 },
+    ...shown.map(status => ({ value: status, status, label: status, count: counts[status] ?? none(status), isCut: cut.includes(status) })),
   ];
 }
 

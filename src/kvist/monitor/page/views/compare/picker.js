@@ -2,7 +2,7 @@
 
 import { get } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
-import { counted } from "../../lib/format.js";
+import { atLeast } from "../../lib/format.js";
 import { compareUrl, setUrl, withQuery } from "../../lib/urls.js";
 import { searchField } from "../../parts/filters.js";
 import { autoRefresh } from "../../parts/refresh.js";
@@ -35,13 +35,13 @@ export async function showPicker({ frame, query, signal }) {
     ]);
     const known = new Set([id, ...relatives.map(session => session.id)]);
     const others = found.sessions.filter(session => !known.has(session.id));
-    return { sessions: [...relatives, ...others], isCut: found.total > found.sessions.length, total: found.total };
+    return { sessions: [...relatives, ...others], isCut: found.cursor != null, total: atLeast(found.total, found.is_cut) };
   }
 
   function draw({ sessions, isCut, total }) {
     table.hidden = !sessions.length;
     nothing.hidden = !table.hidden;
-    fill(rest, isCut && `These are the latest of ${counted(total, "session")}. Search for the rest.`);
+    fill(rest, isCut && `These are the latest of ${total} sessions. Search for the rest.`);
     showRows(sessions);
   }
 

@@ -1,0 +1,169 @@
+"""Pages of the list of sessions and of the inbox, with their counts.
+
+Counting would take longer than a page does, so in a large store it stops early, and the page says
+which counts are cut. A page that is asked for by its offset counts everything.
+"""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import groupby, islice, takewhile
+from typing import NamedTuple
+
+from kvist.errors import KvistError
+from kvist.history.latest import Found, Row, filtered, searched
+from kvist.history.overview import STATUSES, has_current_summary
+from kvist.monitor.backend import SessionIndex
+from kvist.stores.labels import labels_of
+from kvist.stores.listing import BOTTOM, PAST_THE_END, TOP, Place
+from kvist.stores.lists import lists_of
+from kvist.stores.protocol import SessionRecord, Store
+from kvist.stores.search.sessions import PreparedSearch
+from kvist.values import Json
+
+# The database counts up to _MOST_FILED of each status. Other counts take each session's record, and
+# stop at _MOST_READ in a store of more than _SMALL_STORE.
+_MOST_FILED, _MOST_READ, _SMALL_STORE = 10_000, 100, 5000
+
+
+class Counts(NamedTuple):
+    """The sessions in each status, and the statuses that may have more."""
+
+    counts: Counter[str]
+    cut: set[str]
+
+
+class Asked(NamedTuple):
+    """An open question. `asked` is one of the `row`'s, and `key` gives the inbox its order."""
+
+    key: tuple[float, int, int]
+    row: Row
+    asked: list[Json]
+
+
+class Pages:
+    """For one request. With `is_exact`, it counts everything."""
+
+    def __init__(self, store: Store, index: SessionIndex, *, is_exact: bool = False) -> None:
+        self._lists, self._index, self._is_exact = lists_of(store), index, is_exact
+
+    def sessions(
+        self,
+        status: str | None,
+        where: dict[str, Json] | None,
+        search: PreparedSearch | None,
+        after: Place,
+        wanted: int,
+    ) -> tuple[list[Found], Counts]:
+        """The first `wanted` sessions below `after`, and the counts in all statuses and pages."""
+
+        def matching(status: str | None, after: Place | None) -> Iterator[Found]:
+            candidates = self._candidates(status, where, search, after)
+            found = filtered(candidates, self._index.row, where, status)
+            return searched(found, search, self._index.names) if search else found
+
+        if where is None and search is None:
+            return list(islice(matching(status, after), wanted)), self._counts()
+        most = self._most_read
+        counted = list(islice(matching(None, None if most == PAST_THE_END else TOP), most + 1))
+        page = [one for one in counted if one.place < after and status in (None, one.row["status"])]
+        counts = Counter(one.row["status"] for one in counted[:most])
+        if len(counted) <= most:
+            return page[:wanted], Counts(counts, set())
+        if len(page) < wanted:
+            page = list(islice(matching(status, after), wanted))
+        overall = self._counts()
+        return page[:wanted], Counts(counts, {*counts, *overall.counts, *overall.cut})
+
+    def questions(self, after: tuple[float, int, int] | None, wanted: int) -> list[Asked]:
+        """The first `wanted` open questions that follow the one with the key `after`.
+
+        No index has the time of a question. So if there are too many to read, they go by the last
+        change of their session, which is mostly the asking.
+        """
+        first, is_cut = self._asking
+        if is_cut:
+            start = Place(after[0], after[1] - 1) if after else BOTTOM
+            found = (one for at, row in self._rows_asking(start) for one in self._asked(at, row))
+        else:
+            every = (one for at, row in first for one in self._asked(at, row, by_own_time=True))
+            found = (one for one in sorted(every, key=lambda one: one.key))
+        return list(islice((one for one in found if not after or one.key > after), wanted))
+
+    def question_count(self) -> tuple[int, bool]:
+        """How many are open, and whether that count is cut."""
+        first, is_cut = self._asking
+        return sum(len(self._asked(at, row)) for at, row in first), is_cut
+
+    def unsure_rows(self) -> list[Row]:
+        """The sessions that may change without a write, as when their driver dies."""
+        return list(map(self._index.row, islice(self._lists.unsure(), self._most_read + 1)))
+
+    @cached_property
+    def _filed(self) -> dict[str, int]:
+        return self._lists.counts(PAST_THE_END if self._is_exact else _MOST_FILED + 1)
+
+    @cached_property
+    def _most_read(self) -> int:
+        is_small = self._is_exact or sum(self._filed.values()) <= _SMALL_STORE
+        return PAST_THE_END if is_small else _MOST_READ
+
+    @cached_property
+    def _asking(self) -> tuple[list[tuple[Place, Row]], bool]:
+        first = list(islice(self._rows_asking(BOTTOM), self._most_read + 1))
+        return first[: self._most_read], len(first) > self._most_read
+
+    def _counts(self) -> Counts:
+        counts, unsure = Counter(self._filed), self.unsure_rows()
+        cut = set() if self._is_exact else {one for one in counts if counts[one] > _MOST_FILED}
+        counts -= Counter(cut)
+        counts.update(row["status"] for row in unsure[: self._most_read])
+        if mended := {record.id for record in self._mended()} - {row["id"] for row in unsure}:
+            counts.update(failed=-len(mended), running=len(mended))
+        return Counts(+counts, set(STATUSES) if len(unsure) > self._most_read else cut)
+
+    def _candidates(
+        self,
+        status: str | None,
+        where: dict[str, Json] | None,
+        search: PreparedSearch | None,
+        after: Place | None,
+    ) -> Iterator[tuple[Place, SessionRecord]]:
+        filters = labels_of(where or {}), search.conditions if search else ()
+        candidates = self._lists.latest(status, *filters, after)
+        if status != "running" or not (mended := self._mended()):
+            return candidates
+        oldest = min(record.updated for record in mended)
+        failed = self._lists.latest("failed", *filters, after)
+        lately = takewhile(lambda one: one[0].updated >= oldest, failed)
+        both = heapq.merge(candidates, lately, key=lambda one: one[0], reverse=True)
+        return (next(same) for _, same in groupby(both, lambda one: one[0]))
+
+    def _mended(self) -> list[SessionRecord]:
+        """Those that are stored as failed, but show as running while their program is mended."""
+        records = filter(None, map(self._lists.find, self._index.mending))
+        return [
+            record
+            for record in records
+            if has_current_summary(record)
+            and record.summary["status"] == "failed"
+            and not record.driven
+        ]
+
+    def _rows_asking(self, after: Place) -> Iterator[tuple[Place, Row]]:
+        for place, record in self._lists.asking(after):
+            if (row := self._index.row(record))["asked"] and "eval" not in row:
+                yield place, row
+
+    def _asked(self, place: Place, row: Row, *, by_own_time: bool = False) -> list[Asked]:
+        """A damaged session has no questions, so that the rest still show."""
+        with suppress(KvistError):
+            found = []
+            for asked in sorted(row["asked"], key=lambda asked: asked[0]):
+                time = self._index.question_time(row, asked[0])
+                key = time if by_own_time else place.updated, place.number, asked[0]
+                found.append(Asked(key, row, asked))
+            return found
+        return []

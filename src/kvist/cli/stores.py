@@ -12,6 +12,7 @@ from functools import partial
 
 from kvist.cli.options import DEFAULT_STORE, Invocation
 from kvist.errors import KvistError, nearest
+from kvist.stores.lists import likely_ids
 from kvist.stores.opening import is_path, open_store
 from kvist.stores.protocol import SessionRecord, Store
 
@@ -47,7 +48,7 @@ class ChosenStore:
         """Find a session, or raise an error that suggests the nearest id."""
         if record := self.store.find(id):
             return record
-        close = nearest(id, [record.id for record in self.store.sessions()])
+        close = nearest(id, likely_ids(self.store, id))
         hint = f"did you mean {close!r}?" if close else f"`{self.command('ls')}` lists them"
         if _is_missing(self.name) and not hasattr(self.store, "path"):
             hint = "there is no such store, so check the folder or give --store"

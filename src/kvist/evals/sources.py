@@ -10,7 +10,7 @@ from typing import Any
 
 from kvist.engine.journal import Journal
 from kvist.engine.matching import has_all
-from kvist.errors import KvistError, unknown
+from kvist.errors import KvistError
 from kvist.evals.case_files import JSON_SUFFIXES, YAML_SUFFIXES, case_from, cases_in
 from kvist.evals.cases import Case
 from kvist.evals.recordings import UnfitError, exported_case, stored_case
@@ -18,7 +18,10 @@ from kvist.history.exports import MAX_BYTES, export_session
 from kvist.history.overview import has_current_summary
 from kvist.sessions.session import Session
 from kvist.sessions.steering import checked_metadata
+from kvist.stores.listing import NEWEST_IDS, TOP
+from kvist.stores.lists import likely_ids, lists_of
 from kvist.stores.protocol import SessionRecord, Store
+from kvist.stores.table_store import unknown_session
 from kvist.values import Json
 
 _EXPORT = re.compile(rb'\A\W*\{[^\n]*"kvist": ?"session"')
@@ -80,8 +83,10 @@ def _exported(file: Path) -> Case:
 
 def _stored(store: Store, id: str) -> Case:
     if not store.find(id):
-        ids = [record.id for record in store.sessions() if "eval" not in record.summary]
-        raise KvistError(unknown("session or file", id, ids))
+        likely = likely_ids(store, id)
+        if len(likely) < NEWEST_IDS:  # an eval's own sessions are no cases
+            likely = [record.id for record in store.sessions() if "eval" not in record.summary]
+        raise KvistError(unknown_session(id, likely, "session or file"))
     return stored_case(store, id)
 
 
@@ -95,7 +100,7 @@ def _matching(
     store: Store, where: dict[str, Json], last: int | None, warn: Callable[[str], object]
 ) -> list[Case]:
     cases: list[Case] = []
-    for record in store.sessions():
+    for _, record in lists_of(store).latest(after=TOP if last else None):
         if len(cases) == last:
             break
         if (metadata := _metadata_of(store, record)) is not None and has_all(metadata, where):

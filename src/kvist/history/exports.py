@@ -22,13 +22,15 @@ from kvist.core.fold import apply
 from kvist.core.state import State
 from kvist.engine.attachments import read_file
 from kvist.engine.journal import read_entry, summary_of
-from kvist.errors import KvistError, describe, unknown
+from kvist.errors import KvistError, describe
 from kvist.files import MARK
 from kvist.history.validation import is_due
 from kvist.saving import replace_file
 from kvist.stores.files import StoredFile, create_with
 from kvist.stores.ids import checked_id
+from kvist.stores.lists import likely_ids
 from kvist.stores.protocol import SessionRecord, Store
+from kvist.stores.table_store import unknown_session
 from kvist.text import printable_json
 from kvist.values import MAX_DEPTH, Json, canonical
 
@@ -52,7 +54,7 @@ class _FileLine(msgspec.Struct):
 def export_session(store: Store, id: str) -> bytes:
     """The whole log, with the entries that a fork shares, and without the session's origin."""
     if not (record := store.find(id)):
-        raise KvistError(unknown("session", id, [other.id for other in store.sessions()]))
+        raise KvistError(unknown_session(id, likely_ids(store, id)))
     entries = store.read(id)
     lines, files = [], dict[str, str]()
     for seq, entry in enumerate(entries, 1):

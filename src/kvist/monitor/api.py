@@ -14,6 +14,7 @@ from starlette.routing import Route
 
 from kvist.errors import KvistError, ProgramError, SessionBusyError, StoreError, nearest
 from kvist.stores.ids import new_id
+from kvist.stores.lists import likely_ids
 from kvist.stores.protocol import SessionRecord, Store
 from kvist.threads import in_thread
 from kvist.values import storable_text
@@ -84,7 +85,7 @@ class ApiCall:
         id = self.part(name)
         if id.isprintable() and (record := self.store.find(id)):
             return record
-        close = nearest(id, [record.id for record in self.store.sessions()])
+        close = nearest(id, likely_ids(self.store, id))
         hint = f"; did you mean {close!r}?" if close else ""
         raise HTTPError(404, f"there is no session {id[:200]!r}{hint}")
 

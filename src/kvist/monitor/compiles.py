@@ -48,6 +48,9 @@ class Drafts:
     def __contains__(self, name: object) -> bool:
         return name in self._texts
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(self._texts))
+
     def text(self, name: str) -> str | None:
         draft = self._texts.get(name)
         return storable_text(draft.text) if draft else None

@@ -28,6 +28,7 @@ from kvist.monitor.diagrams.choices import (
 )
 from kvist.monitor.diagrams.labels import entry_label, label
 from kvist.monitor.diagrams.marks import UNMARKED, Mark, marks_of
+from kvist.stores.lists import family_of, lists_of
 from kvist.stores.protocol import SessionRecord, Store
 
 _CACHED_SESSIONS = 2000  # more than the largest tree shows
@@ -174,8 +175,7 @@ class _Split:
 def tree_of(
     store: Store, current: SessionRecord, status_of: Callable[[SessionRecord], str]
 ) -> Tree:
-    records = {record.id: record for record in store.sessions()} | {current.id: current}
-    root, family = _family(records, current)
+    family = family_of(lists_of(store), current)
     kept = {record.id: record for record in family[:MAX_SESSIONS]}
     statuses = {id: status_of(record) for id, record in kept.items()}
     nodes = _TreeBuilder(store, kept, statuses).build()
@@ -185,26 +185,7 @@ def tree_of(
     index = next(own, None)
     while index is not None:
         nodes[index].current, index = True, nodes[index].parent
-    return Tree(nodes, root.inherited > 0, len(family) - len(kept))
-
-
-def _family(
-    records: dict[str, SessionRecord], current: SessionRecord
-) -> tuple[SessionRecord, list[SessionRecord]]:
-    """Return the oldest ancestor and the whole family, with every parent before its forks."""
-    ancestors = {current.id: current}
-    root = current
-    while root.parent in records and root.parent not in ancestors:
-        root = records[root.parent]
-        ancestors[root.id] = root
-    forks = defaultdict(list)
-    for record in records.values():
-        if record.id not in ancestors:
-            forks[record.parent].append(record)
-    family = list(reversed(ancestors.values()))
-    for record in family:  # it grows as it is walked
-        family.extend(forks[record.id])
-    return root, family
+    return Tree(nodes, family[0].inherited > 0, len(family) - len(kept))
 
 
 class _TreeBuilder:

@@ -80,8 +80,6 @@ class _Fork(Body):
 def answer(call: ApiCall) -> object:
     record, body, wait = call.session(), call.body(_Answer), wait_seconds(call)
     with call.backend.answering if body.unless_made else nullcontext():
-        if body.unless_made:
-            call.backend.index.sessions(fresh=True)
         if asked := open_question(call, record, body.question):
             _require_as_seen(asked, body)
         if asked and (body.edit or body.strike):

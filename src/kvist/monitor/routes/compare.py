@@ -23,6 +23,7 @@ from kvist.monitor.backend import without_asked
 from kvist.monitor.diagrams.labels import label
 from kvist.monitor.diagrams.marks import UNMARKED, Mark, caveat_of, marks_of
 from kvist.monitor.plans import decided_changes
+from kvist.stores.lists import lists_of
 from kvist.values import Json
 
 _CONTEXT = 120  # characters that are shown on either side of a change
@@ -47,14 +48,15 @@ class _Field:
 
 def _relatives(call: ApiCall) -> object:
     """List the session's parent, its forks, and its parent's other forks."""
-    own, rows = call.session(), call.backend.index.sessions()
+    own, lists = call.session(), lists_of(call.store)
+    parent = lists.find(own.parent) if own.parent else None
     near = [
-        *(row for row in rows if row["id"] == own.parent),
-        *(row for row in rows if row["parent"] == own.id),
-        *(row for row in rows if own.parent and row["parent"] == own.parent),
+        *filter(None, [parent]),
+        *lists.forks([own.id]),
+        *lists.forks([parent.id] if parent else []),
     ]
-    others = [row for row in near if row["id"] != own.id][:_MAX_ROWS]
-    return {"sessions": list(map(without_asked, others))}
+    others = [record for record in near if record.id != own.id][:_MAX_ROWS]
+    return {"sessions": [without_asked(call.backend.index.row(record)) for record in others]}
 
 
 def _comparison(call: ApiCall) -> object:

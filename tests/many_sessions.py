@@ -112,7 +112,7 @@ def first_pages(env, place):
 
     def search_after_a_write():
         env.store.steer("s7", 0, lambda _: ([], summary))
-        listed(1, q="s5432 order")
+        listed(1, q='"s5432" order')
 
     pages = {
         "ls": partial(ls, 50),
@@ -144,7 +144,7 @@ def first_pages(env, place):
         "search: common, in one tenant": partial(listed, 50, q="order", where='{"tenant": 3}'),
         "search: common, of one user": partial(listed, 50, q="order", where='{"user": "ann"}'),
         "search: common, among failed": partial(listed, 50, q="order", status="failed"),
-        "search: an id's start, after a write": search_after_a_write,
+        "search: an id, after a write": search_after_a_write,
     }
     if schedule := getattr(env.store, "schedule", None):
         pages["fleet: what is due"] = lambda: (

@@ -69,8 +69,8 @@ def test_a_page_holds_still_while_sessions_change_and_cut_counts_say_so(folder, 
     rows, turn = page.locator(".row"), partial(page.get_by_role, "button")
     with monitor_started("--store", "store.db") as monitor, Environment(store="store.db") as env:
         page.goto(monitor.link())
-        expect(page.get_by_text(re.compile(r"1–50 of 10,\d+\+"))).to_be_visible()
-        expect(turn(name="done 10,000+")).to_be_visible()
+        expect(page.get_by_text(re.compile(r"1–50 of 1,\d+\+"))).to_be_visible()
+        expect(turn(name="done 1,000+")).to_be_visible()
         expect(turn(name="failed 120", exact=True)).to_be_visible()
         expect(page.get_by_role("link", name="Inbox")).to_contain_text("100+")
         turn(name="Next").click()

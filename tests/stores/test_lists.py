@@ -157,7 +157,7 @@ def test_pages_have_what_the_whole_list_has(store, as_if_large):
         assert first["total"] == matching or (first["is_cut"] and first["total"] < matching), query
     assert ids(get("sessions", offset=0)["sessions"]) == [record.id for record in store.sessions()]
     assert walk(get, "questions", limit=1) == get("questions", offset=0)["questions"]
-    assert get("questions", limit=1)["is_cut"]
+    assert get("questions", limit=1)["is_cut"] == hasattr(store, "word_index")
 
 
 @pytest.mark.parametrize("route", ["sessions", "questions"])

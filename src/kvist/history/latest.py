@@ -14,7 +14,7 @@ from kvist.values import Json
 
 Row = dict[str, Json]
 
-_SEARCHED_AT_ONCE = 64
+_SEARCHED_AT_ONCE = 51  # a usual page, and one to tell whether more follow
 _CURSOR = re.compile(r"(-?\d{1,20}(?:\.\d{1,20})?(?:e[+-]\d{1,2})?)((?:_\d{1,18})+)", re.ASCII)
 
 

@@ -23,9 +23,9 @@ from kvist.stores.protocol import SessionRecord, Store
 from kvist.stores.search.sessions import PreparedSearch
 from kvist.values import Json
 
-# The database counts up to _MOST_FILED of each status. Other counts take each session's record, and
-# stop at _MOST_READ in a store of more than _SMALL_STORE.
-_MOST_FILED, _MOST_READ, _SMALL_STORE = 10_000, 100, 5000
+# In a store of more than _SMALL_STORE, the database counts up to _MOST_FILED of each status. Other
+# counts take each session's record, and stop at _MOST_READ.
+_SMALL_STORE, _MOST_FILED, _MOST_READ = 5000, 1000, 100
 
 
 class Counts(NamedTuple):
@@ -67,15 +67,16 @@ class Pages:
         if where is None and search is None:
             return list(islice(matching(status, after), wanted)), self._counts()
         most = self._most_read
-        counted = list(islice(matching(None, None if most == PAST_THE_END else TOP), most + 1))
+        counted = list(islice(matching(None, None if self._counts_all else TOP), most + 1))
         page = [one for one in counted if one.place < after and status in (None, one.row["status"])]
         counts = Counter(one.row["status"] for one in counted[:most])
         if len(counted) <= most:
             return page[:wanted], Counts(counts, set())
         if len(page) < wanted:
             page = list(islice(matching(status, after), wanted))
-        overall = self._counts()
-        return page[:wanted], Counts(counts, {*counts, *overall.counts, *overall.cut})
+        unsure = [row["status"] for row in self.unsure_rows()]
+        others = STATUSES if len(unsure) > most else [*self._lists.counts(1), *unsure]
+        return page[:wanted], Counts(counts, {*counts, *others})
 
     def questions(self, after: tuple[float, int, int] | None, wanted: int) -> list[Asked]:
         """The first `wanted` open questions that follow the one with the key `after`.
@@ -102,13 +103,12 @@ class Pages:
         return list(map(self._index.row, islice(self._lists.unsure(), self._most_read + 1)))
 
     @cached_property
-    def _filed(self) -> dict[str, int]:
-        return self._lists.counts(PAST_THE_END if self._is_exact else _MOST_FILED + 1)
+    def _counts_all(self) -> bool:
+        return self._is_exact or not self._lists.is_larger(_SMALL_STORE)
 
-    @cached_property
+    @property
     def _most_read(self) -> int:
-        is_small = self._is_exact or sum(self._filed.values()) <= _SMALL_STORE
-        return PAST_THE_END if is_small else _MOST_READ
+        return PAST_THE_END if self._counts_all else _MOST_READ
 
     @cached_property
     def _asking(self) -> tuple[list[tuple[Place, Row]], bool]:
@@ -116,8 +116,9 @@ class Pages:
         return first[: self._most_read], len(first) > self._most_read
 
     def _counts(self) -> Counts:
-        counts, unsure = Counter(self._filed), self.unsure_rows()
-        cut = set() if self._is_exact else {one for one in counts if counts[one] > _MOST_FILED}
+        most = PAST_THE_END if self._counts_all else _MOST_FILED
+        counts, unsure = Counter(self._lists.counts(most + 1)), self.unsure_rows()
+        cut = {status for status, count in counts.items() if count > most}
         counts -= Counter(cut)
         counts.update(row["status"] for row in unsure[: self._most_read])
         if mended := {record.id for record in self._mended()} - {row["id"] for row in unsure}:

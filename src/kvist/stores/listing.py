@@ -190,6 +190,12 @@ class SqlListing(ABC):
     def unsure(self) -> Sequence[int]:
         return self._column(f"SELECT number FROM {self._statuses} WHERE status = ''")
 
+    def has_more_than(self, sessions: int) -> bool:
+        query = (
+            f"SELECT 1 FROM {self._statuses} WHERE status >= '' ORDER BY status LIMIT 1 OFFSET ?"
+        )
+        return bool(self._run(query, sessions))
+
     def counts(self, most: int) -> dict[str, int]:
         query = f"""SELECT count(*) FROM (
             SELECT 1 FROM {self._statuses} WHERE status = ? LIMIT ?
@@ -225,9 +231,11 @@ class SqlListing(ABC):
 
     def bases(self, numbers: Sequence[int]) -> Sequence[tuple[int, int, int]]:
         """The `number`, `base` and `shared` of those of these sessions that share entries."""
-        query = f"SELECT number, base, shared FROM {self._sessions} WHERE number {self._AMONG}"
-        rows = self._run(query, self._packed(numbers))
-        return [row for row in rows if row[1] is not None and row[1] < row[0]]
+        return self._run(
+            f"""SELECT number, base, shared FROM {self._sessions}
+            WHERE number {self._AMONG} AND coalesce(base, number) < number""",
+            self._packed(numbers),
+        )
 
     def based_on(self, numbers: Sequence[int]) -> Sequence[int]:
         query = f"SELECT number FROM {self._sessions} WHERE base {self._AMONG}"

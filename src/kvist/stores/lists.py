@@ -22,7 +22,7 @@ from kvist.stores.listing import PAST_THE_END, TOP, UNSURE, Place, SqlListing
 from kvist.stores.protocol import SessionRecord, Store
 from kvist.stores.table_store import TableStore
 
-_FIRST_BATCH, _LARGEST_BATCH = 64, 1024
+_FIRST_BATCH, _LARGEST_BATCH = 64, 512
 _RECORDS_AT_ONCE = 64
 # A list is taken to need this many sessions, for a page and its count.
 _NEEDED = 128
@@ -58,6 +58,9 @@ class Lists(Protocol):
 
     def unsure(self) -> Iterator[SessionRecord]:
         """The sessions that `counts` leaves out, the latest first."""
+
+    def is_larger(self, sessions: int) -> bool:
+        """Whether there are more than so many, and a list can do without reading them all."""
 
     def counts(self, most: int) -> dict[str, int]:
         """How many sessions are sure to have each status, up to `most` of each."""
@@ -127,6 +130,9 @@ class IndexedLists:
 
     def unsure(self) -> Iterator[SessionRecord]:
         return (record for _, record in self.latest(UNSURE))
+
+    def is_larger(self, sessions: int) -> bool:
+        return self._read(partial(self._listing.has_more_than, sessions))
 
     def counts(self, most: int) -> dict[str, int]:
         return self._read(partial(self._listing.counts, most))
@@ -238,6 +244,9 @@ class ScannedLists:
 
     def unsure(self) -> Iterator[SessionRecord]:
         return iter(self._records.values())
+
+    def is_larger(self, sessions: int) -> bool:
+        return False
 
     def counts(self, most: int) -> dict[str, int]:
         return {}

@@ -100,13 +100,15 @@ class PostgresWords:
             *(number, [seq for seq, _ in rows], [vector for _, vector in rows], number, last),
         )
 
-    def first(self, term: Term, numbers: Sequence[int], start: int) -> Sequence[tuple[int, int]]:
+    def first(
+        self, terms: Sequence[Term], numbers: Sequence[int], start: int
+    ) -> Sequence[tuple[int, int]]:
         # With IS TRUE, the planner cannot turn to the index of all sessions' words.
         return self._run(
             """SELECT session, min(seq) FROM kvist.session_words
             WHERE session = ANY (%b::bigint[]) AND seq >= %s AND (words @@ %s::tsquery) IS TRUE
             GROUP BY session""",
-            *(list(numbers), start, _query(term)),
+            *(list(numbers), start, " | ".join(map(_query, terms))),
         )
 
     def writers(self, term: Term, limit: int) -> Sequence[int]:

@@ -82,8 +82,10 @@ class WordTables(Protocol):
     def add(self, entries: Sequence[EntryWords]) -> None:
         """Index one session's next entries, and record the progress."""
 
-    def first(self, term: Term, numbers: Sequence[int], start: int) -> Sequence[tuple[int, int]]:
-        """Those of these sessions that wrote the term, with its first entry from `start` on.
+    def first(
+        self, terms: Sequence[Term], numbers: Sequence[int], start: int
+    ) -> Sequence[tuple[int, int]]:
+        """Those of these sessions that wrote any term, with its first entry from `start` on.
 
         It reads their words, so it costs the same however many other sessions have the term.
         """
@@ -120,10 +122,8 @@ class WordIndex:
         forms = [term, as_part(term)] if term.words else [as_part(term)]
 
         def among(numbers: Sequence[int]) -> Collection[int]:
-            found = set(self._listing.unsure()).intersection(numbers)
-            for form in forms:
-                found.update(self._first(form, [n for n in numbers if n not in found], 0))
-            return found
+            unsure = set(self._listing.unsure()).intersection(numbers)
+            return unsure.union(self._first(forms, numbers, 0))
 
         def anywhere(most: int) -> Collection[int] | None:
             found: set[int] = set()
@@ -149,7 +149,7 @@ class WordIndex:
 
         def read() -> list[dict[str, int]]:
             ids = self._listing.numbers(sessions)
-            firsts = (self._first(term, list(ids), 1) for term in terms)
+            firsts = (self._first([term], list(ids), 1) for term in terms)
             return [{ids[number]: seq for number, seq in first.items()} for first in firsts]
 
         return self._read(read)
@@ -161,7 +161,7 @@ class WordIndex:
 
         return self._words.transact(following_indexes, write=False)
 
-    def _first(self, term: Term, numbers: Sequence[int], start: int) -> dict[int, int]:
+    def _first(self, terms: Sequence[Term], numbers: Sequence[int], start: int) -> dict[int, int]:
         links: dict[int, tuple[int, int]] = {}
         line = new = set(numbers)
         while new:
@@ -169,7 +169,7 @@ class WordIndex:
             links |= {number: (base, shared) for number, base, shared in bases}
             new = {base for _, base, _ in bases} - line
             line = line | new
-        first = dict(self._words.first(term, list(line), start)) if line else {}
+        first = dict(self._words.first(terms, list(line), start)) if line else {}
         for number, (base, shared) in sorted(links.items()):  # a base comes before its forks
             if base in first and first[base] <= shared:
                 first[number] = first[base]

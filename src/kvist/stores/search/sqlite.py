@@ -73,14 +73,18 @@ class SqliteWords:
                 self._run("INSERT INTO session_words (rowid, words) VALUES (?, ?)", key, words)
         self._run("REPLACE INTO sessions_indexed VALUES (?, ?)", *entries[-1][:2])
 
-    def first(self, term: Term, numbers: Sequence[int], start: int) -> Sequence[tuple[int, int]]:
+    def first(
+        self, terms: Sequence[Term], numbers: Sequence[int], start: int
+    ) -> Sequence[tuple[int, int]]:
+        # FTS5 keeps its rows in this table, which is several times quicker to read directly.
+        has_any = " OR ".join(["instr(' ' || c0 || ' ', ?)"] * len(terms))
         rows = self._run(
             f"""SELECT value, (
-                SELECT rowid % {STRIDE} FROM session_words
-                WHERE rowid >= value * {STRIDE} + ? AND rowid < (value + 1) * {STRIDE}
-                    AND instr(' ' || words || ' ', ?) ORDER BY rowid LIMIT 1
+                SELECT own.id % {STRIDE} FROM session_words_content AS own
+                WHERE own.id >= value * {STRIDE} + ? AND own.id < (value + 1) * {STRIDE}
+                    AND ({has_any}) ORDER BY own.id LIMIT 1
             ) FROM json_each(?)""",
-            *(start, term.spaced, json.dumps(numbers)),
+            *(start, *(term.spaced for term in terms), json.dumps(numbers)),
         )
         return [(number, seq) for number, seq in rows if seq is not None]
 

@@ -31,6 +31,7 @@ from kvist.language.parser import parse
 from kvist.language.program import Program
 from kvist.oracles.protocol import Oracle
 from kvist.sessions.handle import SessionHandle
+from kvist.sessions.recent import RecentStates
 from kvist.sessions.saved import SavedPrograms
 from kvist.sessions.session import Runtime, Session
 from kvist.sessions.steering import checked_metadata
@@ -117,6 +118,7 @@ class Environment:
         self._store: Store | None = None
         self._resources = Resources(max_threads, max_parallel, grace)
         self._objects: ObjectsBySession = {}
+        self._recent = RecentStates()
         self._model: str | Oracle | None = None
         self._origin: dict[str, Json] = {}
         if deps is not None and not callable(deps):
@@ -199,7 +201,7 @@ class Environment:
         runtime._model, runtime._objects = self._model, SessionObjects("", self._objects)
         runtime.namespaces, runtime._deps = self.namespaces, DepsSource(deps, self._build_deps)
         id = new_id() if id is None else checked_id(id)
-        handle = SessionHandle(lambda: self.store, id, self._origin, self._resources)
+        handle = SessionHandle(lambda: self.store, id, self._origin, self._resources, self._recent)
         handle.metadata = {} if metadata is None else checked_metadata(metadata)
         session = Session(compiler, runtime)._attach(handle)
         if not is_on_a_loop():
@@ -296,7 +298,10 @@ class Environment:
         """
         from kvist.sessions.removal import remove_sessions
 
-        return remove_sessions(self.store, where, memory, self._objects)
+        try:
+            return remove_sessions(self.store, where, memory, self._objects)
+        finally:
+            self._recent.clear()
 
     async def aremove_sessions(
         self, where: Mapping[str, Any], *, memory: str | None = None
@@ -335,6 +340,7 @@ class Environment:
         self._resources.is_closing = False
         for toolset in toolsets_in(self.tools.values(), self.agents.values()):
             toolset.close()
+        self._recent.clear()
         if self._store is not None and self._store is not self._where:
             self._store.close()
 

@@ -37,7 +37,7 @@ def show_entries(terminal: Terminal, store: Store, session: str, width: int) -> 
 def show_state_at(terminal: Terminal, store: Store, session: str, seq: int) -> None:
     """Print entry `seq`, with the scope, state, questions and model request at that point."""
     journal = Journal(store, session)
-    entries, state = journal.catch_up(until=seq), journal.state
+    entries, state = journal.take(journal.unread(seq)), journal.state
     entry = entries[-1]
     stack = state.stacks.get(entry.stack)
     sections = {

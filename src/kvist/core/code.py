@@ -24,8 +24,8 @@ class Node:
 
 
 class Code:
-    def __init__(self, program: Program) -> None:
-        self.program = program
+    def __init__(self, listing: str, program: Program) -> None:
+        self.listing, self.program = listing, program
         self.nodes: dict[int, Node] = {}
         self.start = self._link(program.instructions, END)
 
@@ -60,4 +60,4 @@ class Code:
 def code_of(listing: str) -> Code:
     from kvist.language.parser import parse  # an app of agents alone never needs it
 
-    return Code(parse(listing))
+    return Code(listing, parse(listing))

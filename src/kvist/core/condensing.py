@@ -74,6 +74,28 @@ def next_summary(stack: AgentStack, setup: Setup) -> Summary | None:
     return summary if is_trimmed or has_grown or after.weight < talk.weight else None
 
 
+def needed_messages(talk: Conversation) -> set[int]:
+    """The older messages that the next summary is likely to look at. A snapshot keeps those."""
+    room, messages = talk.summary.room if talk.summary else 0, talk.messages
+    lines = talk.summary.lines if talk.summary else ()
+    needed = {talk.pinned, *(line.of for line in lines if line.of >= 0)}
+
+    def cost(number: int) -> int:
+        needed.add(number)
+        return min(weigh(messages[number]), _SHORTEST_QUOTE)
+
+    _ends(talk.said, cost, room)
+    left = room // 4
+    for number in reversed(range(talk.skip)):
+        needed.add(number)
+        if (left := left - weigh(messages[number]) * (messages[number].role != "user")) < 0:
+            break
+    for number in list(needed):  # a result is told with its call
+        while messages[number].role == "tool" and (number := number - 1) not in needed:
+            needed.add(number)
+    return needed
+
+
 def _room(
     stack: AgentStack, setup: Setup, known: int | None, refused: int, unread: int
 ) -> int | None:

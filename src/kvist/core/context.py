@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import TypeAlias, overload
+from typing import TYPE_CHECKING, TypeAlias, overload
 
 import msgspec
 
@@ -16,6 +16,9 @@ from kvist.core.entries import Summary
 from kvist.core.file_weights import around, first_files, weight_of_text, without_files
 from kvist.core.messages import Message, Record, ToolSpec
 from kvist.values import Json, as_text
+
+if TYPE_CHECKING:
+    from kvist.core.lazy import LazyDict, LazyList, LazySet
 
 # Few enough for code and for most languages. A model that still refuses is sent less.
 _CHARACTERS_PER_TOKEN = 3
@@ -70,12 +73,12 @@ class Conversation:
     `clip` and `notice` alone.
     """
 
-    messages: list[Message] = field(default_factory=list)
-    call_ids: set[str] = field(default_factory=set)
+    messages: "list[Message] | LazyList[Message]" = field(default_factory=list)
+    call_ids: "set[str] | LazySet[str]" = field(default_factory=set)
     pinned: int = 0
     said: list[int] = field(default_factory=list)
     said_weight: int = 0
-    words: dict[int, Words] = field(default_factory=dict)
+    words: "dict[int, Words] | LazyDict[int, Words]" = field(default_factory=dict)
     relayed: frozenset[str] = frozenset()
     summary: Summary | None = None
     head: Sequence[Message] = ()
@@ -179,7 +182,7 @@ class View(Sequence[Message]):
 
     def __init__(
         self,
-        messages: list[Message],
+        messages: Sequence[Message],
         head: Sequence[Message],
         skip: int,
         clip: int,
@@ -220,7 +223,7 @@ class View(Sequence[Message]):
         return message
 
 
-def _stand_ins(messages: list[Message], pinned: int, skip: int, notice: bool) -> list[Message]:
+def _stand_ins(messages: Sequence[Message], pinned: int, skip: int, notice: bool) -> list[Message]:
     """What took the place of trimmed messages: the request, and a notice for each gap."""
     if pinned < skip:
         before = [_LEFT_OUT] if notice and pinned else []

@@ -6,7 +6,7 @@ untrusted as it was when the stack first read it, and the stack has had its tain
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from msgspec.structs import replace
@@ -55,7 +55,7 @@ def result(stack: Stack, slot: int, call: Call) -> ToolResult:
     return replace(entry, value=text, untrusted=bool(stack.taint))
 
 
-def _answer(messages: list[Message], call: Call, page: int) -> str:
+def _answer(messages: Sequence[Message], call: Call, page: int) -> str:
     if not isinstance(call.arguments, dict):
         raise BadValueError("the arguments must be one JSON object")
     given = {name: value for name, value in call.arguments.items() if value not in (None, "")}
@@ -88,7 +88,7 @@ def _text_of(message: Message, opener: str) -> str:
 
 
 def _matches(
-    messages: list[Message], numbers: range | list[int], query: str, opener: str
+    messages: Sequence[Message], numbers: range | list[int], query: str, opener: str
 ) -> Iterator[str]:
     pattern = re.compile(re.escape(query), re.IGNORECASE)
     for number in numbers:

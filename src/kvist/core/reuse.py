@@ -59,7 +59,9 @@ def result(preview: Preview, stack: Stack, slot: int, call: Call, arguments: Jso
 
 
 def reply(preview: Preview, stack: AgentStack, setup: Setup) -> Reuse | None:
-    messages = [*stack.conversation.messages, *(Message("user", text) for text in stack.inbox)]
+    messages = stack.conversation.messages.copy()
+    for text in stack.inbox:
+        messages.append(Message("user", text))
 
     def is_same(exchange: Exchange) -> bool:
         assert exchange.prompt

@@ -6,9 +6,10 @@ Stacks advance independently of each other, and that is all the concurrency ther
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from itertools import islice
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
@@ -46,6 +47,9 @@ from kvist.files import Reference
 from kvist.scripts.requests import Answer
 from kvist.values import Json
 
+if TYPE_CHECKING:
+    from kvist.core.lazy import LazyDict, LazyList, LazySet
+
 Status: TypeAlias = Literal["done", "waiting", "paused", "limit", "failed", "cancelled"]
 Phase: TypeAlias = Literal[
     "new",  # to be checked, and approved if it needs that
@@ -59,6 +63,7 @@ Phase: TypeAlias = Literal[
 ]
 
 _STALLED = 100
+EARLIER_PROGRAMS, _RECENT_TURNS = 10, 100  # that a compiler is shown, and among how many turns
 
 
 class Outcome(NamedTuple):
@@ -115,13 +120,13 @@ class Snapshot(msgspec.Struct):
     """An agent's stack just after entry `seq`, for a branch to start from."""
 
     seq: int
-    messages: list[Message]
+    messages: Sequence[Message]
     length: int
     calls: tuple[Call, ...]
     job: Job | None
     inbox: tuple[str, ...]
     taint: str
-    words: dict[int, Words]
+    words: Mapping[int, Words]
     summary: Summary | None
 
 
@@ -209,7 +214,7 @@ class AgentStack:
     corrections: int = 0
     rewritten: Request | None = None  # the last request, if a hook changed it
     finish: Finish | None = None
-    snapshots: list[Snapshot] = field(default_factory=list)
+    snapshots: "list[Snapshot] | LazyList[Snapshot]" = field(default_factory=list)
     taint: str = ""
 
     def request(self) -> Request:
@@ -310,7 +315,7 @@ class Exchange:
     place: tuple[int, ...]
     used_at: int
     is_whole: bool
-    prompt: tuple[Setup, list[Message], int] | None = None
+    prompt: tuple[Setup, Sequence[Message], int] | None = None
     replies: tuple[AnyEntry, ...] = ()
     summary: Summary | None = None
 
@@ -388,7 +393,11 @@ class Shape(NamedTuple):
 
 @dataclass(slots=True)
 class State:
-    """`active` stacks have work left, and `ready` ones may have something to decide now."""
+    """`active` stacks have work left, and `ready` ones may have something to decide now.
+
+    A field that grows with the log may be lazy: see `engine.snapshots`. To go through all of one
+    then takes a full fold.
+    """
 
     length: int = 0
     time: float = 0.0
@@ -396,17 +405,18 @@ class State:
     shared: dict[str, dict[str, Json]] = field(default_factory=dict)
     memory: str = ""
     metadata: dict[str, Json] = field(default_factory=dict)
-    turns: list[Turn] = field(default_factory=list)
+    turns: "list[Turn] | LazyList[Turn]" = field(default_factory=list)
+    listings: "set[str] | LazySet[str]" = field(default_factory=set)  # of all programs that ran
     queue: dict[int, Queued] = field(default_factory=dict)  # messages that wait for a turn
-    message_keys: dict[str, int] = field(default_factory=dict)  # of all that were ever queued
-    stacks: dict[str, Stack] = field(default_factory=dict)
+    message_keys: "dict[str, int] | LazyDict[str, int]" = field(default_factory=dict)  # of all
+    stacks: "dict[str, Stack] | LazyDict[str, Stack]" = field(default_factory=dict)
     active: dict[str, Stack] = field(default_factory=dict)
     ready: dict[str, Stack] = field(default_factory=dict)
     in_flight: dict[int, AskOracle | ToolCall] = field(default_factory=dict)
     exclusive: int = 0  # the latest call that took shared state
     timers: dict[tuple[str, int], float] = field(default_factory=dict)
     asked: dict[str, AskHuman] = field(default_factory=dict)
-    answers: dict[str, str] = field(default_factory=dict)
+    answers: "dict[str, str] | LazyDict[str, str]" = field(default_factory=dict)
     setups: dict[str, Setup] = field(default_factory=dict)
     changes: dict[str, Configure] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
@@ -435,6 +445,16 @@ class State:
         if settled := self.turns[-1].end or self.turns[-1].halt:
             return settled.status
         return "waiting" if self.asked or self.timers else "paused"
+
+    def recent_turns(self) -> list[Turn]:
+        """Those back to the earliest program that a compiler may be shown, the oldest first."""
+        recent, programs = [], 0
+        for turn in islice(reversed(self.turns), _RECENT_TURNS):
+            recent.append(turn)
+            programs += bool(turn.start.program)
+            if programs > EARLIER_PROGRAMS:  # the last may be the one that it mends
+                break
+        return recent[::-1]
 
     def agent_stack(self, id: str) -> AgentStack:
         stack = self.stacks[id]

@@ -7,7 +7,6 @@ themselves: `known` those of the person and of trusted tools, and `seen` the unt
 A taint only says that a line of work must be checked. The ledgers decide which values pass.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,16 +14,17 @@ from kvist.core.sources import Source
 from kvist.values import Json
 
 if TYPE_CHECKING:
+    from kvist.core.lazy import LazyList, LazySet
     from kvist.core.tokens import Index
 
 
 class Ledger:
     """Sources in order. Each is indexed only when a search first needs it, and then once."""
 
-    __slots__ = ("_index", "_is_loose", "sources")
+    __slots__ = ("_index", "is_loose", "sources")
 
-    def __init__(self, sources: Iterable[Source] = (), is_loose: bool = False) -> None:
-        self.sources, self._is_loose = list(sources), is_loose
+    def __init__(self, sources: "list[Source] | LazyList[Source]", is_loose: bool = False) -> None:
+        self.sources, self.is_loose = sources, is_loose
         self._index: Index | None = None
 
     def __eq__(self, other: object) -> bool:
@@ -34,7 +34,7 @@ class Ledger:
         if self._index is None:
             from kvist.core.tokens import Index  # most sessions never search
 
-            self._index = Index(self._is_loose)
+            self._index = Index(self.is_loose)
         for source in self.sources[len(self._index) :]:
             self._index.add(source)
         return self._index.find(leaf)
@@ -63,12 +63,12 @@ class Trust:
     With `has_shown_compiler`, a look or a trial has at some time given a compiler untrusted text.
     """
 
-    known: Ledger = field(default_factory=Ledger)
-    seen: Ledger = field(default_factory=lambda: Ledger(is_loose=True))
+    known: Ledger = field(default_factory=lambda: Ledger([]))
+    seen: Ledger = field(default_factory=lambda: Ledger([], is_loose=True))
     variables: dict[str, str] = field(default_factory=dict)
     shared: dict[tuple[str, str], str] = field(default_factory=dict)
     agents: dict[str, str] = field(default_factory=dict)
-    turns: set[int] = field(default_factory=set)
+    turns: "set[int] | LazySet[int]" = field(default_factory=set)
     names: set[str] = field(default_factory=set)
     has_shown_compiler: bool = False
     _mark: _Mark | None = None

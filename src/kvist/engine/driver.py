@@ -18,8 +18,8 @@ and was replaced cannot commit another intent, and starts nothing more.
 
 Others may append without the lease: an answer, a message, a cancellation. So each commit also names
 the length that it expects the log to have. If the log is longer, the driver drops what it staged,
-folds the log again and decides anew. The commit that ends the lease is checked in the same way, so
-a driver never leaves without having seen an answer.
+folds again from the last snapshot, and decides anew. The commit that ends the lease is checked in
+the same way, so a driver never leaves without having seen an answer.
 
 Hooks that come before a call run between steps 2 and 3, after a commit of their own: see
 `before_hooks`.
@@ -32,6 +32,7 @@ import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -50,7 +51,7 @@ from kvist.engine.before_hooks import BeforeHooks
 from kvist.engine.draining import Drain, release
 from kvist.engine.effects import Effects
 from kvist.engine.group_commit import GroupCommitter, committer_for
-from kvist.engine.journal import Journal, clock, summary_of
+from kvist.engine.journal import HistoryNeeded, Journal, clock, summary_of, without_history
 from kvist.engine.resources import Resources
 from kvist.engine.tool_run import ToolRun
 from kvist.errors import KvistError, SessionBusyError, StoreError, Terminated, describe
@@ -206,7 +207,7 @@ class Driver:
 
     async def _advance(self, committer: GroupCommitter, epoch: int) -> bool:
         """Commit what has arrived and all that follows, then act. False once the lease is gone."""
-        journal, is_behind = self._journal, False
+        journal, is_behind, has_raced = self._journal, False, False
         if self._may_have_news():
             has_news = journal.store.has_news
             is_behind = await self._off_loop(has_news, journal.session, journal.state.length)
@@ -214,7 +215,16 @@ class Driver:
             if is_behind:
                 await self._catch_up()
             after, arrived = journal.state.length, list(self._arrived)
-            entries, steps, more = await self._stage()
+            try:
+                with nullcontext() if owns_loop() else without_history():
+                    entries, steps, more = await self._stage()
+            except HistoryNeeded:  # a full fold would hold up the loop, so it goes to a thread
+                journal.forget()
+                self._threads.close()
+                if self._hooks:
+                    self._hooks.settle(False)
+                is_behind = True
+                continue
             self._unconfirmed = entries
             if save_files := journal.saving_files(entries, after):
                 await self._off_loop(save_files)
@@ -231,12 +241,13 @@ class Driver:
             if entries:  # someone steered first: decide again, from what they wrote
                 journal.forget()
                 self._threads.close()
+                await self._off_loop(journal.restore)
+                has_raced = True
 
         self._first_entries, self._steps = None, steps
         if append:
             self._committed = time.monotonic()
-            for line in append.entries[-1:]:
-                journal.note_committed(line)
+            journal.note_committed(append.entries)
         for ticket in arrived:
             del self._arrived[ticket]
             self._tasks.pop(ticket, None)
@@ -246,6 +257,8 @@ class Driver:
             for entry in entries:
                 if isinstance(entry, Say) and entry._is_shown:
                     await self._effects.say(entry.text)
+        if journal.is_snapshot_due(has_raced):
+            await self._off_loop(journal.save_snapshot)
         if going_on:
             self._act()
         self._unconfirmed = []
@@ -265,7 +278,7 @@ class Driver:
     def _may_have_news(self) -> bool:
         """Whether it pays to ask the store if someone else has appended to the log.
 
-        A commit finds that out too, but the whole log must then be folded again. So we skip the
+        A commit finds that out too, but much of the log must then be folded again. So we skip the
         question where that is unlikely (we have just committed) or cheap (the log is short).
         """
         is_due, self._is_look_due = self._is_look_due, False

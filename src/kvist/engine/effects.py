@@ -14,7 +14,7 @@ import random
 import re
 import sys
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 from contextlib import suppress
 from functools import partial
 from typing import TypeAlias
@@ -220,7 +220,7 @@ async def call_model(
     oracle: Oracle,
     request: Request,
     intent: AskOracle,
-    used_ids: set[str],
+    used_ids: Container[str],
     tools: Toolbox,
     session: str,
     name: str,
@@ -278,7 +278,9 @@ def _failure(intent: AskOracle, error: BaseException, seconds: float) -> OracleF
     return failure(error=message, cause="rejected" if unreachable else "fault")
 
 
-def with_call_ids(calls: tuple[ToolUse, ...], used: set[str], seq: int) -> tuple[ToolUse, ...]:
+def with_call_ids(
+    calls: tuple[ToolUse, ...], used: Container[str], seq: int
+) -> tuple[ToolUse, ...]:
     """Calls with their arguments read, and with ids that any provider takes and none repeats."""
     uses: dict[str, ToolUse] = {}
     for slot, use in enumerate(calls):

@@ -1,8 +1,11 @@
 """Keeps a session's state in step with its stored log: reads entries, folds them, adds more."""
 
 import re
+import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 
 import msgspec
@@ -15,9 +18,13 @@ from kvist.engine.attachments import keeper_of
 from kvist.errors import KvistError, StoreError, describe
 from kvist.files import abridged
 from kvist.stores.protocol import Store
+from kvist.stores.snapshots import Snapshot
+from kvist.stores.table_store import TableStore
 from kvist.values import Json
 
 _TAKE_OVER_LOOKS, _LOOK_SECONDS = 20, 0.05
+# Work is in bytes. To fold an entry takes about as long as to restore 1,000 bytes of a snapshot.
+_WORK_OF_AN_ENTRY, _LEAST_WORK, _WITHIN_A_TURN = 1000, 100_000, 10
 
 
 class Journal:
@@ -27,18 +34,79 @@ class Journal:
 
     A session can be removed, and its id used again. So the journal keeps the `last` committed
     entry that it saw, and reads that again with what follows, to know that the log is the same.
+
+    `catch_up` starts from a snapshot if there is one. `unread` and `take` skip no entry.
     """
 
     def __init__(self, store: Store, session: str, last: tuple[int, bytes] = (0, b"")) -> None:
         self.store, self.session, self.last = store, session, last
-        self.state = State()
+        self._snapshot: Snapshot | None = None  # for a store that keeps none
+        self.forget()
 
     def forget(self) -> None:
         self.state = State()
+        self._past: _Past | None = None
+        self._size = self._snapshot_size = 0
+        self._work = 0  # that a fold from the latest snapshot would take
 
-    def catch_up(self, until: int | None = None) -> list[AnyEntry]:
-        """Fold what has been committed since the last look, and return it."""
-        return self.take(self.unread(until))
+    @property
+    def size(self) -> int:
+        """The bytes that the state is made from."""
+        return self._size + (self._past.size if self._past else 0)
+
+    def catch_up(self, until: int | None = None) -> None:
+        """Fold what has been committed since the last look."""
+        if not self.state.length:
+            if not (self.last[0] or self.store.read(self.session, 0, 1)):
+                return
+            self.restore(until)
+        self.take(self.unread(until))
+
+    def restore(self, until: int | None = None) -> None:
+        """Take the state of the latest snapshot, if there is a sound one up to entry `until`."""
+        snapshot = self._snapshot
+        if isinstance(self.store, TableStore):
+            snapshot = self.store.snapshot(self.session) or snapshot
+        if not snapshot or (until is not None and snapshot.seq > until):
+            return
+        from kvist.engine import snapshots  # short sessions never need it
+
+        past = _Past(self.store, self.session, (snapshot.seq, snapshot.entry))
+        if not (loaded := snapshots.load(snapshot.body, past)) or loaded[0].length != snapshot.seq:
+            return
+        if self.last[0] < snapshot.seq:
+            if not self.is_same_log():
+                raise self._replaced()
+            self.last = snapshot.seq, snapshot.entry
+        self.state, self._snapshot_size = loaded
+        self._past, self._size, self._work = past, self._snapshot_size, 0
+
+    def is_snapshot_due(self, after_race: bool) -> bool:
+        """Once the fold that it would spare costs more than it does.
+
+        A stream can only start between turns, so within one it takes far more.
+        """
+        state, enough = self.state, max(_LEAST_WORK, self._snapshot_size)
+        if self._work < enough or state.preview:
+            return False
+        return after_race or not state.open_turn or self._work >= enough * _WITHIN_A_TURN
+
+    def save_snapshot(self) -> None:
+        """Call it with nothing staged. It blocks. If it fails, opening only takes longer."""
+        from kvist.engine import snapshots
+
+        self._work = 0
+        with suppress(StoreError, RecursionError):
+            body, self._snapshot_size = snapshots.dump(self.state)
+            snapshot = Snapshot(*self.last, body)
+            is_saved = isinstance(self.store, TableStore) and self.store.save_snapshot(
+                self.session, snapshot
+            )
+            self._snapshot = None if is_saved else snapshot
+
+    def is_same_log(self) -> bool:
+        seq, line = self.last
+        return not seq or self.store.read(self.session, seq - 1, seq) == [line]
 
     def unread(self, until: int | None = None) -> list[bytes]:
         lines = self.store.read(self.session, self._overlap, until)
@@ -51,19 +119,25 @@ class Journal:
             entries.append(entry := read_entry(self.session, seq, line))
             try:
                 apply(self.state, entry)
+            except StoreError:  # from history that the entry needed
+                self.forget()
+                raise
             except (AssertionError, LookupError, KvistError) as error:
                 self.forget()
                 raise StoreError(
                     f"entry {seq} of session {self.session!r} does not follow from those before "
                     f"it ({describe(error)})"
                 ) from error
-            self.note_committed(line)
+            self.note_committed((line,))
         return entries
 
-    def note_committed(self, line: bytes) -> None:
-        """`line` is the entry that was folded last."""
-        if self.state.length > self.last[0]:
-            self.last = self.state.length, line
+    def note_committed(self, lines: Sequence[bytes]) -> None:
+        """`lines` are the entries that were folded last."""
+        size = sum(map(len, lines))
+        self._size += size
+        self._work += size + len(lines) * _WORK_OF_AN_ENTRY
+        if lines and self.state.length > self.last[0]:
+            self.last = self.state.length, lines[-1]
 
     def stage(self, entry: AnyEntry, now: float) -> AnyEntry:
         entry = replace(entry, seq=self.state.length + 1, time=now)
@@ -82,19 +156,31 @@ class Journal:
 
     def steer(self, change: Callable[[State], Sequence[AnyEntry]]) -> list[AnyEntry]:
         """Check and append in one transaction, whether or not a driver is live."""
+        self.catch_up()  # most of the reading, while others can still write
+        try:
+            return self._steer(change)
+        except _RolledBackError:
+            self.forget()
+            self.take(self.unread())
+            return self._steer(change)
+
+    def _steer(self, change: Callable[[State], Sequence[AnyEntry]]) -> list[AnyEntry]:
         staged: list[AnyEntry] = []
         numbered: list[AnyEntry] = []
         written: list[bytes] = []
 
         def decide(lines: list[bytes]) -> tuple[list[bytes], dict[str, Json]]:
-            self.take(self._past_overlap(lines))
-            staged.extend(change(self.state))
-            now = clock()
-            numbered.extend(self.stage(entry, now) for entry in staged)
+            try:
+                with without_history():  # the store cannot be read from inside its transaction
+                    self.take(self._past_overlap(lines))
+                    staged.extend(change(self.state))
+                    now = clock()
+                    numbered.extend(self.stage(entry, now) for entry in staged)
+            except HistoryNeeded:
+                raise _RolledBackError from None
             written.extend(map(encode, numbered))
             return written, summary_of(self.state)
 
-        self.catch_up()  # most of the reading, while others can still write
         self._spare_running_calls(change)
         if keeper_of(self.store, self.session) and (
             save := self.saving_files(change(self.state), self.state.length)
@@ -106,8 +192,7 @@ class Journal:
             if staged:
                 self.forget()
             raise
-        if written:
-            self.note_committed(written[-1])
+        self.note_committed(written)
         return numbered
 
     def _spare_running_calls(self, change: Callable[[State], Sequence[AnyEntry]]) -> None:
@@ -133,11 +218,52 @@ class Journal:
         (seq, line), start = self.last, self._overlap
         is_covered = seq and (until is None or until >= seq)
         if is_covered and lines[seq - 1 - start : seq - start] != [line]:
-            raise StoreError(
-                f"session {self.session!r} was removed or replaced since it was opened; "
-                "open it again with env.session(id)"
-            )
+            raise self._replaced()
         return lines[self.state.length - start :]
+
+    def _replaced(self) -> StoreError:
+        return StoreError(
+            f"session {self.session!r} was removed or replaced since it was opened; "
+            "open it again with env.session(id)"
+        )
+
+
+class HistoryNeeded(BaseException):  # so that no handler takes it for a fault of the app's
+    """Inside `without_history`, something asked for what a snapshot leaves out."""
+
+
+class _RolledBackError(Exception):
+    pass
+
+
+_barred_thread: ContextVar[int] = ContextVar("barred_thread", default=0)
+
+
+@contextmanager
+def without_history() -> Iterator[None]:
+    """For where a full fold cannot be waited for. On `HistoryNeeded`, do one, and start again."""
+    token = _barred_thread.set(threading.get_ident())
+    try:
+        yield
+    finally:
+        _barred_thread.reset(token)
+
+
+class _Past:
+    """Gives the whole state as of a snapshot's entry, by one full fold."""
+
+    def __init__(self, store: Store, session: str, entry: tuple[int, bytes]) -> None:
+        self._place, self.size = (store, session, entry), 0
+        self._state: State | None = None
+
+    def __call__(self) -> State:
+        if self._state is None:
+            if _barred_thread.get() == threading.get_ident():
+                raise HistoryNeeded
+            journal = Journal(*self._place)
+            journal.take(journal.unread(journal.last[0]))
+            self._state, self.size = journal.state, journal.size
+        return self._state
 
 
 def read_entry(session: str, seq: int, line: bytes) -> AnyEntry:

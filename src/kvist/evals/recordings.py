@@ -24,10 +24,10 @@ class UnfitError(KvistError):
 
 def stored_case(store: Store, id: str) -> Case:
     journal = Journal(store, id)
-    log, state = journal.catch_up(), journal.state
+    log, state = journal.take(journal.unread()), journal.state
     if state.eval:
         raise UnfitError(f"session {id!r} is part of an eval, and no real run")
-    turns = state.turns
+    turns = list(state.turns)
     if (last := state.open_turn) and not (last.halt and last.halt.status == "failed"):
         # No one knows yet what it should come to.
         log, turns = log[: last.start.seq - 1], turns[:-1]

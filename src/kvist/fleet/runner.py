@@ -113,7 +113,7 @@ class SessionRunner:
             await session.aresume()
             state = session._handle.last_seen
         wake_at = min(state.timers.values(), default=None) if state.status == "waiting" else None
-        await in_thread(self._schedule.settle, record.id, state.length, wake_at)
+        await in_thread(self._schedule.settle, record.id, session._handle.seen_length, wake_at)
 
     async def _stop(self) -> None:
         self._is_stopping = True

@@ -60,7 +60,7 @@ def could_be_loaded(state: State, entry: ChatHistory) -> bool:
     return is_free and (entry.stack, entry.messages) == (mended.stack, mended.messages)
 
 
-def _conversation(state: State, agent: str) -> list[Message]:
+def _conversation(state: State, agent: str) -> Sequence[Message]:
     stack = state.stacks.get(agent)
     return stack.conversation.messages if isinstance(stack, AgentStack) else []
 

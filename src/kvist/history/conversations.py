@@ -18,7 +18,8 @@ def conversations_of(state: State) -> list[AgentStack]:
 
 def follow_up(state: State, conversation: str, agent: str, prompt: str) -> Job:
     """The job that makes a conversation the agent's main one, and adds a prompt to it."""
-    if not (stack := _spoken(state).get(conversation)):
+    stack = state.stacks.get(conversation)
+    if not (isinstance(stack, AgentStack) and stack.snapshots):
         raise KvistError(unknown("conversation", conversation, _spoken(state)))
     earlier = stack.snapshots[-1].job or Job(agent)
     if stack.id == agent and not (earlier.setting or earlier.parameters):

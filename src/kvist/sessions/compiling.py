@@ -14,7 +14,7 @@ from kvist.compiler.protocol import METER, PROBE, Compiler, StubCompiler
 from kvist.core.budget import Budget, Meter
 from kvist.core.changes import count_of, plan_lines
 from kvist.core.code import code_of
-from kvist.core.state import State, Turn
+from kvist.core.state import EARLIER_PROGRAMS, State, Turn
 from kvist.errors import KvistError, Problem, ProgramError
 from kvist.language.instructions import Instruction, walk
 from kvist.language.program import Program, script_in
@@ -23,7 +23,6 @@ from kvist.values import Json, storable_text, to_json
 
 Scope: TypeAlias = Mapping[str, Any]
 
-_EARLIER_PROGRAMS = 10
 _PLAN_LINES, _PLAN_WIDTH = 60, 300
 _PLAIN = str, int, float, bool, list, dict, type(None)
 
@@ -67,7 +66,7 @@ class SessionCompiler:
         from kvist.sessions.redacting import redacted_program
 
         with self._handle.state(self._scope) as state:
-            starts = [turn.start for turn in state.turns[-_EARLIER_PROGRAMS:]]
+            starts = [turn.start for turn in state.turns[-EARLIER_PROGRAMS:]]
         listings = [start.program for start in starts if start.program and start.redacted]
         return redacted_program(self._catalog.redactor, program, listings)
 
@@ -111,14 +110,12 @@ class SessionCompiler:
             return None
         known = {listing for id, listing in list(self._catalog.compiled) if id == self._handle.id}
         with self._handle.state(self._scope) as state:
-            untrusted = may_have_shown_untrusted(state)
-            for turn in state.turns:
-                known |= {turn.start.program or "", *(one.program for one in turn.start.branches)}
+            untrusted, run = may_have_shown_untrusted(state), state.listings
         for read in parse, script_program:  # a lone script is shown and saved as bare Python
             with suppress(KvistError):
                 steps = read(text).instructions
                 program = Program(steps, text, untrusted=untrusted)
-                if steps and storable_text(str(program)) in known:
+                if steps and ((listing := storable_text(str(program))) in known or listing in run):
                     # The first turn to run it is charged for the compile, and finds it by identity.
                     return next(
                         (one for one, _ in self._handle.compiled if one == program), program
@@ -188,10 +185,10 @@ def _check_script(
 
 def _earlier_programs(state: State, but_the_last: bool) -> list[Json]:
     """A stranger's text could steer the compiler, so no result is here but in a refused plan."""
-    turns = [turn for turn in state.turns[-10 * _EARLIER_PROGRAMS :] if turn.start.program]
+    turns = [turn for turn in state.recent_turns() if turn.start.program]
     turns = turns[:-1] if but_the_last else turns
     told: list[Json] = []
-    for turn in turns[-_EARLIER_PROGRAMS:]:
+    for turn in turns[-EARLIER_PROGRAMS:]:
         listing, source = turn.start.program or "", turn.start.source
         program = script_in(code_of(listing).program) or listing
         status = turn.end.status if turn.end else state.status
@@ -207,12 +204,12 @@ def shows_untrusted(state: State, is_mending: bool = False) -> bool:
     """Whether untrusted text may be in the programs, the plan or the error that a compiler sees."""
     if not (exposed := state.trust.turns):
         return False
-    turns = [turn for turn in state.turns[-10 * _EARLIER_PROGRAMS :] if turn.start.program]
+    turns = [turn for turn in state.recent_turns() if turn.start.program]
     if is_mending and turns and turns.pop().start.seq in exposed:
         return True
     if turns and turns[-1].refusal is not None and turns[-1].start.seq in exposed:
         return True
-    return any(turn.start.untrusted for turn in turns[-_EARLIER_PROGRAMS:])
+    return any(turn.start.untrusted for turn in turns[-EARLIER_PROGRAMS:])
 
 
 def may_have_shown_untrusted(state: State) -> bool:

@@ -22,6 +22,7 @@ from kvist.history.narration import Narrator
 from kvist.history.results import Result, Typed, result_of
 from kvist.sessions.detaching import is_at_rest
 from kvist.sessions.handle import SessionHandle
+from kvist.stores.protocol import Store
 from kvist.threads import waker
 
 _BATCH = 200  # entries
@@ -66,7 +67,17 @@ class Follower:
         # A session's next stream most often begins where its last one ended.
         narrator, handle.narrator = handle.narrator, None
         is_behind = narrator and (self.after is None or narrator.state.length <= self.after)
-        self._narrator = narrator if narrator and is_behind else Narrator(Journal(store, handle.id))
+        if not (narrator and is_behind):
+            narrator = Narrator(await handle.off_loop(self._journal_before, store))
+        self._narrator = narrator
+
+    def _journal_before(self, store: Store) -> Journal:
+        """A narrator must have followed a turn from its start to tell any of it."""
+        journal = Journal(store, self._handle.id)
+        journal.restore(self.after)
+        if self.after is not None and journal.state.open_turn:
+            journal.forget()
+        return journal
 
     @property
     def state(self) -> State:

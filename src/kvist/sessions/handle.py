@@ -1,9 +1,7 @@
 """One process's hold on a stored session: a cache of its state, and the way to a driver.
 
 Folding a long log takes time, so the handle keeps the state and folds only what is new. Any thread
-may read it, under a lock. A driver cannot share it: the driver folds entries before it commits
-them, and a reader must never see one that may yet be rolled back. So the driver takes the cached
-journal for itself, and readers get a second one until the run ends.
+may read it, under a lock. Through `recent`, an environment's handles of one session share both.
 
 Whoever holds the lock may be waiting for the store, so async code never waits for it on the loop.
 """
@@ -37,6 +35,7 @@ from kvist.engine.watching import Onlookers, Watcher
 from kvist.errors import KvistError, SessionBusyError
 from kvist.history.results import Result, result_of
 from kvist.language.program import Program
+from kvist.sessions.recent import Journals, RecentStates
 from kvist.sessions.steering import describing
 from kvist.stores.protocol import SessionRecord, Store
 from kvist.threads import Job, off_loop
@@ -48,6 +47,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _LETTING_GO_TRIES = 40
+_NO_STATE = State()
 
 # Attempts at a lease that outlast their callers, each with its session. They give it straight back.
 _abandoned: dict[object, str] = {}
@@ -62,7 +62,8 @@ class _Lease(NamedTuple):
 class SessionHandle:
     """Safe from any thread. The session enters the store with its first entry.
 
-    `open_store` gives the same store each time. It may block the first time.
+    `open_store` gives the same store each time. It may block the first time. `last_seen` is the
+    state as of the last look, and `seen_length` its length then, since others may fold on.
     """
 
     def __init__(
@@ -71,6 +72,7 @@ class SessionHandle:
         id: str,
         origin: dict[str, Json],
         resources: Resources,
+        recent: RecentStates | None = None,
     ) -> None:
         self.open_store, self.id, self.origin, self.resources = open_store, id, origin, resources
         self.options = DriverOptions()
@@ -79,9 +81,9 @@ class SessionHandle:
         self.narrator: Narrator | None = None  # as the last stream left it
         # Programs that are yet to run, each with what its compile took. The turn is charged that.
         self.compiled: deque[tuple[Program, Meter]] = deque(maxlen=20)
-        self._cached: Journal | None = None
-        self._spares: list[Journal] = []
-        self._lock = threading.RLock()
+        self.last_seen, self.seen_length = _NO_STATE, 0
+        self._recent = recent
+        self._opened: list[Journals] = []
         self._mirror = ScopeMirror()
         self.files = SessionFiles(id, threads=resources.store_threads)
 
@@ -99,14 +101,28 @@ class SessionHandle:
         return self.store
 
     @property
-    def last_seen(self) -> State:
-        """Without a look at the store."""
-        return self._journal.state
+    def _journals(self) -> Journals:
+        """This blocks the first time. Of threads that race, all use what the first one got."""
+        if not self._opened:
+            opening = self._recent.journals_of if self._recent else Journals
+            self._opened.append(opening(self.store, self.id))
+        return self._opened[0]
 
     @property
     def _journal(self) -> Journal:
-        self._cached = self._cached or Journal(self.store, self.id)
-        return self._cached
+        return self._journals.current
+
+    @property
+    def _lock(self) -> "threading.RLock":
+        return self._journals.lock
+
+    def _note_seen(self, scope: dict[str, Any]) -> State:
+        state = self.last_seen = self._journal.state
+        self.seen_length = state.length
+        self._mirror.refresh(scope, state.scope)
+        if self._recent:
+            self._recent.note_use(self.id, self._journals)
+        return state
 
     async def off_loop(self, function: Callable[..., T], /, *args: Any) -> T:
         return await off_loop(self.resources.store_threads, function, *args)
@@ -128,8 +144,7 @@ class SessionHandle:
             if self.metadata:
                 self._describe()
             self.files.logged = self._journal.state.files
-            self._mirror.refresh(scope, self._journal.state.scope)
-            yield self._journal.state
+            yield self._note_seen(scope)
 
     def _describe(self) -> None:
         describe = partial(describing, metadata=self.metadata)
@@ -145,7 +160,9 @@ class SessionHandle:
             if not (state.length or change(state)):
                 return []
             self._create()
-            return self._journal.steer(change)
+            entries = self._journal.steer(change)
+            self.last_seen = self._journal.state  # it may have been folded anew
+            return entries
 
     def unlogged(self, scope: dict[str, Any], redactor: Redactor) -> list[ScopeChange]:
         """The user's changes to the scope, as the next run will log them."""
@@ -192,9 +209,9 @@ class SessionHandle:
         )
 
         def take_back() -> Result:
-            self._cached, self._spares = journal, [self._journal]
-            self._mirror.refresh(scope, journal.state.scope)
-            return result_of(journal.state, journal.state.turns[-1], catalog.typed)
+            self._journals.take_back(journal)
+            state = self._note_seen(scope)
+            return result_of(state, state.turns[-1], catalog.typed)
 
         operation = "invoke_agent" if agent else "invoke_workflow"
         with tracing.span(operation, agent, self.id, agent_name=agent) as span, self.files.in_use():
@@ -253,10 +270,7 @@ class SessionHandle:
         epoch = self.store.acquire(self.id, self.options.lease)
         try:
             with self.state(scope):  # now that it cannot be removed: is it still the same log?
-                # The driver's state runs ahead of the store, so readers get a journal of their own.
-                journal = self._journal
-                self._cached = self._spares.pop() if self._spares else Journal(self.store, self.id)
-                self._cached.last = journal.last
+                journal = self._journals.lend()
         except BaseException:
             release(self.store, self.id, epoch)
             raise

@@ -99,7 +99,7 @@ class MessageQueue:
             if still and (is_own or time.monotonic() >= still[1] + patience):
                 with suppress(SessionBusyError):
                     await (self.start(move.message, False) if move.message else self.resume(None))
-                    tried_at, patience = handle.last_seen.length, 0
+                    tried_at, patience = handle.seen_length, 0
                     continue
             await asyncio.sleep(min(_LOOK_SECONDS * (move.place or 1), _LONGEST_LOOK))
 

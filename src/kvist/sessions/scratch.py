@@ -148,12 +148,15 @@ def _copy_of(state: State) -> State:
 
 class _SeededJournal(Journal):
     def __init__(self, store: Store, session: str, seed: Callable[[], State]) -> None:
-        super().__init__(store, session)
         self._seed = seed
-        self.forget()
+        super().__init__(store, session)
 
     def forget(self) -> None:
+        super().forget()
         self.state = self._seed()
+
+    def is_snapshot_due(self, after_race: bool) -> bool:
+        return False
 
 
 class _ScratchFiles(SessionFiles):

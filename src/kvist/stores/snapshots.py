@@ -4,6 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 
+class Snapshot(NamedTuple):
+    """A session's state just after `entry`, which is number `seq`."""
+
+    seq: int
+    entry: bytes
+    body: bytes
+
+
 class SnapshotRow(NamedTuple):
     """A snapshot as of entry `seq`. `crc` covers that entry, its key and the body."""
 
@@ -17,7 +25,7 @@ class SnapshotTable(Protocol):
 
     def get(self, number: int) -> SnapshotRow | None: ...
 
-    def put(self, number: int, row: SnapshotRow) -> None: ...
+    def put(self, number: int, row: SnapshotRow) -> bool: ...
 
     def delete(self, number: int) -> None: ...
 
@@ -29,8 +37,9 @@ class MemorySnapshots:
     def get(self, number: int) -> SnapshotRow | None:
         return self._rows.get(number)
 
-    def put(self, number: int, row: SnapshotRow) -> None:
+    def put(self, number: int, row: SnapshotRow) -> bool:
         self._rows[number] = row
+        return True
 
     def delete(self, number: int) -> None:
         self._rows.pop(number, None)
@@ -48,12 +57,14 @@ class SqlSnapshots:
                 return SnapshotRow(seq, crc, body)
         return None
 
-    def put(self, number: int, row: SnapshotRow) -> None:
-        self._if_exists(
+    def put(self, number: int, row: SnapshotRow) -> bool:
+        rows = self._if_exists(
             f"""INSERT INTO {self._table} VALUES (?, ?, ?, ?) ON CONFLICT (number)
-            DO UPDATE SET seq = excluded.seq, crc = excluded.crc, body = excluded.body""",
+            DO UPDATE SET seq = excluded.seq, crc = excluded.crc, body = excluded.body
+            RETURNING number""",
             *(number, *row),
         )
+        return bool(rows)
 
     def delete(self, number: int) -> None:
         self._if_exists(f"DELETE FROM {self._table} WHERE number = ?", number)

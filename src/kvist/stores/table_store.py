@@ -36,6 +36,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol, TypeVar
+from weakref import WeakSet
 
 from kvist.errors import KvistError, SessionBusyError, StoreError, unknown
 from kvist.stores.files import FileTables, StoredFile
@@ -43,7 +44,7 @@ from kvist.stores.labels import labels_of
 from kvist.stores.lease_holder import LeaseHolder, this_process
 from kvist.stores.listing import Listing
 from kvist.stores.protocol import Append, Outcome, SessionRecord, Steering
-from kvist.stores.snapshots import SnapshotRow, SnapshotTable
+from kvist.stores.snapshots import Snapshot, SnapshotRow, SnapshotTable
 from kvist.values import Json
 
 # `session number * STRIDE + count` is unique in a store. Entry keys and epochs are built that way.
@@ -155,11 +156,18 @@ class Tables(Protocol):
     def close(self) -> None: ...
 
 
+class Cache(Protocol):
+    """Something in this process that holds sessions' data, and must not once they are removed."""
+
+    def drop(self, id: str, /) -> None: ...
+
+
 class TableStore:
     """The logs and leases of a `Store`, on any `Tables`. `Store` documents the methods."""
 
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
+        self.caches: WeakSet[Cache] = WeakSet()
         # Leases that were released when the database could not record it, as on a full disk.
         self._abandoned: set[int] = set()
 
@@ -223,21 +231,23 @@ class TableStore:
                     return tables.files.data(sha256)
             return None
 
-    def snapshot(self, session: str) -> tuple[int, bytes, bytes] | None:
-        """An entry's number, that entry, and the snapshot that was saved as of it, if intact."""
+    def snapshot(self, session: str) -> Snapshot | None:
+        """The one that was saved last, if it is intact and of this very log."""
         with self._tables.transaction(write=False):
             head = self._tables.head(session)
             if head and (row := self._tables.snapshots.get(head.number)):
                 entry = self._entry(head, row.seq)
-                if entry and row == _snapshot_row(head, row.seq, entry, row.body):
-                    return row.seq, entry, row.body
+                if entry and row == _row_of(head, snapshot := Snapshot(row.seq, entry, row.body)):
+                    return snapshot
             return None
 
-    def save_snapshot(self, session: str, seq: int, entry: bytes, body: bytes) -> None:
-        """Unless entry `seq` is no longer `entry`, since the session was removed meanwhile."""
+    def save_snapshot(self, session: str, snapshot: Snapshot) -> bool:
+        """False if the session was removed meanwhile, or the store has no table for it."""
         with self._tables.transaction(write=True, sync=False):
-            if (head := self._tables.head(session)) and self._entry(head, seq) == entry:
-                self._tables.snapshots.put(head.number, _snapshot_row(head, seq, entry, body))
+            head = self._tables.head(session)
+            if not head or self._entry(head, snapshot.seq) != snapshot.entry:
+                return False
+            return self._tables.snapshots.put(head.number, _row_of(head, snapshot))
 
     def acquire(self, session: str, seconds: float) -> int:
         with self._tables.transaction(write=True, sync=False):
@@ -292,6 +302,8 @@ class TableStore:
                 self._tables.listing.forget(head.number)
             self._tables.snapshots.delete(head.number)
             _erase(self._tables, head)
+        for cache in list(self.caches):
+            cache.drop(session)
         if is_fresh:  # readers tell a new log with this id from the old one by its entries' times
             time.sleep(0.002)
 
@@ -413,8 +425,9 @@ class TableStore:
         )
 
 
-def _snapshot_row(head: Head, seq: int, entry: bytes, body: bytes) -> SnapshotRow:
+def _row_of(head: Head, snapshot: Snapshot) -> SnapshotRow:
     """Its checksum fails in any other session, and in any other log."""
+    seq, entry, body = snapshot
     return SnapshotRow(seq, zlib.crc32(body, checksum(head.number * STRIDE + seq, entry)), body)
 
 

@@ -432,6 +432,7 @@ def _start_turn(state: State, entry: e.TurnStart) -> None:
         state.mark_ready(stack)
     if entry.program is not None:
         state.scope.update(entry.parameters)
+        state.listings.add(entry.program)
         taint = trust.take_program(state, entry.program, entry.untrusted, entry.seq)
         label, taints = str(entry.seq), state.trust.variables
         programs.begin(state, label, entry.program, state.scope, (turn.meter,), None, taint, taints)
@@ -445,6 +446,7 @@ def _start_turn(state: State, entry: e.TurnStart) -> None:
             turn.roots[agents.assign(state, work, label, meters).id] = root
         else:
             turn.roots[f"program#{label}"] = root
+            state.listings.add(work.program)
             taint = trust.take_program(state, work.program, work.untrusted, entry.seq)
             scope, taints = dict(work.scope), trust.taints_in(state, work.scope)
             programs.begin(state, label, work.program, scope, meters, root, taint, taints)

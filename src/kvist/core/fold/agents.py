@@ -81,7 +81,8 @@ def load_history(state: State, entry: ChatHistory) -> None:
     assert not (state.open_turn or stack.conversation.messages), "the conversation has begun"
     for message in entry.messages:
         stack.conversation.add(message)
-        stack.conversation.call_ids.update(use.id for use in message.calls)
+        for use in message.calls:
+            stack.conversation.call_ids.add(use.id)
     stack.taint = trust.take_history(state, entry) or stack.taint
 
 
@@ -397,7 +398,7 @@ def take_snapshot(stack: AgentStack, seq: int) -> None:
 def _rewind(state: State, stack: AgentStack, job: Job) -> None:
     """Start `stack` on a branch: with what `job.of` had seen by entry `job.at`, and no more."""
     source = state.agent_stack(job.of)
-    conversation = Conversation(call_ids=set(source.conversation.call_ids))
+    conversation = Conversation(call_ids=source.conversation.call_ids.copy())
     taints = [stack.taint if stack.inbox else "", *trust.taints_in(state, job.parameters).values()]
     if position := bisect_right(source.snapshots, job.at, key=lambda one: one.seq):
         then = source.snapshots[position - 1]

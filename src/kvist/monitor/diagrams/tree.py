@@ -72,7 +72,7 @@ def _own_branches(
 
 def _branches(store: Store, session: str, length: int) -> list[Branch]:
     journal = Journal(store, session)
-    log = journal.catch_up(length)
+    log = journal.take(journal.unread(length))
     roots = {turn.start.seq: turn.roots for turn in journal.state.turns}
     found: list[Branch] = []
     on_stack: dict[str, Branch] = {}

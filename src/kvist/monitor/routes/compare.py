@@ -62,8 +62,8 @@ def _comparison(call: ApiCall) -> object:
     whole = call.text("whole") not in ("", "0")
     own, other = call.session("id"), call.session("other")
     a, b = Journal(call.store, own.id), Journal(call.store, other.id)
-    a_log = a.catch_up(min(call.number("until", own.length), own.length))
-    b_log = b.catch_up(min(call.number("other_until", other.length), other.length))
+    a_log = a.take(a.unread(min(call.number("until", own.length), own.length)))
+    b_log = b.take(b.unread(min(call.number("other_until", other.length), other.length)))
     parts_at, pairs = differences(a_log, b_log)
     shared = len(a_log) if parts_at is None else parts_at - 1
     a_end, b_end = (ending_of(side.session, side.state) for side in (a, b))

@@ -31,6 +31,7 @@ from kvist.stores.postgres.words import PostgresWords
 from kvist.stores.programs import ProgramTable
 from kvist.stores.protocol import Append, Listener, Outcome, SessionRecord, Steering
 from kvist.stores.search.index import IndexedStore
+from kvist.stores.snapshots import Snapshot
 from kvist.stores.table_store import STRIDE, Details, Head, checksum
 from kvist.values import Json
 
@@ -111,6 +112,9 @@ class PostgresStore(IndexedStore):
 
     def read_file(self, session: str, sha256: str) -> bytes | None:
         return self._retrying(partial(super().read_file, session, sha256))
+
+    def snapshot(self, session: str) -> Snapshot | None:
+        return self._retrying(partial(super().snapshot, session))
 
     def read(self, session: str, after: int = 0, until: int | None = None) -> list[bytes]:
         after = min(max(after, 0), _LONGEST_LOG)

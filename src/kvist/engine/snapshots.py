@@ -1,0 +1,191 @@
+"""Turns the live part of a session's state into bytes, and back, so that opening need not fold.
+
+All that grows with the log is left out: old turns, finished stacks, messages that a model is no
+longer sent, branch points, and the ledgers. `core.lazy` stands in for it, and on first use takes it
+from one full fold.
+
+The stacks of a running turn share meters and scopes and point at each other, so the bytes are a
+pickle. It is read back with nothing but the state's own classes, so it can call no other code.
+"""
+
+import io
+import pickle
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
+from dataclasses import is_dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+import kvist
+from kvist.core.code import Code, code_of
+from kvist.core.condensing import needed_messages
+from kvist.core.context import View
+from kvist.core.entries import Resume
+from kvist.core.lazy import LazyDict, LazyList, LazySet
+from kvist.core.state import AgentStack, State
+from kvist.core.trust import Ledger
+from kvist.files import Reference
+from kvist.scripts.requests import Answer
+
+_RECENT_KEYS = 100  # a repeated answer or message is most often a recent one
+# What a state is made by. If any of it changes, so may the fold of a log.
+_SOURCES = "core/**/*.py", "language/*.py", "engine/snapshots.py", "files.py", "values.py"
+
+
+def dump(state: State) -> tuple[bytes, int]:
+    """Also gives the size before compression. The state has no preview, and stays as it is."""
+    pickler = pickle.Pickler(buffer := io.BytesIO(), protocol=5)
+    pickler.dispatch_table = {
+        AgentStack: lambda stack: _live_stack(stack).__reduce_ex__(5),
+        Code: lambda code: (code_of, (code.listing,)),
+        View: lambda view: (list, (list(view),)),
+    }
+    pickler.dump(_live_state(state))
+    return _version() + zlib.compress(buffer.getbuffer(), 1), buffer.tell()
+
+
+def load(body: bytes, whole: Callable[[], State]) -> tuple[State, int] | None:
+    """The reverse of `dump`, or None if this Kvist did not make it. `whole` does a full fold."""
+    if not body.startswith(_version()):
+        return None
+    try:
+        data = zlib.decompress(body.removeprefix(_version()))
+        state = _Unpickler(data, whole).load()
+    except Exception:  # pickle may raise anything
+        return None
+    return (state, len(data)) if isinstance(state, State) else None
+
+
+@cache
+def _version() -> bytes:
+    crc, package = 0, Path(kvist.__file__).parent
+    for path in sorted(path for pattern in _SOURCES for path in package.glob(pattern)):
+        crc = zlib.crc32(path.read_bytes(), crc)
+    return f"{kvist.__version__} {crc:08x} {sys.byteorder}\n".encode()
+
+
+class _Part:
+    """Loads a container. `path` has the attributes and keys that lead to it from the state."""
+
+    def __init__(self, *path: str | int, whole: Callable[[], State] | None = None) -> None:
+        self._path, self._whole = path, whole
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        assert not self._whole, "its path is one in an earlier snapshot's state"
+        return _Part, self._path
+
+    def __call__(self) -> Any:
+        assert self._whole
+        part: Any = self._whole()
+        for step in self._path:
+            is_key = isinstance(part, Mapping) or isinstance(step, int)
+            part = part[step] if is_key else getattr(part, str(step))
+        return part
+
+
+def _live_state(state: State) -> State:
+    needed, trust = set(_needed_stacks(state)), state.trust
+    live_trust = replace(
+        trust,
+        known=_left_out(trust.known, "known"),
+        seen=_left_out(trust.seen, "seen"),
+        turns=LazySet.of(trust.turns, _Part("trust", "turns")),
+    )
+    first_recent = len(state.turns) - len(state.recent_turns())
+    return replace(
+        state,
+        turns=LazyList.of(state.turns, _Part("turns"), first_recent, kept=[0]),
+        stacks=LazyDict.of(
+            state.stacks,
+            _Part("stacks"),
+            lambda ids: [
+                id for id in ids if id in needed or "#" not in id
+            ],  # or an agent's main one
+        ),
+        ready=dict(state.active),
+        answers=LazyDict.of(state.answers, _Part("answers"), _recent),
+        message_keys=LazyDict.of(state.message_keys, _Part("message_keys"), _recent),
+        listings=LazySet.of(state.listings, _Part("listings")),
+        trust=live_trust,
+    )
+
+
+def _recent(keys: list[str]) -> list[str]:
+    return keys[-_RECENT_KEYS:]
+
+
+def _needed_stacks(state: State) -> Iterator[str]:
+    yield from state.turns[-1].roots if state.turns else ()
+    for id, stack in state.active.items():
+        yield id
+        for call in stack.calls.values():
+            yield from (
+                (child.id for child, _ in call.delegation.returned) if call.delegation else ()
+            )
+
+
+def _left_out(ledger: Ledger, name: str) -> Ledger:
+    sources = LazyList.of(ledger.sources, _Part("trust", name, "sources"), len(ledger.sources))
+    return Ledger(sources, ledger.is_loose)
+
+
+def _live_stack(stack: AgentStack) -> AgentStack:
+    part, talk, live = partial(_Part, "stacks", stack.id), stack.conversation, copy(stack)
+    live.conversation = replace(
+        talk, call_ids=LazySet.of(talk.call_ids, part("conversation", "call_ids"))
+    )
+    if talk.skip:
+        needed = needed_messages(talk)
+        live.conversation.messages = LazyList.of(
+            talk.messages, part("conversation", "messages"), talk.skip, needed
+        )
+        live.conversation.words = LazyDict.of(
+            talk.words,
+            part("conversation", "words"),
+            lambda numbers: [one for one in numbers if one >= talk.skip or one in needed],
+        )
+    else:
+        live.conversation.messages, live.conversation.words = list(talk.messages), dict(talk.words)
+
+    # The branch points since the last reply hold its calls, which are yet to change.
+    points, first = stack.snapshots, max(len(stack.snapshots) - 1, 0)
+    while stack.calls and first and points[first].seq >= stack.replied:
+        first -= 1
+    newer = []
+    for number, point in enumerate(points[first:], first):
+        messages = LazyList(part("snapshots", number, "messages"), point.length, {}, [])
+        words = live.conversation.words
+        if point.words is not talk.words:
+            words = LazyDict.of(point.words, part("snapshots", number, "words"), lambda _: ())
+        newer.append(msgspec.structs.replace(point, messages=messages, words=words))
+    live.snapshots = LazyList(part("snapshots"), first, {}, newer)
+    return live
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, data: bytes, whole: Callable[[], State]) -> None:
+        super().__init__(io.BytesIO(data))
+        self._whole = whole
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = vars(sys.modules[module]).get(name)  # so it imports nothing
+        if found is _Part:
+            return partial(_Part, whole=self._whole)
+        if any(found is one for one in _OTHERS) or _is_data_of_core(found):
+            return found
+        raise pickle.UnpicklingError(f"{module}.{name} is no part of a state")
+
+
+_REBUILD = Resume().__reduce__()[0]  # how msgspec makes a struct from keywords
+_OTHERS = _REBUILD, list, code_of, Answer, Ledger, LazyDict, LazyList, LazySet, Reference
+
+
+def _is_data_of_core(found: object) -> bool:
+    if not (isinstance(found, type) and found.__module__.startswith("kvist.core.")):
+        return False
+    return is_dataclass(found) or issubclass(found, msgspec.Struct | tuple)

@@ -234,3 +234,17 @@ def test_the_special_methods_that_are_passed_as_keys():
             *("prices.__getitem__('c')", "[hasattr(x, '__len__') for x in (1, 'a', {1}, None)]"),
         ],
     )
+
+
+def test_a_comprehension_may_name_its_variable_as_a_built_in():
+    assert_values_agree(
+        "def negative(): return -abs(1)",
+        [
+            "[echo(id) for id in [1, 2]]",
+            "{str: len for str, len in [(1, 2)]}, str(1), len('ab'), isinstance('a', str)",
+            "{abs for abs in [2]}, negative()",
+            "[max for max in [1, 2]], max(3, 4)",
+            "[range for range in range(2)], [dict for dict in [1]], dict.fromkeys('a')",
+            "[int for int in map(int, '12')], [type for type in [1]], type(1) is int",
+        ],
+    )

@@ -21,6 +21,7 @@ from kvist.scripts.syntax import (
     dotted,
     expression,
     fault,
+    nodes,
     statements,
     yields,
 )
@@ -100,6 +101,10 @@ def _start(
     """The script's globals: built-ins, then tools, then the variables of the session's scope."""
     yield from (f"from {PACKAGE} import _{name} as ${name}" for name in _RUNTIME)
     yield "$scope = $host.start($wait, $settings)"
+    # In `[id for id in ids]`, Monty reads the built-in unless the top level also assigns the name.
+    targets = nodes(loop.target for loop in script.all(ast.comprehension))
+    hiding = {one.id for one in targets if isinstance(one, ast.Name)} & vars(builtins).keys()
+    yield from (f"if False: {name} = None" for name in sorted(hiding))
     for name in sorted(names):
         kind = getattr(builtins, name, None)
         if name in functions:

@@ -139,6 +139,7 @@ nav:
       - figures/previews.md
       - figures/compiler.md
       - figures/scripts.md
+      - figures/savings.md
       - figures/fleet.md
       - figures/session-search.md
       - figures/search.md

@@ -11,11 +11,12 @@ from functools import lru_cache
 from kvist.core.entries import AskHuman, ToolCall
 from kvist.core.questions import Question
 from kvist.core.state import question_in
-from kvist.engine.journal import Journal, read_log
+from kvist.engine.journal import read_log
 from kvist.errors import KvistError, StoreError
 from kvist.history.family import Families
 from kvist.history.overview import cut_off_question, has_current_summary, overview_of
 from kvist.monitor.compiles import Compiled, Drafts
+from kvist.monitor.journals import JournalCache
 from kvist.monitor.plans import warning_in
 from kvist.monitor.runner import Runner
 from kvist.sessions.hosting import HostedApp
@@ -25,7 +26,6 @@ from kvist.values import Json
 Row = dict[str, Json]
 # A session list that takes over _SLOW_SECONDS to build is reused for _REUSE times that long.
 _SLOW_SECONDS, _REUSE = 0.1, 4
-_CACHED_JOURNALS = 8
 _CACHED_PLANS = 1000
 
 
@@ -118,36 +118,6 @@ class SessionIndex:
 def without_asked(row: Row) -> Row:
     """Drop `asked`, the log positions of the open questions, which clients do not need."""
     return {name: value for name, value in row.items() if name != "asked"}
-
-
-class JournalCache:
-    """Keeps a few folded logs, so that stepping through a long one folds only the new entries."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._lock = threading.Lock()
-        self._kept: list[tuple[tuple[str, float], Journal]] = []
-
-    @contextmanager
-    def at(self, record: SessionRecord, seq: int) -> Iterator[Journal]:
-        """Lend out a journal that is folded up to entry `seq`.
-
-        A journal is mutable and only moves forward. So it leaves the cache while a thread uses it,
-        and one that is already past `seq` is of no use.
-        """
-        key = record.id, record.created  # an id can be used again after a removal
-        with self._lock:
-            fitting = [
-                kept for kept in self._kept if kept[0] == key and kept[1].state.length <= seq
-            ]
-            kept = max(fitting, key=lambda kept: kept[1].state.length, default=None)
-            if kept:
-                self._kept.remove(kept)
-        journal = kept[1] if kept else Journal(self._store, record.id)
-        journal.catch_up(until=seq)
-        yield journal
-        with self._lock:
-            self._kept = [*self._kept, (key, journal)][-_CACHED_JOURNALS:]
 
 
 class ChangeNotifier:

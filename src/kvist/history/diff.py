@@ -4,12 +4,15 @@ Logs are compared stack by stack, and stacks are paired by who started them. So 
 which parallel work ended nor the entry numbers that follow from it make a difference.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from hashlib import sha256
 from itertools import zip_longest
-from typing import NamedTuple, TypeAlias
+from operator import itemgetter
+from typing import TypeAlias
 
 import msgspec
 
@@ -29,7 +32,7 @@ _INCIDENTAL = frozenset(
     | {"key", "question", "usage", "extras", "by", "of"}
     | {"played", "canned", "declared"}
 )
-_BOOKKEEPING = ("AskOracle", "Pass")  # they part two logs, but what follows them says more
+_BOOKKEEPING = e.AskOracle | e.Pass  # they part two logs, but what follows them says more
 _SHOWN_CHANGES = 40
 _EXCERPT, _CONTEXT = 200, 40  # characters: of a value that is shown whole, and around a change
 _MAX_MATCHED = 250_000  # pairs of entries; longer stretches are paired by position
@@ -116,40 +119,122 @@ class Comparison:
             yield f"    usage   {calls}, {usage.tokens:,} tokens{cost}"
 
 
-class _Fact(NamedTuple):
-    """An entry, and as JSON what matters in it."""
-
-    entry: e.AnyEntry
-    content: bytes
-
-
 Pair: TypeAlias = tuple[e.AnyEntry | None, e.AnyEntry | None]
 # A number, the same in both logs, for each starter's nth stack of one name.
 _Places: TypeAlias = dict[tuple[int | None, str, int], int]
+# The earlier entry's number, and then that of each side's. A side that has none has 0.
+_Numbers: TypeAlias = tuple[int, int, int]
+
+
+class _Lane:
+    """A stack's entries, with those of parallel calls in call order.
+
+    `started` has the stacks that they start. `compared` names what it was last compared with, and
+    `unequal` has what differed. Neither holds any of the other session's text.
+    """
+
+    def __init__(self) -> None:
+        self.entries: list[e.AnyEntry] = []
+        self.started: list[str] = []
+        self.compared: object = None
+        self.unequal: list[_Numbers] = []
+        self._round = 0
+        self._order: list[tuple[int, int]] = []
+        self._digests: list[bytes] = []
+
+    def add(self, entry: e.AnyEntry, slot: int | None) -> None:
+        if slot is None:
+            self._round = entry.seq
+        at = bisect_right(self._order, key := (self._round, slot or 0))
+        self._order.insert(at, key)
+        self.entries.insert(at, entry)
+        if at < len(self._digests):
+            self._digests.insert(at, _digest(entry))
+        if started := _started_by(entry):
+            later = sum(len(_started_by(other)) for other in self.entries[at + 1 :])
+            at = len(self.started) - later
+            self.started[at:at] = started
+
+    def digests(self) -> list[bytes]:
+        """For each entry, a hash of what matters in it."""
+        if len(self._digests) < len(self.entries):
+            self._digests += map(_digest, self.entries[len(self._digests) :])
+        return self._digests
+
+
+class Lanes:
+    """A `log`, sorted by stack. It can be extended, and then compared again at little cost."""
+
+    def __init__(self, log: Iterable[e.AnyEntry] = ()) -> None:
+        self.log: list[e.AnyEntry] = []
+        self.token = object()  # it stands for this log, and does not keep it in memory
+        self._lanes: dict[str, _Lane] = defaultdict(_Lane)
+        self.extend(log)
+
+    def extend(self, entries: Iterable[e.AnyEntry]) -> None:
+        for entry in entries:
+            self.log.append(entry)
+            if isinstance(entry, e.Eval):  # it would part every eval from its recording at entry 1
+                continue
+            about = (
+                self.log[int(entry.question[1:]) - 1]
+                if isinstance(entry, e.HumanResponse | e.Edit)
+                else entry
+            )
+            lane = about.stack
+            if isinstance(entry, e.Config | e.Configure | e.OutsideInput):  # placed by chance
+                lane = f"{entry.kind} of {entry.agent}"
+            self._lanes[lane].add(entry, getattr(about, "slot", None))
+
+    def by_place(self, places: _Places) -> dict[int, _Lane]:
+        counts: dict[tuple[int | None, str], int] = {}
+
+        def place(starter: int | None, stack: str) -> int:
+            name = stack.partition("#")[0]
+            count = counts[starter, name] = counts.get((starter, name), 0) + 1
+            return places.setdefault((starter, name, count), len(places))
+
+        known: dict[str, int] = {}
+        found = {}
+        for stack, lane in self._lanes.items():  # a stack comes after the one that started it
+            here = known[stack] if stack in known else place(None, stack)
+            found[here] = lane
+            for child in lane.started:
+                known[child] = place(here, child)
+        return found
 
 
 def compare(
     a_id: str, a_log: Sequence[e.AnyEntry], b_id: str, b_log: Sequence[e.AnyEntry]
 ) -> Comparison:
-    parts_at, pairs = differences(a_log, b_log)
+    parts_at, pairs = differences(Lanes(a_log), Lanes(b_log))
     unreal = previewed(a_log), previewed(b_log)
     changes = tuple(_change(*pair, unreal) for pair in pairs)
     return Comparison(parts_at, changes, _ending(a_id, a_log), _ending(b_id, b_log))
 
 
-def differences(
-    a_log: Sequence[e.AnyEntry], b_log: Sequence[e.AnyEntry]
-) -> tuple[int | None, list[Pair]]:
+def differences(a: Lanes, b: Lanes) -> tuple[int | None, list[Pair]]:
     """Return where two logs part, and the entries that differ, in order."""
-    a, b = by_place([a_log, b_log])
-    pairs = [pair for at in sorted(a | b) for pair in _unequal(a.get(at, []), b.get(at, []))]
-    pairs.sort(key=_first_seq)
-    telling = [pair for pair in pairs if kind_of(pair) not in _BOOKKEEPING] or pairs
-    return _first_seq(pairs[0]) if pairs else None, telling
+    places: _Places = {}
+    a_lanes, b_lanes, absent = a.by_place(places), b.by_place(places), _Lane()
+    found: list[_Numbers] = []
+    for place in range(len(places)):
+        old, new = a_lanes.get(place, absent), b_lanes.get(place, absent)
+        if old.digests() != new.digests():
+            # A lane only grows, so the same two with the same lengths differ as they did.
+            version = a.token, b.token, _version(old), _version(new)
+            keeper = old if old.entries else new
+            if keeper.compared != version:
+                keeper.compared, keeper.unequal = version, list(_unequal(old, new))
+            found += keeper.unequal
+    found.sort(key=itemgetter(0))
+    pairs = [(a.log[i - 1] if i else None, b.log[j - 1] if j else None) for _, i, j in found]
+    telling = [pair for pair in pairs if not isinstance(pair[0] or pair[1], _BOOKKEEPING)]
+    return found[0][0] if found else None, telling or pairs
 
 
-def _first_seq(pair: Pair) -> int:
-    return min(entry.seq for entry in pair if entry)
+def _version(lane: _Lane) -> tuple[int, int] | None:
+    return (id(lane), len(lane.entries)) if lane.entries else None
 
 
 def kind_of(pair: Pair) -> str:
@@ -183,49 +268,8 @@ def ending_of(id: str, state: State) -> Ending:
 def by_place(logs: Sequence[Sequence[e.AnyEntry]]) -> list[dict[int, list[e.AnyEntry]]]:
     """Group each log's entries by stack, under a number that is the same in all the logs."""
     places: _Places = {}
-    return [_by_place(log, places) for log in logs]
-
-
-def _by_place(log: Sequence[e.AnyEntry], places: _Places) -> dict[int, list[e.AnyEntry]]:
-    started: Counter[tuple[int | None, str]] = Counter()
-
-    def place(starter: int | None, name: str) -> int:
-        started[starter, name] += 1
-        return places.setdefault((starter, name, started[starter, name]), len(places))
-
-    known: dict[str, int] = {}
-    found = {}
-    for stack, entries in _lanes(log).items():  # a stack comes after the one that started it
-        here = known[stack] if stack in known else place(None, stack.partition("#")[0])
-        found[here] = entries
-        for entry in entries:
-            for child in _started_by(entry):
-                known[child] = place(here, child.partition("#")[0])
-    return found
-
-
-def _lanes(log: Sequence[e.AnyEntry]) -> dict[str, list[e.AnyEntry]]:
-    """Each stack's entries, with those of parallel calls in call order."""
-    lanes: dict[str, list[tuple[int, int, e.AnyEntry]]] = defaultdict(list)
-    rounds: dict[str, int] = {}
-    for entry in log:
-        if isinstance(entry, e.Eval):  # it would part every eval from its recording at entry 1
-            continue
-        about = (
-            log[int(entry.question[1:]) - 1]
-            if isinstance(entry, e.HumanResponse | e.Edit)
-            else entry
-        )
-        lane, slot = about.stack, getattr(about, "slot", None)
-        if isinstance(entry, e.Config | e.Configure | e.OutsideInput):  # their place is by chance
-            lane = f"{entry.kind} of {entry.agent}"
-        if slot is None:
-            rounds[lane] = entry.seq
-        lanes[lane].append((rounds.get(lane, 0), slot or 0, entry))
-    return {
-        lane: [entry for *_, entry in sorted(rows, key=lambda row: row[:2])]
-        for lane, rows in lanes.items()
-    }
+    lanes = [Lanes(log).by_place(places) for log in logs]
+    return [{place: lane.entries for place, lane in found.items()} for found in lanes]
 
 
 def _started_by(entry: e.AnyEntry) -> list[str]:
@@ -256,29 +300,32 @@ def content_of(entry: e.AnyEntry) -> dict[str, Json]:
     return fields
 
 
-def _unequal(a_entries: list[e.AnyEntry], b_entries: list[e.AnyEntry]) -> Iterator[Pair]:
+def _digest(entry: e.AnyEntry) -> bytes:
+    return sha256(canonical(content_of(entry))).digest()
+
+
+def _unequal(a: _Lane, b: _Lane) -> Iterator[_Numbers]:
     """An extra round on one side does not put all that follows it out of step."""
-    a, b = (
-        [_Fact(entry, canonical(content_of(entry))) for entry in entries]
-        for entries in (a_entries, b_entries)
-    )
-    old, new = [fact.content for fact in a], [fact.content for fact in b]
+    old, new = a.digests(), b.digests()
     start = shared_length(old, new)
     tail = shared_length(old[start:][::-1], new[start:][::-1])
-    a, old = a[start : len(a) - tail], old[start : len(a) - tail]
-    b, new = b[start : len(b) - tail], new[start : len(b) - tail]
-    blocks = [(0, len(a), 0, len(b))]
-    if 0 < len(a) * len(b) <= _MAX_MATCHED:
+    a_entries, old = a.entries[start : len(old) - tail], old[start : len(old) - tail]
+    b_entries, new = b.entries[start : len(new) - tail], new[start : len(new) - tail]
+    blocks = [(0, len(old), 0, len(new))]
+    if 0 < len(old) * len(new) <= _MAX_MATCHED:
         blocks = [op[1:] for op in SequenceMatcher(None, old, new).get_opcodes()]
     for a_start, a_end, b_start, b_end in blocks:
-        by_kind: dict[str, tuple[list[_Fact], list[_Fact]]] = defaultdict(lambda: ([], []))
-        for side, facts in enumerate([a[a_start:a_end], b[b_start:b_end]]):
-            for fact in facts:
-                by_kind[fact.entry.kind][side].append(fact)
+        by_kind: dict[type, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+        for at in range(a_start, a_end):
+            by_kind[type(a_entries[at])][0].append(at)
+        for at in range(b_start, b_end):
+            by_kind[type(b_entries[at])][1].append(at)
         for olds, news in by_kind.values():
-            for one, other in zip_longest(olds, news):
-                if not one or not other or one.content != other.content:
-                    yield one.entry if one else None, other.entry if other else None
+            for i, j in zip_longest(olds, news):
+                if i is None or j is None or old[i] != new[j]:
+                    one = 0 if i is None else a_entries[i].seq
+                    other = 0 if j is None else b_entries[j].seq
+                    yield min(one or other, other or one), one, other
 
 
 def _change(

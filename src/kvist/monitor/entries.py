@@ -17,7 +17,7 @@ from kvist.core.state import (
     is_captured,
     owner_of,
 )
-from kvist.engine.journal import Journal, read_log
+from kvist.engine.journal import Journal, read_entry, read_log
 from kvist.errors import StoreError
 from kvist.files import MARK, abridged, named_in
 from kvist.history.results import questions_of
@@ -84,14 +84,16 @@ def _cut(value: Json, share: float, depth: int, counted: bool) -> Json:
     } | dict.fromkeys(rest, "…")
 
 
-def next_entry_details(journal: Journal, messages: int | None) -> msgspec.Raw:
+def next_entry_details(journal: Journal, messages: int | None, stored: bytes = b"") -> msgspec.Raw:
     """Fold the journal's next entry, and describe it with the state around it.
 
     Some facts must be read before the entry is folded, such as the call that it answers. The result
-    is encoded at once, because the cached journal's state will change.
+    is encoded at once, because the cached journal's state will change. `stored` is the entry, if
+    the caller has read it.
     """
     state = journal.state
-    [entry] = read_log(journal.store, journal.session, state.length, state.length + 1)
+    stored = stored or journal.store.read(journal.session, state.length, state.length + 1)[0]
+    entry = read_entry(journal.session, state.length + 1, stored)
     stack, opener = state.stacks.get(entry.stack), _opening_entry(journal, entry)
     script, script_line = _script_of(stack, opener or entry)
     place = _program_of(stack) if entry.stack else _stopped_program(state, entry)
@@ -103,7 +105,7 @@ def next_entry_details(journal: Journal, messages: int | None) -> msgspec.Raw:
     by = agent_of(state, entry)
     is_late = _call_in_doubt(state, entry)
 
-    journal.catch_up(until=state.length + 1)
+    journal.take([stored])
     stack = state.stacks.get(entry.stack, stack)
     place = place or _program_of(stack)
     agent = by or getattr(entry, "agent", None)

@@ -1,40 +1,43 @@
-"""The folded logs that the monitor keeps between requests."""
+"""Lends out the present state of a session, for the routes that read it or steer it."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kvist.engine.journal import Journal
+from kvist.monitor.log_cache import CachedLog, cached_log
 from kvist.stores.protocol import SessionRecord, Store
 
-_CACHED_JOURNALS = 8
+_IDLE_JOURNALS = 2  # for each session
 
 
 class JournalCache:
-    """Keeps a few folded logs, so that stepping through a long one folds only the new entries."""
+    """Keeps folded logs, so that a request folds only the entries that are new."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._lock = threading.Lock()
-        self._kept: list[tuple[tuple[str, float], Journal]] = []
 
     @contextmanager
     def at(self, record: SessionRecord, seq: int) -> Iterator[Journal]:
         """Lend out a journal that is folded up to entry `seq`.
 
-        A journal is mutable and only moves forward. So it leaves the cache while a thread uses it,
-        and one that is already past `seq` is of no use.
+        It leaves the cache while it is used, because steering may wait, and readers should not.
         """
-        key = record.id, record.created  # an id can be used again after a removal
-        with self._lock:
-            fitting = [
-                kept for kept in self._kept if kept[0] == key and kept[1].state.length <= seq
-            ]
-            kept = max(fitting, key=lambda kept: kept[1].state.length, default=None)
-            if kept:
-                self._kept.remove(kept)
-        journal = kept[1] if kept else Journal(self._store, record.id)
+        log = cached_log(self._store, record)
+        with log.fold(_no_journals) as idle:
+            journal = take_nearest(idle, seq) or Journal(self._store, record.id)
         journal.catch_up(until=seq)
         yield journal
-        with self._lock:
-            self._kept = [*self._kept, (key, journal)][-_CACHED_JOURNALS:]
+        with log.fold(_no_journals) as idle:
+            idle[:] = [*idle, journal][-_IDLE_JOURNALS:]
+
+
+def take_nearest(journals: list[Journal], seq: int) -> Journal | None:
+    """A journal only moves forward, so one that is already past entry `seq` is of no use."""
+    fitting = [journal for journal in journals if journal.state.length <= seq]
+    if nearest := max(fitting, key=lambda journal: journal.state.length, default=None):
+        journals.remove(nearest)
+    return nearest
+
+
+def _no_journals(_: CachedLog) -> list[Journal]:
+    return []

@@ -7,9 +7,10 @@
 - An arrow is a call, an answer or a message from one strand to another.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from kvist.core import entries as e
 from kvist.core.directives import RunProgram, Until, Wait
@@ -18,7 +19,8 @@ from kvist.engine.journal import Journal, clock
 from kvist.history.overview import replaced_in
 from kvist.monitor.diagrams.agents import agent_on
 from kvist.monitor.diagrams.labels import arguments_label, entry_label, label, reply_label
-from kvist.monitor.diagrams.marks import UNMARKED, Mark, marks_of
+from kvist.monitor.diagrams.marks import UNMARKED, Mark, take_marked
+from kvist.monitor.log_cache import CachedLog, cached_log
 from kvist.stores.protocol import SessionRecord, Store
 from kvist.values import Json
 
@@ -66,6 +68,9 @@ class Bar:
     fate: Fate | None = None
     tentative: bool = False
 
+    def copy(self) -> "Bar":
+        return Bar(**vars(self))
+
 
 @dataclass
 class Arrow:
@@ -79,6 +84,14 @@ class Arrow:
     tentative: bool = False
 
 
+class _Ending(NamedTuple):
+    """Entry `seq` ended `bar`, which stood as `before` until then."""
+
+    seq: int
+    bar: Bar
+    before: Bar
+
+
 _PERSON = Lane("person", "Person")
 _PROGRAM = Lane("program", "Program")
 _PASSES = Lane("program", "Passes")
@@ -86,7 +99,10 @@ _OUTSIDE = 0  # the strand of whoever starts turns and sends messages
 
 
 class _FlowBuilder:
-    """Collects strands, bars and arrows. Call `take` just after `state` has folded each entry."""
+    """Collects strands, bars and arrows. Call `take` just after `state` has folded each entry.
+
+    It notes when each thing ended, so that the flow can be drawn as of any earlier entry too.
+    """
 
     def __init__(self, state: State, replaced: int | None) -> None:
         self.state = state
@@ -95,6 +111,10 @@ class _FlowBuilder:
         self.strands = [Strand(_PERSON)]
         self.bars: list[Bar] = []
         self.arrows: list[Arrow] = []
+        self.times = [0.0]  # by entry
+        self.closed_at: dict[int, int] = {}  # by strand, the entry that ended it
+        self._endings: list[_Ending] = []
+        self._numbers: dict[int, int] = {}  # by a bar's `id`, its index in `bars`
         self._open_strands: dict[str, int] = {}
         self._callers: dict[str, tuple[str, int]] = {}
         self._returning: dict[tuple[str, int], list[tuple[int, int]]] = {}  # entry and strand
@@ -108,6 +128,7 @@ class _FlowBuilder:
 
     def take(self, entry: e.AnyEntry, mark: Mark) -> None:
         self.time = max(self.time, entry.time)  # the clocks of two machines may disagree
+        self.times.append(self.time)
         self._entry_mark = mark
         self._take_preview(entry, mark)
         if getattr(entry, "replaced", False):
@@ -118,6 +139,20 @@ class _FlowBuilder:
         self._take_exchange(entry)
         if (stack := self._owners.get(entry.stack, entry.stack)) in self._open_strands:
             self._follow(stack)
+
+    def bars_between(self, first: int, last: int) -> list[Bar]:
+        """Copies of the bars that reach into these entries, as they stood at entry `last`."""
+        start, stop = (
+            bisect_left(self.bars, first, key=_seq),
+            bisect_right(self.bars, last, key=_seq),
+        )
+        endings = self._endings[bisect_left(self._endings, first, key=_seq) :]
+        reaching = [*self._unfinished.values(), *(ending.bar for ending in endings)]
+        older = {self._numbers[id(bar)] for bar in reaching if bar.seq < first}
+        then = {id(bar): before for seq, bar, before in reversed(endings) if seq > last}
+        found = [*(self.bars[number] for number in sorted(older)), *self.bars[start:stop]]
+        bars = (then.get(id(bar), bar) for bar in found)
+        return [bar.copy() for bar in bars if (bar.last or last) >= first]
 
     def _take_preview(self, entry: e.AnyEntry, mark: Mark) -> None:
         going = self._unfinished.get(_PASSES)
@@ -206,6 +241,7 @@ class _FlowBuilder:
         is_late = doubt in self._unfinished or (entry.seconds and key not in self._unfinished)
         if is_late and (bar := self._in_doubt.pop(key, None)):
             self._finish(doubt, "the result came after all")
+            self._note_ending(bar)
             self._unfinished[key], bar.fate = bar, "late result"
         elif key not in self._unfinished and not entry.then:  # it was refused before it could start
             self._begin(key, "tool", stack, entry.tool)
@@ -308,6 +344,7 @@ class _FlowBuilder:
         if is_active and self._lane(stack) == self.strands[number].lane:
             return
         self.strands[self._open_strands.pop(stack)].open = False
+        self.closed_at[number] = self.state.length
         if is_active:
             self._add_arrow("handover", number, self._strand(stack), "")
 
@@ -325,6 +362,7 @@ class _FlowBuilder:
     def _add_bar(self, kind: BarKind, strand: int, name: str, detail: str) -> Bar:
         bar = Bar(kind, strand, name, label(detail), self.state.length, self.time)
         bar.tentative = self._entry_mark.tentative
+        self._numbers[id(bar)] = len(self.bars)
         self.bars.append(bar)
         return bar
 
@@ -337,6 +375,7 @@ class _FlowBuilder:
     ) -> None:
         if not (bar := self._unfinished.pop(key, None)):
             return
+        self._note_ending(bar)
         is_call = bar.kind in ("model", "tool")
         if is_call and self.state.length == self.replaced:
             bar.last, bar.end, bar.fate = self.replaced, bar.start, "replaced"
@@ -353,9 +392,13 @@ class _FlowBuilder:
     def _cut(self, key: Hashable, fate: Fate, error: str, took: float | None = None) -> Bar | None:
         """The entry that says so may come days later, so its time tells nothing about the call."""
         if bar := self._unfinished.pop(key, None):
+            self._note_ending(bar)
             bar.last, bar.end = self.state.length, min(bar.start + (took or 0), self.time)
             bar.seconds, bar.error, bar.fate = took, label(error), fate
         return bar
+
+    def _note_ending(self, bar: Bar) -> None:
+        self._endings.append(_Ending(self.state.length, bar, bar.copy()))
 
     def _mark(
         self, kind: BarKind, strand: int, name: str, detail: str = "", error: str | None = None
@@ -409,28 +452,55 @@ def flow_of(store: Store, record: SessionRecord, until: int) -> Flow:
     """
     last = min(until, record.length)
     flow = Flow(max(last - WINDOW, 0) + 1, last, record.length, WINDOW)
-    journal = Journal(store, record.id)
-    builder = _FlowBuilder(journal.state, replaced_in(store, record))
-    marks: dict[int, Mark] = {}
-    for line in store.read(record.id, 0, last):
-        [entry] = journal.take([line])
-        if isinstance(entry, e.TurnStart) and entry.preview and not marks:
-            marks = marks_of(store, record.id, last)
-        builder.take(entry, marks.get(entry.seq, UNMARKED))
-        if entry.seq == flow.first:
-            flow.start = builder.time
-    flow.now = max(clock(), builder.time) if last == record.length else builder.time
-    flow.bars = [bar for bar in builder.bars if (bar.last or last) >= flow.first]
-    is_abandoned = not record.driven and last == record.length
-    for bar in flow.bars:
-        if bar.kind == "tool" and bar.last is None and is_abandoned:
-            bar.fate = "cut off"
-    flow.arrows = [arrow for arrow in builder.arrows if arrow.seq >= flow.first]
-    used = {bar.strand for bar in flow.bars}
-    used.update(end for arrow in flow.arrows for end in (arrow.source, arrow.target))
-    flow.strands = {number: builder.strands[number] for number in sorted(used)}
+    with cached_log(store, record).fold(_Drawing) as drawing:
+        _fill(flow, drawing.builder_past(last, replaced_in(store, record)))
+    if last == record.length:
+        flow.now = max(clock(), flow.now)
+        for bar in flow.bars:
+            if bar.kind == "tool" and bar.last is None and not record.driven:
+                bar.fate = "cut off"
     flow.totals = _totals(flow)
     return flow
+
+
+class _Drawing:
+    """A session's flow, as far as it has been asked for."""
+
+    def __init__(self, log: CachedLog) -> None:
+        self._log = log
+        self._begin(None)
+
+    def _begin(self, replaced: int | None) -> None:
+        self._replaced, self._journal = replaced, Journal(self._log.store, self._log.session)
+        self._builder = _FlowBuilder(self._journal.state, replaced)
+
+    def builder_past(self, last: int, replaced: int | None) -> _FlowBuilder:
+        if replaced != self._replaced:
+            self._begin(replaced)
+        for line in self._log.read(self._journal.state.length, last):
+            self._builder.take(*take_marked(self._journal, line))
+        return self._builder
+
+
+def _fill(flow: Flow, builder: _FlowBuilder) -> None:
+    """Give `flow` its window as it stood at its last entry. It gets copies of what may change."""
+    first, last = flow.first, flow.last
+    flow.start, flow.now = builder.times[min(first, last)], builder.times[last]
+    flow.bars = builder.bars_between(first, last)
+    arrows = builder.arrows
+    flow.arrows = arrows[
+        bisect_left(arrows, first, key=_seq) : bisect_right(arrows, last, key=_seq)
+    ]
+    used = {bar.strand for bar in flow.bars}
+    used.update(end for arrow in flow.arrows for end in (arrow.source, arrow.target))
+    for number in sorted(used):
+        strand = builder.strands[number]
+        is_open = strand.open or builder.closed_at.get(number, 0) > last
+        flow.strands[number] = Strand(strand.lane, strand.stack, is_open)
+
+
+def _seq(item: Bar | Arrow | _Ending) -> int:
+    return item.seq
 
 
 def _totals(flow: Flow) -> list[Total]:

@@ -1,22 +1,19 @@
 """What an entry does not say of itself: whose work it is, and which pass of a preview it is in."""
 
-import threading
-from collections.abc import Hashable
 from contextlib import suppress
-from functools import lru_cache
-from typing import Literal, cast
+from typing import Literal
 
 import msgspec
 
 from kvist.core import entries as e
 from kvist.core.state import AgentStack, State
-from kvist.engine.journal import Journal, read_log
+from kvist.engine.journal import Journal, read_entry
 from kvist.errors import StoreError
 from kvist.monitor.diagrams.agents import agent_of
 from kvist.monitor.diagrams.labels import entry_label
+from kvist.monitor.log_cache import CachedLog, cached_log
 from kvist.stores.protocol import Store
 
-_CACHED_SESSIONS = 16
 _MARKERS = (b'"kind":"Handover"', b'"takes_over":true', b'"preview":true')
 
 
@@ -66,45 +63,59 @@ def mark_of(state: State, entry: e.AnyEntry) -> Mark:
     return Mark(by, stage, bool(held_after), reused=reused)
 
 
+def take_marked(journal: Journal, line: bytes) -> tuple[e.AnyEntry, Mark]:
+    """Fold one entry. Outside a preview its mark is left empty, and so lacks `by`."""
+    if not journal.state.preview:
+        return journal.take([line])[0], UNMARKED
+    mark = _next_mark(journal, line)
+    return journal.take([line])[0], mark
+
+
+def _next_mark(journal: Journal, line: bytes) -> Mark:
+    return mark_of(journal.state, read_entry(journal.session, journal.state.length + 1, line))
+
+
 def marks_of(store: Store, session: str, until: int) -> dict[int, Mark]:
     """By entry, up to `until` at least, each mark that says something."""
     record = store.find(session)
-    return _cached(cast(Hashable, store), session, record and record.created).read(until)
+    return marks_in(cached_log(store, record), min(until, record.length)) if record else {}
+
+
+def marks_in(log: CachedLog, until: int) -> dict[int, Mark]:
+    """As `marks_of`."""
+    with log.note(_Marks) as marks:
+        with suppress(StoreError):  # damage must not hide the entries around it
+            marks.read(until)
+        return marks.found
 
 
 class _Marks:
     """Reads each entry once, and folds the log only if its raw bytes show a reason to."""
 
-    def __init__(self, store: Store, session: str) -> None:
-        self._journal = Journal(store, session)
-        self._lock = threading.Lock()
-        self._searched = 0
+    def __init__(self, log: CachedLog) -> None:
+        self._log = log
+        self._known = 0  # entries
         self._has_any = False
-        self._found: dict[int, Mark] = {}
+        self.found: dict[int, Mark] = {}
 
-    def read(self, until: int) -> dict[int, Mark]:
-        journal = self._journal
-        with self._lock, suppress(StoreError):  # damage must not hide the entries around it
-            if not self._has_any and self._searched < until:
-                lines = journal.store.read(journal.session, self._searched, until)
-                self._has_any = any(map(_leads_to_marks, lines))
-                self._searched += len(lines)
-            if self._has_any and journal.state.length < until:
-                self._fold(until)
-        return self._found
+    def read(self, until: int) -> None:
+        if until <= self._known:
+            return
+        if self._has_any or any(map(_leads_to_marks, self._log.peek(self._known, until))):
+            self._has_any = True
+            self._fold(until)
+        self._known = until
 
     def _fold(self, until: int) -> None:
-        journal = self._journal
-        for entry in read_log(journal.store, journal.session, journal.state.length, until):
-            if (mark := mark_of(journal.state, entry)) != UNMARKED:
-                self._found[entry.seq] = mark
-            journal.take([e.encode(entry)])
+        with self._log.fold(_new_journal) as journal:
+            for line in self._log.read(journal.state.length, until):
+                if (mark := _next_mark(journal, line)) != UNMARKED:
+                    self.found[journal.state.length + 1] = mark
+                journal.take([line])
 
 
-@lru_cache(maxsize=_CACHED_SESSIONS)
-def _cached(store: Store, session: str, created: float | None) -> _Marks:
-    """`created` is part of the key, because a new session can reuse a removed one's id."""
-    return _Marks(store, session)
+def _new_journal(log: CachedLog) -> Journal:
+    return Journal(log.store, log.session)
 
 
 def _leads_to_marks(line: bytes) -> bool:

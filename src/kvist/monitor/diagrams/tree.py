@@ -7,17 +7,16 @@ A family can be deeper than Python's recursion limit, so nothing here recurses.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple
 
 from kvist.core import entries as e
-from kvist.core.directives import Job
-from kvist.core.state import Root
-from kvist.engine.journal import Journal, read_log
+from kvist.engine.journal import read_log
 from kvist.errors import StoreError
 from kvist.history.overview import replaced_in
+from kvist.monitor.diagrams.branches import Branch, own_branches
 from kvist.monitor.diagrams.choices import (
     Step,
     choice_labels,
@@ -26,98 +25,13 @@ from kvist.monitor.diagrams.choices import (
     is_choice,
     later_differences,
 )
-from kvist.monitor.diagrams.labels import entry_label, label
-from kvist.monitor.diagrams.marks import UNMARKED, Mark, marks_of
+from kvist.monitor.diagrams.labels import entry_label
+from kvist.monitor.diagrams.marks import UNMARKED, Mark, marks_in
+from kvist.monitor.diagrams.outputs import FIRST_PAGE, back_from, last_output
+from kvist.monitor.log_cache import cached_log
 from kvist.stores.protocol import SessionRecord, Store
 
-_CACHED_SESSIONS = 2000  # more than the largest tree shows
-_BRANCH_MARKERS = (b'"of":"', b'"branches":[{')
 MAX_SESSIONS = 1000
-_FIRST_PAGE = 24  # entries; a search reads twice as many each time
-
-
-@dataclass
-class Branch:
-    """A branch that entry `seq` started from entry `at`, which may lie in the branch `within`."""
-
-    seq: int
-    stack: str
-    prompt: str
-    at: int
-    within: "Branch | None"
-    status: str | None = None  # None means the same as its session's
-    output: str = ""
-    last: int = 0
-
-
-def own_branches(store: Store, record: SessionRecord) -> list[Branch]:
-    """Return the branches that the session started itself, without the inherited ones."""
-    version = record.created, record.inherited, record.length
-    return _own_branches(cast(Hashable, store), record.id, *version)
-
-
-@lru_cache(maxsize=_CACHED_SESSIONS)
-def _own_branches(
-    store: Store, session: str, created: float, inherited: int, length: int
-) -> list[Branch]:
-    """Fold the log only if its raw bytes show a branch.
-
-    `created` is part of the cache key, because a new session can reuse a removed one's id.
-    """
-    own = store.read(session, inherited, length)
-    if not any(sign in line for line in own for sign in _BRANCH_MARKERS):
-        return []
-    return [branch for branch in _branches(store, session, length) if branch.seq > inherited]
-
-
-def _branches(store: Store, session: str, length: int) -> list[Branch]:
-    journal = Journal(store, session)
-    log = journal.catch_up(length)
-    roots = {turn.start.seq: turn.roots for turn in journal.state.turns}
-    found: list[Branch] = []
-    on_stack: dict[str, Branch] = {}
-    unfinished: dict[str, Branch] = {}
-
-    def add(seq: int, stack: str, work: Job | e.ProgramBranch, root: Root | None = None) -> None:
-        if isinstance(work, Job) and not work.of:
-            return
-        if isinstance(work, Job):
-            prompt, of = work.prompt, work.of
-        else:
-            prompt, of = work.program, log[work.at - 1].stack
-        found.append(branch := Branch(seq, stack, prompt, work.at, on_stack.get(of)))
-        if "#" in stack:  # an agent's main stack is drawn as the session itself
-            on_stack[stack] = branch
-        if root and root.entry and isinstance(work, e.ProgramBranch):
-            _end(branch, root.entry, root.outcome.value or "", root.outcome.error)
-        else:
-            unfinished[stack] = branch
-
-    marks = marks_of(store, session, length)
-    for entry in log:
-        mark = marks.get(entry.seq, UNMARKED)
-        if mark.back_to:  # the next pass starts these branches anew
-            found[:] = [branch for branch in found if branch.seq <= mark.back_to]
-        match entry:
-            case e.TurnStart():
-                works: list[Job | e.ProgramBranch] = [*entry.jobs, *entry.branches]
-                for work, (stack, root) in zip(works, roots[entry.seq].items(), strict=False):
-                    add(entry.seq, stack, work, root)
-            case e.AgentCall():
-                add(entry.seq, f"{entry.job.agent}#{entry.seq}", entry.job)
-            case e.TaskResult(then=None) if entry.stack in unfinished:
-                if not mark.tentative:
-                    _end(unfinished.pop(entry.stack), entry.seq, entry.value, entry.error)
-            case e.TurnEnd():
-                for branch in unfinished.values():
-                    branch.status = entry.status
-                unfinished.clear()
-    return found
-
-
-def _end(branch: Branch, seq: int, value: object, error: str | None) -> None:
-    branch.status = "done" if error is None else "failed"
-    branch.last, branch.output = seq, label(value if error is None else error)
 
 
 @dataclass
@@ -213,6 +127,7 @@ class _TreeBuilder:
     ) -> None:
         self.store, self.family, self.statuses = store, family, statuses
         self.root = next(iter(family))
+        self.logs = {id: cached_log(store, record) for id, record in family.items()}
         self.splits: dict[_Line, dict[int, _Split]] = defaultdict(lambda: defaultdict(_Split))
         self.branches: dict[_Line, Branch] = {}
         self._searched: dict[str, tuple[int, e.AnyEntry | None]] = {}
@@ -242,7 +157,7 @@ class _TreeBuilder:
 
     def _add_branches(self, record: SessionRecord) -> None:
         try:
-            branches = own_branches(self.store, record)
+            branches = own_branches(self.logs[record.id], record.inherited, record.length)
         except StoreError:  # one damaged session must not hide its family
             return
         for branch in branches:
@@ -300,7 +215,7 @@ class _TreeBuilder:
             alike[choice_of(choice) if in_step else b""].append(id)
         for group in alike.values():
             if len(group) > 1:
-                logs = {id: self._read(id, 0, self.family[id].length) for id in group}
+                logs = {id: self._whole(id) for id in group}
                 steps |= later_differences({id: log for id, log in logs.items() if log}, at, steps)
         uses = Counter(step.text for step in steps.values())
         return {
@@ -309,7 +224,8 @@ class _TreeBuilder:
         }
 
     def _mark(self, session: str, seq: int) -> Mark:
-        return marks_of(self.store, session, seq).get(seq, UNMARKED)
+        until = min(seq, self.family[session].length)
+        return marks_in(self.logs[session], until).get(seq, UNMARKED)
 
     def _qualified(self, text: str, session: str, seq: int | None) -> str:
         """`text` is about entry `seq`."""
@@ -359,26 +275,23 @@ class _TreeBuilder:
     def _output(self, session: str, length: int) -> str:
         """Return the session's last output. Its branches have their own leaves, so skip them."""
         aside = [line for line in self.branches if line.session == session and "#" in line.stack]
-        stacks = {line.stack for line in aside}
-        entries = self._back_from(session, length)
-        return _last_output(
-            entry
-            for entry in entries
-            if entry.stack not in stacks
-            and not (isinstance(entry, e.TaskResult) and self._mark(session, entry.seq).tentative)
-        )
+        return last_output(self.logs[session], length, {line.stack for line in aside})
 
     def _after(self, session: str, seq: int) -> Iterator[e.AnyEntry]:
-        size = _FIRST_PAGE
-        while page := self._read(session, seq, seq + size):
+        size, length = FIRST_PAGE, self.family[session].length
+        while page := self._read(session, seq, min(seq + size, length)):
             yield from page
             seq, size = seq + size, size * 2
 
     def _back_from(self, session: str, seq: int) -> Iterator[e.AnyEntry]:
-        size = _FIRST_PAGE
-        while seq > 0 and (page := self._read(session, seq - size, seq)):
-            yield from reversed(page)
-            seq, size = seq - size, size * 2
+        with suppress(StoreError):
+            yield from back_from(self.store, session, seq)
+
+    def _whole(self, session: str) -> list[e.AnyEntry]:
+        try:
+            return self.logs[session].entries(self.family[session].length)
+        except StoreError:
+            return []
 
     def _read(self, session: str, after: int, until: int) -> list[e.AnyEntry]:
         try:
@@ -394,23 +307,3 @@ def _slot(entry: e.AnyEntry) -> tuple[str, int | None]:
 def _subject(choice: e.AnyEntry) -> Hashable:
     """What the choice answers."""
     return _slot(choice), getattr(choice, "question", None)
-
-
-def _last_output(latest_first: Iterable[e.AnyEntry]) -> str:
-    """An open question counts as an output, and so does a turn's end other than success."""
-    answered, is_over = set(), False
-    for entry in latest_first:
-        match entry:
-            case e.Mend():  # the failure before it no longer stands
-                return ""
-            case e.HumanResponse():
-                answered.add(entry.question)
-            case e.Say(captured=False, held=False) | e.TaskResult() | e.Halt():
-                return entry_label(entry)
-            case e.TurnEnd(status="failed" | "cancelled"):
-                return entry_label(entry)
-            case e.TurnEnd():
-                is_over = True
-            case e.AskHuman() if not is_over and f"q{entry.seq}" not in answered:
-                return entry_label(entry)
-    return ""

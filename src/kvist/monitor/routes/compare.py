@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from kvist.core.changes import tally
 from kvist.core.entries import AnyEntry, Assign
 from kvist.core.state import State
-from kvist.engine.journal import Journal
 from kvist.history.diff import (
     Ending,
     Pair,
@@ -20,8 +19,10 @@ from kvist.history.diff import (
 from kvist.history.text_diff import Piece, around_changes, mark
 from kvist.monitor.api import ApiCall, route
 from kvist.monitor.backend import without_asked
+from kvist.monitor.comparisons import Side, sides_of
 from kvist.monitor.diagrams.labels import label
-from kvist.monitor.diagrams.marks import UNMARKED, Mark, caveat_of, marks_of
+from kvist.monitor.diagrams.marks import UNMARKED, Mark, caveat_of, marks_in
+from kvist.monitor.log_cache import cached_log
 from kvist.monitor.plans import decided_changes
 from kvist.values import Json
 
@@ -61,17 +62,26 @@ def _comparison(call: ApiCall) -> object:
     offset, limit = call.number("offset", 0), call.number("limit", 50, _MAX_ROWS)
     whole = call.text("whole") not in ("", "0")
     own, other = call.session("id"), call.session("other")
-    a, b = Journal(call.store, own.id), Journal(call.store, other.id)
-    a_log = a.catch_up(min(call.number("until", own.length), own.length))
-    b_log = b.catch_up(min(call.number("other_until", other.length), other.length))
-    parts_at, pairs = differences(a_log, b_log)
-    shared = len(a_log) if parts_at is None else parts_at - 1
+    until = min(call.number("until", own.length), own.length)
+    other_until = min(call.number("other_until", other.length), other.length)
+    a_log, b_log = cached_log(call.store, own), cached_log(call.store, other)
+    with sides_of(a_log, until, b_log, other_until) as (a, b):
+        marks = [marks_in(a_log, until), marks_in(b_log, other_until)]
+        return _report(a, b, marks, slice(offset, offset + limit), whole)
+
+
+def _report(
+    a_side: Side, b_side: Side, marks: list[dict[int, Mark]], page: slice, whole: bool
+) -> object:
+    a, b = a_side.journal, b_side.journal
+    parts_at, pairs = differences(a_side.lanes, b_side.lanes)
+    shared = a.state.length if parts_at is None else min(parts_at - 1, a.state.length)
+    last_shared = a_side.lanes.log[max(shared - _SHARED_ROWS, 0) : shared]
     a_end, b_end = (ending_of(side.session, side.state) for side in (a, b))
-    marks = [marks_of(call.store, side.session, side.state.length) for side in (a, b)]
     return {
         "parts_at": parts_at,
-        "shared": [_shared(entry, marks[0]) for entry in a_log[:shared][-_SHARED_ROWS:]],
-        "changes": [_row(pair, marks, whole) for pair in pairs[offset : offset + limit]],
+        "shared": [_shared(entry, marks[0]) for entry in last_shared],
+        "changes": [_row(pair, marks, whole) for pair in pairs[page]],
         "total": len(pairs),
         "a": _side(a_end, a.state),
         "b": _side(b_end, b.state),

@@ -68,7 +68,7 @@ export async function showSides({ frame, other, query, signal }) {
   bind("o", "Go to the outcome", toOutcome, signal);
 }
 
-// A comparison reads both logs whole, so it is fetched again only when one of them has changed.
+// A comparison takes work, so it is fetched again only when one of them has changed.
 function comparisons(id, other, signal) {
   let last = {};
   return async page => {

@@ -22,6 +22,7 @@ from kvist.errors import KvistError
 from kvist.monitor.api import error_reply, reply
 from kvist.monitor.backend import Backend
 from kvist.monitor.idempotency import KeptReplies
+from kvist.monitor.log_cache import sweeping
 from kvist.monitor.routes import (
     actions,
     compare,
@@ -96,6 +97,7 @@ def serve(
             suppress(KeyboardInterrupt),
             backend.store.listen(backend.changes.announce),
             search.indexing(),
+            sweeping(backend.store),
         ):
             Server(config).run([listener])
     finally:

@@ -16,7 +16,8 @@ from kvist.monitor.backend import Row, SessionIndex, without_asked
 from kvist.monitor.diagrams.flow import flow_of
 from kvist.monitor.diagrams.marks import UNMARKED, caveat_of, marks_of
 from kvist.monitor.diagrams.tree import tree_of
-from kvist.monitor.entries import entry_previews, next_entry_details
+from kvist.monitor.entries import entry_previews
+from kvist.monitor.moments import moment_of
 from kvist.monitor.plans import is_previewed
 from kvist.stores.labels import has_all
 from kvist.stores.protocol import Store
@@ -88,8 +89,7 @@ def entry(call: ApiCall) -> object:
         has = f"its entries are 1 to {record.length}"
         raise HTTPError(404, f"session {record.id!r} has no entry {text[:20]}: {has}")
     messages = None if call.text("messages") == "all" else call.number("messages", 40)
-    with call.backend.journals.at(record, seq - 1) as journal:
-        return next_entry_details(journal, messages)
+    return moment_of(call.store, record, seq, messages)
 
 
 def flow(call: ApiCall) -> object:

@@ -7,6 +7,7 @@ from kvist.monitor.api import ApiCall, HTTPError, route
 from kvist.monitor.backend import Row
 from kvist.monitor.budgets import proposal
 from kvist.monitor.failures import failure_in
+from kvist.monitor.log_cache import cached_log
 from kvist.monitor.plans import answer_to, decided_changes, is_previewed, turn_at
 from kvist.stores.protocol import SessionRecord
 
@@ -22,8 +23,8 @@ def question(call: ApiCall) -> object:
     [entry] = read_log(call.store, record.id, seq - 1, seq)
     with call.backend.journals.at(record, record.length) as journal:
         answer = journal.state.answers.get(id)
-        ends = [turn.end for turn in journal.state.turns if turn.start.seq < seq]
-    is_cancelled = ends and ends[-1] and ends[-1].status == "cancelled"
+        turn = turn_at(journal.state, seq - 1)
+        is_cancelled = turn and turn.end and turn.end.status == "cancelled"
     status = "answered" if answer is not None else "cancelled" if is_cancelled else "closed"
     is_logged = answer is not None and isinstance(entry, AskHuman)
     response, edits = answer_to(call.store, record, seq) if is_logged else (None, [])
@@ -72,7 +73,7 @@ def budget(call: ApiCall) -> object:
 def failure(call: ApiCall) -> object:
     record = call.session()
     at = call.number("at", record.length, record.length)
-    if found := failure_in(read_log(call.store, record.id, 0, at)):
+    if found := failure_in(cached_log(call.store, record).entries(at)):
         return found
     raise HTTPError(404, f"no turn of session {record.id!r} fails at entry {at}")
 

@@ -1,6 +1,7 @@
 """How fast the monitor opens a session, and shows a new entry: `python benchmarks/monitor.py`.
 
-Needs Chromium on PATH. The method and the figures are in docs/figures/monitor.md.
+With `--repeats`, it times only the requests that follow a first one. Otherwise it also needs
+Chromium on PATH. The method and the figures are in docs/figures/monitor.md.
 """
 
 import os
@@ -12,6 +13,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
+from monitor_views import Views
 from monitoring import chromium, monitor_started
 
 from kvist import Agent, Budget, Environment, ToolUse
@@ -19,6 +21,8 @@ from kvist.testing import FunctionOracle
 
 SIZES = 200, 20_000
 OPENINGS, WRITES = 7, 20
+REPEAT_SIZES = 2_000, 20_000  # the shorter one fills Flow's window too
+REPEATS, STEPS = 15, 300
 # Resolves in the frame after the one in which the selector first matches.
 PAINTED = """selector => new Promise(resolve => {
   const look = () => requestAnimationFrame(
@@ -72,8 +76,54 @@ def delays(browser, env, store):
             yield page.evaluate(PAINTED, f'.row[data-seq="{said.seq}"]')[1] - said.time * 1000
 
 
-def main():
-    agent = Agent("worker", model=FunctionOracle(working), tools=[fetch, "ask_user"])
+def milliseconds(request, *arguments):
+    began = time.process_time()
+    request(*arguments)
+    return (time.process_time() - began) * 1000
+
+
+def repeat_times(env, size):
+    """By view, its first request, and those that each follow a turn more."""
+    id, fork, views = str(size), f"{size}-fork", Views(env.store)
+    session = env.session(id)
+    session.call("worker", id, budget=Budget(calls=None))
+    session.cancel()
+    session.fork(env.store.find(id).length, id=fork).turn("say less")
+    requests = {
+        "Side panel": lambda length: views.entry(id, length),
+        "Flow": lambda _: views.flow(id),
+        "Compare, with a fork": lambda _: views.compare(id, fork),
+        "Tree": lambda _: views.tree(id),
+    }
+    times = {name: [] for name in requests}
+    for _ in range(1 + REPEATS):
+        session.turn("say more")
+        length = env.store.find(id).length
+        for name, request in requests.items():
+            times[name].append(milliseconds(request, length))
+    found = {name: (first, statistics.median(rest)) for name, (first, *rest) in times.items()}
+    for name, steps in [
+        ("Side panel, a step back", range(length - 1, length - STEPS, -1)),
+        ("Side panel, a step on", range(length // 2, length // 2 + STEPS)),
+    ]:
+        first, *rest = (milliseconds(views.entry, id, seq) for seq in steps)
+        found[name] = first, statistics.mean(rest)  # the median would hide the few slow ones
+    return found
+
+
+def print_repeats(agent):
+    with tempfile.TemporaryDirectory() as folder:
+        env = Environment([agent], store=Path(folder, "store.db"))
+        short, long = (repeat_times(env, size) for size in REPEAT_SIZES)
+        env.close()
+    sizes = "".join(f"{size:>8,}" for size in REPEAT_SIZES)
+    print(f"{'CPU ms of a repeat':<34}{sizes}   ratio   first, at {REPEAT_SIZES[1]:,}")
+    for name, (first, repeat) in long.items():
+        before = short[name][1]
+        print(f"{name:<34}{before:>8.2f}{repeat:>8.2f}{repeat / before:>8.2f}{first:>8.0f}")
+
+
+def print_openings(agent):
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         store = Path(folder, "store.db")
         env, lengths = Environment([agent], store=store), {}
@@ -92,6 +142,13 @@ def main():
         shown = list(delays(browser, env, store))
         print(f"A new entry: median {statistics.median(shown):.0f} ms, worst {max(shown):.0f} ms")
         env.close()
+
+
+def main():
+    agent = Agent("worker", model=FunctionOracle(working), tools=[fetch, "ask_user"])
+    print_repeats(agent)
+    if "--repeats" not in sys.argv:
+        print_openings(agent)
 
 
 if __name__ == "__main__":

@@ -3,25 +3,31 @@
 import sys
 import time
 from collections import Counter
+from itertools import product
 from pathlib import Path
 
 import click
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
+from generated_runs import WITH_SCRIPTS
 from killed_runs import FAULTS, kill_runs
+
+# The first seed and whether to preview. A third of the seeds run an agent, and the rest a program.
+KINDS = list(product((0, WITH_SCRIPTS), (False, True)))
 
 
 @click.command(help=__doc__)
-@click.option("--kills", default=200, type=click.IntRange(1), show_default=True)
+@click.option("--kills", default=200, type=click.IntRange(4), show_default=True)
 @click.option("--seed", default=0, show_default=True, help="The seed of the first run.")
-@click.option("--preview", is_flag=True, help="Preview each run, and approve its plans.")
-def main(kills: int, seed: int, preview: bool) -> None:
-    began = time.monotonic()
-    counts = dict(vars(kill_runs(kills, seed, preview)))
-    faults = counts.pop("faults")
+def main(kills: int, seed: int) -> None:
+    began, counts, faults = time.monotonic(), Counter[str](), []
+    for first, preview in KINDS:
+        tally = dict(vars(kill_runs(kills // len(KINDS), first + seed, preview)))
+        faults += tally.pop("faults")
+        counts.update(tally)
     found = Counter(kind for kind, _, _ in faults)
-    counts |= {kind: found[kind] for kind in FAULTS}
+    counts.update({kind: found[kind] for kind in FAULTS})
     counts["seconds"] = round(time.monotonic() - began)
     for name, count in counts.items():
         click.echo(f"{count:>6}  {name.replace('_', ' ')}")

@@ -1,6 +1,7 @@
 """Generated runs on SQLite, in processes that get `kill -9`, and what must hold afterwards."""
 
 import asyncio
+import importlib
 import itertools
 import json
 import multiprocessing.connection
@@ -17,6 +18,7 @@ from generated_runs import BUILT_IN, World, assert_calls_are_answered, essence
 from previewed_runs import Previewed, outcome
 
 from kvist import Context, Tool
+from kvist.engine import journal
 from kvist.tools.definition import as_tool
 
 KILLS_PER_RUN = 4
@@ -30,6 +32,7 @@ class Tally:
     kills: int = 0
     kills_with_a_tool_in_flight: int = 0
     kills_with_a_model_call_in_flight: int = 0
+    kills_with_a_snapshot_to_restart_from: int = 0
     doubts_asked: int = 0
     doubts_whose_effect_had_happened: int = 0
     idempotent_repeats_with_the_same_key: int = 0
@@ -139,6 +142,7 @@ async def _a_moment():
 def kill_runs(kills, first_seed=0, preview=False):
     """Run seed after seed, until `kills` processes have died in the middle of their work."""
     World(first_seed).run()  # so that the forks have nothing left to import
+    importlib.import_module("kvist.engine.snapshots")
     tally, kind = Tally(), PreviewedDurableWorld if preview else DurableWorld
     for seed in itertools.count(first_seed):
         if tally.kills >= kills or any(fault == BROKEN for fault, _, _ in tally.faults):
@@ -161,7 +165,7 @@ def _trial(unbroken, world, kills, tally):
         code, _ = _live(world, dice.uniform(0, seconds / 2))
         if code != -signal.SIGKILL:
             break
-        log, status = _inspect(world, lambda s: (s.log, [t.result.status for t in s.history]))
+        log, status, snapshot = _inspect(world, _after_a_kill)
         flying = _in_flight(log[len(seen) :])  # not what an earlier kill left
         seen |= {(entry.seq, repr(entry)) for entry in log}
         if status == ["done"]:  # too late to count
@@ -169,6 +173,7 @@ def _trial(unbroken, world, kills, tally):
         tally.kills += 1
         tally.kills_with_a_tool_in_flight += "ToolCall" in flying
         tally.kills_with_a_model_call_in_flight += "AskOracle" in flying
+        tally.kills_with_a_snapshot_to_restart_from += bool(snapshot)
     if code not in (0, -signal.SIGKILL) or (code := _live(world, PATIENCE)[0]):
         yield BROKEN, f"exit code {code}"
         return
@@ -184,6 +189,11 @@ def _trial(unbroken, world, kills, tally):
     answers = [entry.text for entry in log if entry.kind == "HumanResponse"]
     tally.doubts_whose_effect_had_happened += sum(text.startswith("result:") for text in answers)
     yield from _compare_effects(world, unbroken, tally)
+
+
+def _after_a_kill(session):
+    snapshot = session._handle.store.snapshot(session.id)
+    return session.log, [turn.result.status for turn in session.history], snapshot
 
 
 def _compare_effects(world, unbroken, tally):
@@ -205,6 +215,7 @@ def _live(world, seconds):
     running, says_so = forking.Pipe(duplex=False)
 
     def work():
+        journal._LEAST_WORK, journal._WITHIN_A_TURN = 5000, 1  # these runs are too short otherwise
         world.env.store  # noqa: B018 (opens it, and recovers it after a kill)
         says_so.send(True)
         world.carry_on()

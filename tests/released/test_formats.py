@@ -35,7 +35,9 @@ SCRIPT_STATUSES = {
 STATUSES = {1: FIRST_STATUSES, 2: FIRST_STATUSES | SCRIPT_STATUSES}
 STATUSES[3] = STATUSES[2] | {"plans": "waiting", "lapsed": "waiting", "chat": "done"}
 STATUSES[4] = STATUSES[3] | {"looks": "waiting", "only-looks": "done"}
-SHOPS = {1: app.shop, 2: scripting_app.shop, 3: previewing_app.shop, 4: looking_app.shop}
+STATUSES[5] = STATUSES[4] | {"long": "done"}
+SHOPS = {1: app.shop, 2: scripting_app.shop, 3: previewing_app.shop}
+SHOPS |= dict.fromkeys([4, 5], looking_app.shop)
 
 
 def since(first):
@@ -282,3 +284,10 @@ def test_the_export_imports_replays_and_goes_on(version):
 @since(2)
 def test_the_export_with_scripts_imports_replays_and_goes_on(version):
     assert_goes_on(imported(version, "scripts.export.jsonl"), *SETTLED)
+
+
+@since(5)
+def test_a_session_with_a_snapshot_goes_on(env):
+    session = env.session("long")
+    assert session.turn("say {n}").output == "39"
+    assert len(session.history) == 41

@@ -232,6 +232,14 @@ def write_looks(env):
         env.session("only-looks", compiler=compiler).turn("Do gone.csv", preview=True)
 
 
+def write_snapshots(env):
+    """A session that is long enough to have a snapshot, which later releases must do without."""
+    session = env.session("long")
+    for number in range(40):
+        session.turn(f"set n = {number}")
+    assert env.store.snapshot("long")
+
+
 def write_sessions(env, record, detached=False):
     for write in write_memory, write_tour, write_forks, write_unfinished:
         write(env)
@@ -240,6 +248,7 @@ def write_sessions(env, record, detached=False):
     write_previews(env)
     write_tenants(env)
     write_looks(env)
+    write_snapshots(env)
     if detached:
         env.session("detached").turn(SHIPPING, paused=True)
         env.session("detached").detach("shop")

@@ -34,7 +34,7 @@ def places(request, tmp_path_factory):
 @pytest.fixture
 def as_if_large(monkeypatch):
     """A store of a few sessions then takes every turn that a large one does."""
-    for name, value in {"_MOST_FILED": 4, "_MOST_READ": 3, "_SMALL_STORE": -1}.items():
+    for name, value in {"_MOST_FILED": 4, "_MOST_READ": 3, "_SMALL_STORE": 0}.items():
         monkeypatch.setattr(lists, name, value)
     for name, value in {"_FIRST_BATCH": 2, "_FEW_TRIES": 200, "_RECORDS_AT_ONCE": 2}.items():
         monkeypatch.setattr(f"kvist.stores.lists.{name}", value)

@@ -254,10 +254,7 @@ class TableStore:
     def commit(self, appends: Sequence[Append]) -> list[Outcome]:
         try:
             with self._tables.transaction(write=True):
-                outcomes, accepted = self._check_appends(appends)
-                for number, append in accepted:
-                    self._apply(number, append)
-                return outcomes
+                return self._write(appends)
         except StoreError:
             self._abandoned.update(append.epoch for append in appends if append.hold == 0)
             raise
@@ -325,6 +322,12 @@ class TableStore:
     def _label(self, number: int, summary: dict[str, Json]) -> None:
         if (metadata := summary.get("metadata")) and self._tables.listing.exists():
             self._tables.listing.add(number, labels_of(metadata))
+
+    def _write(self, appends: Sequence[Append]) -> list[Outcome]:
+        outcomes, accepted = self._check_appends(appends)
+        for number, append in accepted:
+            self._apply(number, append)
+        return outcomes
 
     def _check_appends(
         self, appends: Sequence[Append]

@@ -131,6 +131,13 @@ class Job(concurrent.futures.Future[T]):
         return self.result()
 
 
+def start_thread(work: _Work) -> None:
+    """As `Job`, for code that reports its own outcome, with what it returns. It must not raise."""
+    context = contextvars.copy_context()
+    context.run(_job.set, None)
+    _workers.submit(functools.partial(context.run, work))
+
+
 async def until_done(future: concurrent.futures.Future[Any], patience: float = 0) -> None:
     """The loop stands still for up to `patience` seconds, to see if it need not wait at all.
 

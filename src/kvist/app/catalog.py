@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -325,8 +325,8 @@ class RuntimeCatalog:
         model = self._registry._model or agent.model
         if model is None:
             model = self._registry._default_model or default_model()
-        if isinstance(model, Oracle):
-            return model
+        if hasattr(model, "reply"):  # `isinstance` with a protocol takes 100 times as long
+            return cast(Oracle, model)
         named = self._oracle_named
         return named(model) if isinstance(model, str) else Fallbacks(model, named)
 

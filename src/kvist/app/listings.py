@@ -7,7 +7,6 @@ goes through `without_waiting`, where that look-up raises `NotListedError`, and 
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import contextmanager
 from contextvars import ContextVar
 
 from kvist.errors import KvistError
@@ -35,13 +34,14 @@ class NotListedError(Exception):
         wait(self._pending, min(time.monotonic() - began + 0.01, _LONGEST_GRACE_SECONDS))
 
 
-@contextmanager
-def without_waiting() -> Iterator[None]:
-    token = _may_wait.set(False)
-    try:
-        yield
-    finally:
-        _may_wait.reset(token)
+class without_waiting:
+    """A class, because each decision enters one, and a generator would add a third to its cost."""
+
+    def __enter__(self) -> None:
+        self._token = _may_wait.set(False)
+
+    def __exit__(self, *_: object) -> None:
+        _may_wait.reset(self._token)
 
 
 class Listings:

@@ -208,8 +208,7 @@ class Driver:
         """Commit what has arrived and all that follows, then act. False once the lease is gone."""
         journal, is_behind = self._journal, False
         if self._may_have_news():
-            has_news = journal.store.has_news
-            is_behind = await self._off_loop(has_news, journal.session, journal.state.length)
+            is_behind = await committer.has_news(journal.session, journal.state.length)
         while True:
             if is_behind:
                 await self._catch_up()
@@ -234,7 +233,7 @@ class Driver:
 
         self._first_entries, self._steps = None, steps
         if append:
-            self._committed = time.monotonic()
+            self._committed, self._is_look_due = time.monotonic(), False
             for line in append.entries[-1:]:
                 journal.note_committed(line)
         for ticket in arrived:
@@ -315,9 +314,10 @@ class Driver:
                         continue
                     entry = hooked
                 steps -= 1
-            fill_in = partial(self._effects.fill_in, state, entry)
-            is_slow = self._effects.is_slow_to_fill(state, entry)
-            entry = await self._off_loop(fill_in) if is_slow else fill_in()
+            if self._effects.is_slow_to_fill(state, entry):
+                entry = await self._off_loop(self._effects.fill_in, state, entry)
+            else:
+                entry = self._effects.fill_in(state, entry)
             entries.append(stage(entry, now))
             if hooks:
                 hooks.note_staged(entry)
@@ -401,24 +401,25 @@ class Driver:
         self, effect: Callable[[], Awaitable[AnyEntry | None]], ticket: _Ticket = ""
     ) -> asyncio.Task[None]:
         """Hooks have no ticket, and give no entry."""
+        return asyncio.create_task(self._perform(effect, ticket))
 
-        async def perform() -> None:
-            own_loop.set(None)
-            has_slot.set(False)
-            thread_limit.set(self._threads.slots)
-            try:
-                if result := await effect():
-                    self._arrived[ticket] = result
-            except asyncio.CancelledError as error:
-                if ticket in self._tasks:  # no one but the effect's own code cancelled it
-                    self._crash = _CrashError(self._journal.session, error)
-            except Exception as error:  # a broken IO: not the run's fault
-                self._crash = error
-            except BaseException as error:
+    async def _perform(
+        self, effect: Callable[[], Awaitable[AnyEntry | None]], ticket: _Ticket
+    ) -> None:
+        own_loop.set(None)
+        has_slot.set(False)
+        thread_limit.set(self._threads.slots)
+        try:
+            if result := await effect():
+                self._arrived[ticket] = result
+        except asyncio.CancelledError as error:
+            if ticket in self._tasks:  # no one but the effect's own code cancelled it
                 self._crash = _CrashError(self._journal.session, error)
-            self._wakeup.set()
-
-        return asyncio.create_task(perform())
+        except Exception as error:  # a broken IO: not the run's fault
+            self._crash = error
+        except BaseException as error:
+            self._crash = _CrashError(self._journal.session, error)
+        self._wakeup.set()
 
     def _announce(self, entries: list[AnyEntry]) -> None:
         if entries and (unheard := entries[-1].seq - self._announced) > 0:
@@ -426,16 +427,16 @@ class Driver:
             self._effects.announce(entries[-unheard:])
 
     def _look_again_soon(self, committer: GroupCommitter) -> None:
-        """Steering, timers and the lease need a look even while nothing arrives."""
-
-        def look() -> None:
-            self._is_look_due = True
-            self._wakeup.set()
-            self._look_again_soon(committer)
-
+        """Steering, timers and the lease need a look while nothing arrives. A commit is one too."""
         self._summary_gap = committer.drivers / _MOST_SUMMARIES
-        delay = min(max(committer.drivers / _MOST_LOOKS, _POLL_SECONDS), self._options.lease / 6)
-        self._next_look = asyncio.get_running_loop().call_later(delay, look)
+        gap = min(max(committer.drivers / _MOST_LOOKS, _POLL_SECONDS), self._options.lease / 6)
+        delay = max(self._committed, self._renewed) + gap - time.monotonic()
+        if delay <= 0:
+            self._is_look_due, delay = True, gap
+            self._wakeup.set()
+        self._next_look = asyncio.get_running_loop().call_later(
+            delay, self._look_again_soon, committer
+        )
 
 
 class _CrashError(KvistError):

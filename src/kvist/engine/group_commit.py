@@ -5,35 +5,58 @@ each of 1,000 sessions committed alone, they would queue for the disk. So a driv
 to a list and waits, and one task writes the whole list in one transaction. What arrives during that
 write forms the next batch, so batches grow with the load and no timer is needed.
 
-A lone driver skips the list, since it has no one to share with. If a batch fails, each append is
+Drivers ask for news in batches too, since the trip to a thread costs more than the answer.
+
+A lone driver skips the list, since it has no one to share with. If a batch fails, each item is
 tried alone, so that one session's fault stays its own.
 """
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Generic, TypeVar
 
 from kvist.stores.patience import StoreTimeoutError
 from kvist.stores.protocol import Append, Outcome, Store
 from kvist.threads import Pool, off_loop
 
-_Waiting = tuple[Append, asyncio.Future[Outcome]]
+_Item = TypeVar("_Item")
+_Answer = TypeVar("_Answer")
 
 
 class GroupCommitter:
     def __init__(self, store: Store, threads: Pool) -> None:
-        self._store, self._threads = store, threads
         self.drivers = 0
-        self._waiting: list[_Waiting] = []
+        self._commits = _Batches[Append, Outcome](lambda appends: store.commit(appends), threads)
+        self._looks = _Batches[tuple[str, int], bool](
+            lambda looks: [store.has_news(*look) for look in looks], threads
+        )
+
+    def commit(self, append: Append) -> Awaitable[Outcome]:
+        return self._commits.add(append, is_alone=self.drivers == 1)
+
+    def has_news(self, session: str, after: int) -> Awaitable[bool]:
+        return self._looks.add((session, after), is_alone=self.drivers == 1)
+
+
+class _Batches(Generic[_Item, _Answer]):
+    """`serve` blocks, and gives an answer for each item."""
+
+    def __init__(self, serve: Callable[[list[_Item]], Sequence[_Answer]], threads: Pool) -> None:
+        self._serve, self._threads = serve, threads
+        self._waiting: list[tuple[_Item, asyncio.Future[_Answer]]] = []
         self._flushing: asyncio.Task[None] | None = None
 
-    async def commit(self, append: Append) -> Outcome:
-        if self.drivers == 1 and not self._flushing:
-            return (await off_loop(self._threads, self._store.commit, [append]))[0]
-        future: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
-        self._waiting.append((append, future))
+    def add(self, item: _Item, is_alone: bool) -> Awaitable[_Answer]:
+        if is_alone and not self._flushing:
+            return self._serve_alone(item)
+        future: asyncio.Future[_Answer] = asyncio.get_running_loop().create_future()
+        self._waiting.append((item, future))
         self._flushing = self._flushing or asyncio.create_task(self._flush())
-        return await future
+        return future
+
+    async def _serve_alone(self, item: _Item) -> _Answer:
+        return (await off_loop(self._threads, self._serve, [item]))[0]
 
     async def _flush(self) -> None:
         while batch := [waiting for waiting in self._waiting if not waiting[1].done()]:
@@ -41,10 +64,9 @@ class GroupCommitter:
             await self._settle(batch)
         self._waiting, self._flushing = [], None
 
-    async def _settle(self, batch: list[_Waiting]) -> None:
-        appends = [append for append, _ in batch]
+    async def _settle(self, batch: list[tuple[_Item, asyncio.Future[_Answer]]]) -> None:
         try:
-            outcomes = await off_loop(self._threads, self._store.commit, appends)
+            answers = await off_loop(self._threads, self._serve, [item for item, _ in batch])
         except asyncio.CancelledError:
             raise
         except BaseException as error:
@@ -55,9 +77,9 @@ class GroupCommitter:
                 elif not waiting[1].done():
                     waiting[1].set_exception(error)
         else:
-            for (_, future), outcome in zip(batch, outcomes, strict=True):
+            for (_, future), answer in zip(batch, answers, strict=True):
                 if not future.done():
-                    future.set_result(outcome)
+                    future.set_result(answer)
 
 
 _in_use: dict[tuple[int, int], GroupCommitter] = {}
@@ -66,7 +88,7 @@ _in_use: dict[tuple[int, int], GroupCommitter] = {}
 @contextmanager
 def committer_for(store: Store, threads: Pool) -> Iterator[GroupCommitter]:
     key = id(asyncio.get_running_loop()), id(store)
-    committer = _in_use.setdefault(key, GroupCommitter(store, threads))
+    committer = _in_use[key] = _in_use.get(key) or GroupCommitter(store, threads)
     committer.drivers += 1
     try:
         yield committer

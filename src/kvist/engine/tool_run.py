@@ -38,10 +38,10 @@ from kvist.engine.tool_context import Exposure
 from kvist.errors import BadValueError, OutcomeUnknownError, causes_of, describe
 from kvist.threads import (
     QUICK_SECONDS,
-    Job,
     background_loop,
     has_slot,
     is_awaitable,
+    start_thread,
     thread_limit,
     until_done,
 )
@@ -96,7 +96,7 @@ class ToolRun:
         if self._tool._is_async:
             self._start_task(self._call)
         else:
-            Job(partial(self._run_on_thread, asyncio.get_running_loop()))
+            start_thread(partial(self._run_on_thread, asyncio.get_running_loop()))
         ending = await self.ending() or self._failure(asyncio.CancelledError())
         if isinstance(ending, Interrupted) and ending.cause == "error":
             await asyncio.sleep(min(_FIRST_RETRY_SECONDS * 2 ** min(self.attempt - 1, 10), 10))
@@ -158,17 +158,17 @@ class ToolRun:
         bind = self._tool._bind_shown if self.intent.change else self._tool._bind
         return bind(self.intent.arguments, injected)()
 
-    def _run_on_thread(self, loop: asyncio.AbstractEventLoop) -> None:
+    def _run_on_thread(self, loop: asyncio.AbstractEventLoop) -> Callable[[], None]:
+        """The loop is woken last of all, or it would at once have to wait for this thread again."""
         has_slot.set(True)
         try:
             if is_awaitable(value := self._call()):
                 context = contextvars.copy_context()
                 loop.call_soon_threadsafe(self._start_task, lambda: value, context=context)
-                return
+                return lambda: None
         except BaseException as error:
-            self._end(partial(self._failure, error))
-        else:
-            self._end(partial(self._success, value))
+            return self._report_of(partial(self._failure, error))
+        return self._report_of(partial(self._success, value))
 
     def _start_task(self, call: Callable[[], Awaitable[Any]]) -> None:
         async def run() -> None:
@@ -192,10 +192,13 @@ class ToolRun:
         self._task.add_done_callback(end_if_cancelled)
 
     def _end(self, ending: Callable[[], Ending | None]) -> None:
+        self._report_of(ending)()
+
+    def _report_of(self, ending: Callable[[], Ending | None]) -> Callable[[], None]:
         try:
-            self._ended.set_result(self._redacted(ending()))
+            return partial(self._ended.set_result, self._redacted(ending()))
         except BaseException as crash:
-            self._ended.set_exception(crash)
+            return partial(self._ended.set_exception, crash)
 
     def _redacted(self, ending: Ending | None) -> Ending | None:
         if not (self.redactor and ending):

@@ -67,10 +67,16 @@ class SqliteStore(IndexedStore):
         return not self._file.try_query(_NOTHING_NEW, session, after)
 
     def commit(self, appends: Sequence[Append]) -> list[Outcome]:
-        fast = list(filter(None, map(_fast_append, appends)))
-        if len(fast) == len(appends) and self._file.try_commit(fast):
-            return ["committed"] * len(appends)
-        return super().commit(appends)
+        fast = _fast_append(appends[0]) if len(appends) == 1 else None
+        return ["committed"] if fast and self._file.try_commit(fast) else super().commit(appends)
+
+    def _write(self, appends: Sequence[Append]) -> list[Outcome]:
+        """One by one, so that an append which needs the general path takes no other with it."""
+        outcomes: list[Outcome] = []
+        for append in appends:
+            is_done = (fast := _fast_append(append)) and self._file.try_insert(fast)
+            outcomes += ["committed"] if is_done else super()._write([append])
+        return outcomes
 
     def remove(self, session: str) -> None:
         super().remove(session)
@@ -194,6 +200,16 @@ class _SqliteTables(SqliteFile):
             "INSERT INTO entries VALUES (?, ?, CAST(? AS TEXT))",
             [(key, checksum(key, body), body) for key, body in keyed],
         )
+
+    def try_insert(self, statement: Statement) -> bool:
+        """False if it is refused. That undoes the statement, and leaves the transaction open."""
+        try:
+            self.db.execute(*statement)
+        except (sqlite3.DatabaseError, OverflowError):
+            if not self.db.in_transaction:  # as on a full disk
+                raise
+            return False
+        return True
 
     def truncate(self, head: Head, after: int) -> None:
         zero = head.number * STRIDE

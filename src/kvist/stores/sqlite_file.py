@@ -111,20 +111,14 @@ class SqliteFile:
             except (sqlite3.Error, OSError, UnicodeEncodeError, OverflowError):
                 return False
 
-    def try_commit(self, statements: Sequence[Statement]) -> bool:
-        """Commit all the statements, or none and return False."""
+    def try_commit(self, statement: Statement) -> bool:
+        """Commit one statement, without the cost of `transaction`. False on any error."""
         with self._lock:
             try:
                 if not (self._syncs and self._is_usable()) or self._is_checkpoint_due():
                     return False
                 self._yield_to_other_writers()
-                if len(statements) == 1:
-                    self.db.execute(*statements[0])
-                else:
-                    with self.db:
-                        self.db.execute("BEGIN IMMEDIATE")
-                        for statement in statements:
-                            self.db.execute(*statement)
+                self.db.execute(*statement)
             except (sqlite3.Error, OSError, OverflowError):
                 return False
             self._last_write = time.monotonic()

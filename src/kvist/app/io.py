@@ -1,6 +1,5 @@
 """How a run talks to a person."""
 
-import getpass
 import sys
 from collections import deque
 from collections.abc import Iterable
@@ -71,6 +70,8 @@ class ClickIO:
 
 
 def login_name() -> str:
+    import getpass  # most runs ask nothing
+
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # as in a container whose user has no name

@@ -11,6 +11,7 @@ from kvist.app.redaction import Redactor
 from kvist.core.entries import AskOracle, OracleFailure, OracleResponse, ToolCall, ToolResult
 from kvist.core.messages import Reply, Request, ToolUse, Usage
 from kvist.engine.hook_chain import HookChain, HookError
+from kvist.engine.tool_run import withheld
 from kvist.files import KEEPER, opened
 from kvist.oracles.protocol import Oracle
 from kvist.tools.context import Context
@@ -70,11 +71,3 @@ async def hooked_result(
         return await chain.after_tool(context, ToolUse(call.tool, call.arguments), result)
     except HookError as error:
         return withheld(result, redactor.error(error.about("its result")))
-
-
-def withheld(result: ToolResult, why: str) -> ToolResult:
-    """What the tool did stands, with its changes. Whoever called it must not think otherwise."""
-    if result.error is not None:
-        return replace(result, error=f"the tool failed, and {why}", note="")
-    error = f"the tool ran, and must not be called again for this, but {why}"
-    return replace(result, value=None, error=error, then=None, note="", withheld=True)

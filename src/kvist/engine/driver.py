@@ -33,7 +33,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from kvist.core.decide import decide, is_step
 from kvist.core.entries import (
@@ -46,7 +46,6 @@ from kvist.core.entries import (
     encode,
 )
 from kvist.core.state import State
-from kvist.engine.before_hooks import BeforeHooks
 from kvist.engine.draining import Drain, release
 from kvist.engine.effects import Effects
 from kvist.engine.group_commit import GroupCommitter, committer_for
@@ -58,6 +57,9 @@ from kvist.slots import Claim, Slots
 from kvist.stores.protocol import Append
 from kvist.threads import has_slot, off_loop, own_loop, owns_loop, thread_limit, waker
 from kvist.values import Json
+
+if TYPE_CHECKING:
+    from kvist.engine.before_hooks import BeforeHooks
 
 _POLL_SECONDS = 0.1
 _SUMMARY_SECONDS = 1.0
@@ -114,10 +116,7 @@ class Driver:
             Slots(slots.size) if has_slot.get() else slots
         )
         effects.catalog.max_parallel = resources.max_parallel
-        has_hooks = effects.hooks.of["before_model"] or effects.hooks.of["before_tool"]
-        self._hooks = effects.catalog.before_hooks = (
-            BeforeHooks(effects.hooks, effects.catalog.redactor.error) if has_hooks else None
-        )
+        self._hooks = effects.catalog.before_hooks = _before_hooks(effects)
         self._unconfirmed: list[AnyEntry] = []  # staged, and not yet acted on
         self._first_entries: FirstEntries | None = first_entries
         self._tasks: dict[_Ticket, asyncio.Task[None]] = {}
@@ -437,6 +436,16 @@ class Driver:
         self._next_look = asyncio.get_running_loop().call_later(
             delay, self._look_again_soon, committer
         )
+
+
+def _before_hooks(effects: Effects) -> "BeforeHooks | None":
+    if not effects.catalog.hooks:
+        return None
+    from kvist.engine.before_hooks import BeforeHooks
+
+    chain = effects.hooks
+    has_some = chain.of["before_model"] or chain.of["before_tool"]
+    return BeforeHooks(chain, effects.catalog.redactor.error) if has_some else None
 
 
 class _CrashError(KvistError):

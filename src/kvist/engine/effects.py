@@ -16,8 +16,8 @@ import sys
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
-from typing import TypeAlias
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, TypeAlias
 
 from msgspec.structs import replace as with_fields
 
@@ -43,12 +43,8 @@ from kvist.core.messages import Reply, Request, ToolUse, Usage
 from kvist.core.questions import Question, prompt_of, read_answer
 from kvist.core.state import AgentStack, Stack, State
 from kvist.engine import tracing
-from kvist.engine.after_hooks import hooked_model_call, hooked_result
 from kvist.engine.attachments import Attacher, with_files_of
-from kvist.engine.held_writes import HeldWrites
-from kvist.engine.hook_chain import HookChain
 from kvist.engine.playback import Playback, clock_in, confined
-from kvist.engine.tool_context import Exposure, RunningSession, memory_scope
 from kvist.engine.tool_run import ToolRun, seconds_since
 from kvist.engine.watching import Onlookers
 from kvist.errors import BadValueError, KvistError, OracleError, describe
@@ -61,13 +57,20 @@ from kvist.tools.definition import Tool
 from kvist.tools.shared_state import SharedState
 from kvist.values import Json, as_json_text, from_json_text, storable_text, to_json
 
+if TYPE_CHECKING:
+    from kvist.engine.held_writes import HeldWrites
+    from kvist.engine.hook_chain import HookChain
+
 Effect: TypeAlias = Callable[[], Awaitable[AnyEntry | None]]
 
 _ANSWER_ATTEMPTS = 10
 
 
 class Effects:
-    """The outside world of one run: its models, its tools, its person and its watchers."""
+    """The outside world of one run: its models, its tools, its person and its watchers.
+
+    Most runs have no hooks, preview, eval or file, so what those need is made on first use.
+    """
 
     def __init__(
         self,
@@ -80,11 +83,27 @@ class Effects:
         self.catalog, self.can_ask = catalog, io is not None
         self._io, self._store, self._session, self._onlookers = io, store, session, onlookers
         self.tool_runs: dict[int | str, ToolRun] = {}  # by the number of their `ToolCall`
-        self.hooks = HookChain(catalog, session)
         self._is_traced = tracing.is_set_up()
-        self._writes = HeldWrites(catalog, getattr(store, "path", None))
-        self._playback = Playback()
-        self._attacher = Attacher()
+
+    @cached_property
+    def hooks(self) -> "HookChain":
+        from kvist.engine.hook_chain import HookChain
+
+        return HookChain(self.catalog, self._session)
+
+    @cached_property
+    def _writes(self) -> "HeldWrites":
+        from kvist.engine.held_writes import HeldWrites
+
+        return HeldWrites(self.catalog, getattr(self._store, "path", None))
+
+    @cached_property
+    def _playback(self) -> Playback:
+        return Playback()
+
+    @cached_property
+    def _attacher(self) -> Attacher:
+        return Attacher()
 
     def announce(self, entries: list[AnyEntry]) -> None:
         self._onlookers.announce(entries)
@@ -121,6 +140,7 @@ class Effects:
             case Hold():
                 return with_fields(entry, diff=self._writes.diff(state, entry))
             case Recall():
+                from kvist.engine.tool_context import memory_scope
                 from kvist.tools.memory import Memory
 
                 stack = state.agent_stack(entry.stack)
@@ -166,6 +186,8 @@ class Effects:
         call = partial(call_model, oracle, request, intent, used_ids, tools, self._session, name)
         if not (self.catalog.hooks or self.catalog.redactor or intent.rewrite):
             return call
+        from kvist.engine.after_hooks import hooked_model_call
+
         context = self.hooks.context(state, stack, entry=intent.seq)
         return partial(hooked_model_call, call, self.hooks, context, self.catalog.redactor)
 
@@ -176,6 +198,8 @@ class Effects:
         call = stack.calls[intent.slot]
         redactor = self.catalog.redactor.knowing(intent.arguments)
         if tool._injected:
+            from kvist.engine.tool_context import Exposure, RunningSession
+
             is_tainted = bool(stack.taint or call.taint or call.untrusted)
             exposure = Exposure(is_tainted, state.trust.shared)
             session = RunningSession(
@@ -188,7 +212,9 @@ class Effects:
         release = None if tool._is_async else self.catalog.threads.start()
         run = ToolRun(tool, intent, call.attempts, context, shared, release, exposure)
         run.redactor = redactor
-        if self.hooks.of["after_tool"]:
+        if self.catalog.hooks and self.hooks.of["after_tool"]:
+            from kvist.engine.after_hooks import hooked_result
+
             told = self.hooks.context(state, stack, intent.key, intent.seq)
             run.after_hooks = partial(hooked_result, self.hooks, told, redactor, intent)
         self.tool_runs[intent.seq] = run

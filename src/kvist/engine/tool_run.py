@@ -15,7 +15,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from msgspec.structs import replace
 
@@ -33,8 +33,6 @@ from kvist.core.directives import (
 )
 from kvist.core.entries import Interrupted, ToolCall, ToolResult, readable
 from kvist.core.messages import ToolUse
-from kvist.engine.after_hooks import withheld
-from kvist.engine.tool_context import Exposure
 from kvist.errors import BadValueError, OutcomeUnknownError, causes_of, describe
 from kvist.threads import (
     QUICK_SECONDS,
@@ -49,6 +47,9 @@ from kvist.tools.context import Context
 from kvist.tools.definition import Tool
 from kvist.tools.shared_state import SharedState
 from kvist.values import as_text, storable_text, to_json
+
+if TYPE_CHECKING:
+    from kvist.engine.tool_context import Exposure
 
 Ending: TypeAlias = ToolResult | Interrupted
 
@@ -69,7 +70,7 @@ class ToolRun:
         context: Context | None,
         shared: SharedState | None,
         release: Callable[[], None] | None,
-        exposure: Exposure | None = None,
+        exposure: "Exposure | None" = None,
     ) -> None:
         self.intent, self.attempt, self.started = intent, attempt, 0.0
         self._tool, self._context, self._shared = tool, context, shared
@@ -292,6 +293,14 @@ class _Hooking:
     def _end(self, result: ToolResult) -> None:
         with suppress(InvalidStateError):
             self.result.set_result(result)
+
+
+def withheld(result: ToolResult, why: str) -> ToolResult:
+    """What the tool did stands, with its changes. Whoever called it must not think otherwise."""
+    if result.error is not None:
+        return replace(result, error=f"the tool failed, and {why}", note="")
+    error = f"the tool ran, and must not be called again for this, but {why}"
+    return replace(result, value=None, error=error, then=None, note="", withheld=True)
 
 
 def seconds_since(started: float) -> float:

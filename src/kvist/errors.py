@@ -1,6 +1,5 @@
 """Errors, sorted by who can mend them."""
 
-import difflib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -100,6 +99,8 @@ class OracleError(KvistError):
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """The known name that `name` is most likely a misspelling of."""
+    import difflib  # most runs misspell nothing
+
     by_folded = {candidate.casefold(): candidate for candidate in islice(known, _MOST_COMPARED)}
     close = difflib.get_close_matches(name[:100].casefold(), by_folded, n=1)
     return by_folded[close[0]] if close else None

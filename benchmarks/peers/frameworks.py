@@ -65,7 +65,7 @@ FRAMEWORKS = {
     "kvist": Framework(
         "Kvist",
         "on_kvist.py",
-        ("loop", "long", "crowd", "reopen", "request", "import", "packages"),
+        ("loop", "long", "crowd", "large-crowd", "reopen", "request", "import", "packages"),
         "from kvist import Agent, Session",
         (str(ROOT),),
         is_peer=False,

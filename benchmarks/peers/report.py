@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from frameworks import FRAMEWORKS
-from workloads import LONG
+from workloads import LARGE, LONG
 
 Medians = dict[str, dict[str, float]]  # by figure, and then by framework
 
@@ -21,18 +21,23 @@ class Target(NamedTuple):
 
 TUNED, EITHER = ("langgraph-tuned",), ("langgraph-tuned", "langgraph")
 TARGETS = [
-    Target("A round, to bare SQLite's", "round_ms", ("sqlite",), 2),
-    Target("A round, to tuned LangGraph's", "round_ms", TUNED, 1 / 2.5),
+    Target("A round, to bare SQLite's", "round_ms", ("sqlite",), 1.5),
+    Target("A round, to tuned LangGraph's", "round_ms", TUNED, 0.35),
     Target(
         f"A round, in a session {LONG} times as long", "long_round_ms", ("kvist",), 1.5, "round_ms"
     ),
+    Target("Disk, to bare SQLite's", "disk_mb", ("sqlite",), 1.2),
     Target("Disk, to tuned LangGraph's", "disk_mb", TUNED, 0.5),
-    Target("Concurrent agents' time, to tuned LangGraph's", "crowd_seconds", TUNED, 0.1),
+    Target("Concurrent agents' time, to tuned LangGraph's", "crowd_seconds", TUNED, 0.06),
     Target("Concurrent agents' memory, to tuned LangGraph's", "crowd_mb", TUNED, 1),
+    Target(
+        f"Time, of {LARGE} times the agents", "large_crowd_seconds", ("kvist",), 12, "crowd_seconds"
+    ),
+    Target(f"Memory, of {LARGE} times the agents", "large_crowd_mb", ("kvist",), 12, "crowd_mb"),
     Target("Opening, to LangGraph's best", "open_ms", EITHER, 1),
     Target("Forking, to LangGraph's best", "fork_ms", EITHER, 0.1),
     Target("A request's CPU, to that of `create`", "request_ms", ("openai-sdk",), 0.1),
-    Target("Import, to LangGraph's", "import_ms", ("langgraph",), 0.25),
+    Target("Import, to LangGraph's", "import_ms", ("langgraph",), 0.12),
     Target("Packages", "packages", (), 17),
 ]
 
@@ -49,6 +54,10 @@ def markdown(medians: Medians, size: int) -> str:
         {
             "crowd_seconds": f"{size:,} agents at once, s",
             "crowd_mb": "Their peak memory, MB",
+            "large_crowd_seconds": f"{size * LARGE:,} agents, s",
+            "large_crowd_mb": "Their memory, MB",
+        },
+        {
             "open_ms": f"Open {size:,} rounds, ms",
             "fork_ms": "Fork, ms",
             "open_fork_ms": "Then open the fork, ms",

@@ -10,8 +10,9 @@ from pathlib import Path
 from frameworks import FRAMEWORKS
 from script import Figures
 
-WORKLOADS = ("loop", "long", "crowd", "reopen", "request", "import", "packages")
+WORKLOADS = ("loop", "long", "crowd", "large-crowd", "reopen", "request", "import", "packages")
 LONG = 10  # times the rounds of `loop`
+LARGE = 10  # times the agents of `crowd`
 ENOUGH_SECONDS = 8  # a measurement that has taken this long in all is not repeated
 
 
@@ -54,6 +55,10 @@ class Bench:
             case "long":
                 long = framework.measure("loop", self._new_store(workload, name), self.size * LONG)
                 return {"long_round_ms": long["round_ms"]}
+            case "large-crowd":
+                store = self._new_store(workload, name)
+                large = framework.measure("crowd", store, self.size * LARGE)
+                return {f"large_{figure}": value for figure, value in large.items()}
             case "reopen":
                 if not self._store("loop", name).exists():
                     self._sample("loop", name)

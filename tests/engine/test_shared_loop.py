@@ -17,6 +17,7 @@ from kvist import (
     StoreError,
     Template,
     ToolUse,
+    Wait,
     tool,
 )
 from kvist.testing import FunctionOracle, ScriptedOracle
@@ -120,6 +121,28 @@ def test_wait_for_fires_while_sqlite_is_locked_and_the_session_then_runs(tmp_pat
             return (await again).output
 
     assert asyncio.run(main()) == "one"
+
+
+def test_drivers_that_only_wait_keep_their_leases_and_timers_and_hear_of_closing(tmp_path):
+    async def main():
+        async def hold():
+            await asyncio.sleep(PATIENCE)
+
+        def nap():
+            return Wait(0.3)
+
+        env = Environment(tools=[hold, nap], store=tmp_path / "k.db", grace=0)
+        sessions = [env.session(id) for id in "abc"]
+        sessions[0]._handle.options = sessions[0]._handle.options._replace(lease=0.6)
+        holds = [asyncio.create_task(session.aturn("tool hold")) for session in sessions[:2]]
+        napped = await asyncio.wait_for(sessions[2].aturn("tool nap"), 5)
+        renewals = set()
+        await until(lambda: renewals.add(env.store.find("a").updated) or len(renewals) > 3)
+        await env.aclose()
+        errors = await asyncio.wait_for(asyncio.gather(*holds, return_exceptions=True), 5)
+        return napped.status, ["was closed" in str(error) for error in errors]
+
+    assert asyncio.run(main()) == ("done", [True, True])
 
 
 def test_a_stuck_store_takes_few_threads():

@@ -1,5 +1,6 @@
 """The contract of `Store`. The fixture `store` gives each store that it holds for."""
 
+import asyncio
 import contextlib
 import queue
 import threading
@@ -319,6 +320,27 @@ def test_a_store_soon_has_news_of_steering(store, epoch):
     steer_in(store, "s", B)
     wait_until(lambda: store.has_news("s", 1))
     assert store.read("s", 1) == [B]
+
+
+def test_one_of_several_waiting_drivers_soon_has_news_of_steering(store):
+    async def main():
+        holding, done = asyncio.Queue(), asyncio.Event()
+
+        async def hold():
+            holding.put_nowait(None)
+            await done.wait()
+
+        env = Environment(tools=[hold], store=store)
+        runs = [asyncio.create_task(env.session(id).aturn("tool hold")) for id in "abc"]
+        for _ in runs:
+            await holding.get()
+        await asyncio.sleep(0.3)  # past the look that brings their summaries up to date
+        await asyncio.to_thread(lambda: Environment(store=store).session("b").cancel())
+        cancelled = await asyncio.wait_for(runs[1], 5)  # the lease is renewed only after 10 s
+        done.set()
+        return [result.status for result in (await runs[0], cancelled, await runs[2])]
+
+    assert asyncio.run(main()) == ["done", "cancelled", "done"]
 
 
 def test_a_driver_soon_has_news_of_steering(store):

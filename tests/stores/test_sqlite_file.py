@@ -246,3 +246,14 @@ def test_a_migration_stops_the_driver_of_an_older_release(path, monkeypatch):
         SqliteStore(path).close()
     with pytest.raises(StoreError, match="upgrade Kvist"):
         store.commit([Append("old", epoch, 1, [b"{}"])])
+
+
+def test_news_of_many_sessions_is_that_of_each(path):
+    ids = ["quiet", "steered", "driven", 'a "näme" \\ \U0001f600', "7"]
+    with closing(SqliteStore(path)) as store:
+        for id in ids:
+            store.create(SessionRecord(id), [b"1"])
+        store.steer("steered", 1, lambda lines: ([b"2"], {}))
+        store.commit([Append("driven", store.acquire("driven", 30), 1, [b"2"])])
+        assert store.news_of([(id, 1) for id in ids]) == [False, True, True, False, False]
+        assert not any(store.news_of([(id, 2) for id in ids]))

@@ -51,6 +51,7 @@ from kvist.engine.effects import Effects
 from kvist.engine.group_commit import GroupCommitter, committer_for
 from kvist.engine.journal import Journal, clock, summary_of
 from kvist.engine.resources import Resources
+from kvist.engine.ticker import POLL_SECONDS
 from kvist.engine.tool_run import ToolRun
 from kvist.errors import KvistError, SessionBusyError, StoreError, Terminated, describe
 from kvist.slots import Claim, Slots
@@ -61,9 +62,8 @@ from kvist.values import Json
 if TYPE_CHECKING:
     from kvist.engine.before_hooks import BeforeHooks
 
-_POLL_SECONDS = 0.1
 _SUMMARY_SECONDS = 1.0
-_MOST_LOOKS, _MOST_SUMMARIES = 500, 100  # a second, by all the drivers on a loop
+_MOST_SUMMARIES = 100  # a second, by all the drivers on a loop
 _JUST_NOW_SECONDS, _SHORT_LOG = 0.002, 200
 _BATCH = 1000
 _FOLDED_ON_LOOP = 100  # entries
@@ -123,6 +123,8 @@ class Driver:
         self._arrived: dict[_Ticket, AnyEntry] = {}
         self._crash: BaseException | None = None
         self._wakeup = asyncio.Event()
+        self._is_asleep = self._has_news = False
+        self._asking: asyncio.Future[bool] | None = None  # for news, while it sleeps
         self._summary: dict[str, Json] = {}  # the last one that was stored, or found good
         self._summary_gap = 0.0
         self._announced = journal.state.length
@@ -156,15 +158,20 @@ class Driver:
 
     async def _drive(self, epoch: int) -> None:
         with committer_for(self._journal.store, self._resources.store_threads) as committer:
-            self._look_again_soon(committer)
+            self._summary_gap = committer.drivers / _MOST_SUMMARIES
+            committer.ticker.add(look := partial(self._look, committer), self._options.lease / 6)
             try:
                 while await self._advance(committer, epoch):
                     self._raise_if_stopped()  # what `_act` has just made has not started yet
+                    self._is_asleep = True
                     await self._wakeup.wait()
+                    self._is_asleep = False
                     self._wakeup.clear()
                     self._raise_if_stopped()
             finally:
-                self._next_look.cancel()
+                committer.ticker.remove(look)
+                if self._asking:
+                    self._asking.cancel()
                 self._threads.close()
                 if self._hooks:
                     self._hooks.close()
@@ -206,7 +213,9 @@ class Driver:
     async def _advance(self, committer: GroupCommitter, epoch: int) -> bool:
         """Commit what has arrived and all that follows, then act. False once the lease is gone."""
         journal, is_behind = self._journal, False
-        if self._may_have_news():
+        if self._has_news:
+            is_behind, self._has_news = True, False
+        elif self._may_have_news():
             is_behind = await committer.has_news(journal.session, journal.state.length)
         while True:
             if is_behind:
@@ -232,7 +241,7 @@ class Driver:
 
         self._first_entries, self._steps = None, steps
         if append:
-            self._committed, self._is_look_due = time.monotonic(), False
+            self._committed = time.monotonic()
             for line in append.entries[-1:]:
                 journal.note_committed(line)
         for ticket in arrived:
@@ -353,25 +362,31 @@ class Driver:
         now, hold, summary = time.monotonic(), None, None
         if not going_on:
             hold = 0.0
-        elif now - self._renewed > self._options.lease / 3:
+        elif self._is_renewal_due(now):
             hold, self._renewed = self._options.lease, now
         elif not entries and not self._is_summary_outdated(now):
             return None
         asks = not _ABOUT_QUESTIONS.isdisjoint(map(type, entries))
         is_due = now - self._summarised > max(self._summary_gap, _SUMMARY_SECONDS)
-        if asks or is_due or hold is not None or not entries:
+        if asks or is_due or not going_on or not (entries or hold):
             summary = self._summary = summary_of(self._journal.state)
             self._summarised = now
         lines = list(map(encode, entries))
         return Append(self._journal.session, epoch, after, lines, summary, hold)
 
-    def _is_summary_outdated(self, now: float) -> bool:
+    def _is_renewal_due(self, now: float) -> bool:
+        return now - self._renewed > self._options.lease / 3
+
+    def _may_summarise(self, now: float) -> bool:
         """Most commits leave the summary out, so it catches up in a lull, such as a long tool."""
-        state = self._journal.state
-        is_lull = now - self._committed > _POLL_SECONDS
+        is_lull = now - self._committed > POLL_SECONDS
         is_allowed = is_lull and now - self._summarised > self._summary_gap
-        if not is_allowed or self._summary.get("length") == state.length:
+        return is_allowed and self._summary.get("length") != self._journal.state.length
+
+    def _is_summary_outdated(self, now: float) -> bool:
+        if not self._may_summarise(now):
             return False
+        state = self._journal.state
         self._summary = self._summary | {"length": state.length}
         return self._summary != summary_of(state)
 
@@ -425,17 +440,31 @@ class Driver:
             self._announced += unheard
             self._effects.announce(entries[-unheard:])
 
-    def _look_again_soon(self, committer: GroupCommitter) -> None:
-        """Steering, timers and the lease need a look while nothing arrives. A commit is one too."""
+    def _look(self, committer: GroupCommitter) -> None:
+        """On each tick. Among many, a driver that only waits sleeps on unless there is news."""
         self._summary_gap = committer.drivers / _MOST_SUMMARIES
-        gap = min(max(committer.drivers / _MOST_LOOKS, _POLL_SECONDS), self._options.lease / 6)
-        delay = max(self._committed, self._renewed) + gap - time.monotonic()
-        if delay <= 0:
-            self._is_look_due, delay = True, gap
+        if not self._is_asleep:  # it sees to all this as it commits
+            return
+        if committer.drivers == 1 or not self._only_waits(time.monotonic()):
+            self._is_look_due = True
             self._wakeup.set()
-        self._next_look = asyncio.get_running_loop().call_later(
-            delay, self._look_again_soon, committer
-        )
+        elif not self._asking:
+            self._asking = committer.ask_for_news(self._journal.session, self._journal.state.length)
+            self._asking.add_done_callback(self._hear)
+
+    def _only_waits(self, now: float) -> bool:
+        """Whether nothing is due but what wakes the driver by itself: a result, or a slot."""
+        state, scripts = self._journal.state, self._effects.catalog.scripts
+        if state.timers or scripts.computing or self._hooks or self._resources.is_closing:
+            return False
+        return not (self._is_renewal_due(now) or self._may_summarise(now))
+
+    def _hear(self, answer: asyncio.Future[bool]) -> None:
+        """After a failure it reads the log too, and so meets the error where that is handled."""
+        self._asking = None
+        if not answer.cancelled() and (answer.exception() or answer.result()):
+            self._has_news = True
+            self._wakeup.set()
 
 
 def _before_hooks(effects: Effects) -> "BeforeHooks | None":

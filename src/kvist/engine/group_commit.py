@@ -14,8 +14,10 @@ tried alone, so that one session's fault stays its own.
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Generic, TypeVar
 
+from kvist.engine.ticker import Ticker
 from kvist.stores.patience import StoreTimeoutError
 from kvist.stores.protocol import Append, Outcome, Store
 from kvist.threads import Pool, off_loop
@@ -26,17 +28,26 @@ _Answer = TypeVar("_Answer")
 
 class GroupCommitter:
     def __init__(self, store: Store, threads: Pool) -> None:
-        self.drivers = 0
-        self._commits = _Batches[Append, Outcome](lambda appends: store.commit(appends), threads)
-        self._looks = _Batches[tuple[str, int], bool](
-            lambda looks: [store.has_news(*look) for look in looks], threads
-        )
+        self.drivers, self.ticker = 0, Ticker()
+        self._commits = _Batches(store.commit, threads)
+        self._looks = _Batches(partial(_news_of, store), threads)
 
     def commit(self, append: Append) -> Awaitable[Outcome]:
-        return self._commits.add(append, is_alone=self.drivers == 1)
+        return self._commits.alone(append) if self.drivers == 1 else self._commits.add(append)
 
     def has_news(self, session: str, after: int) -> Awaitable[bool]:
-        return self._looks.add((session, after), is_alone=self.drivers == 1)
+        look = session, after
+        return self._looks.alone(look) if self.drivers == 1 else self._looks.add(look)
+
+    def ask_for_news(self, session: str, after: int) -> asyncio.Future[bool]:
+        """As `has_news`, for a caller that does not wait."""
+        return self._looks.add((session, after))
+
+
+def _news_of(store: Store, looks: list[tuple[str, int]]) -> list[bool]:
+    if len(looks) > 1 and hasattr(store, "news_of"):
+        return list(store.news_of(looks))
+    return [store.has_news(*look) for look in looks]
 
 
 class _Batches(Generic[_Item, _Answer]):
@@ -47,15 +58,15 @@ class _Batches(Generic[_Item, _Answer]):
         self._waiting: list[tuple[_Item, asyncio.Future[_Answer]]] = []
         self._flushing: asyncio.Task[None] | None = None
 
-    def add(self, item: _Item, is_alone: bool) -> Awaitable[_Answer]:
-        if is_alone and not self._flushing:
-            return self._serve_alone(item)
+    def add(self, item: _Item) -> asyncio.Future[_Answer]:
         future: asyncio.Future[_Answer] = asyncio.get_running_loop().create_future()
         self._waiting.append((item, future))
         self._flushing = self._flushing or asyncio.create_task(self._flush())
         return future
 
-    async def _serve_alone(self, item: _Item) -> _Answer:
+    async def alone(self, item: _Item) -> _Answer:
+        if self._flushing:  # for drivers that have left
+            return await self.add(item)
         return (await off_loop(self._threads, self._serve, [item]))[0]
 
     async def _flush(self) -> None:

@@ -7,6 +7,8 @@ finds out why, so a fast path never has to explain an error.
 `SqliteFile` owns the connection, and `_SqliteTables` adds the queries.
 """
 
+import json
+import math
 import os
 import sqlite3
 import time
@@ -34,10 +36,13 @@ from kvist.stores.table_store import STRIDE, Details, Head, checksum
 _HEADS = f"SELECT {', '.join(Head._fields)} FROM sessions"
 _DETAILS = ", ".join(Details._fields)
 _ENTRIES = "SELECT key, crc, CAST(body AS BLOB) FROM entries"
-_NOTHING_NEW = f"""SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE id = ? AND ? < coalesce((
-    SELECT max(key) % {STRIDE} FROM entries
-    WHERE key > number * {STRIDE} + length AND key < (number + 1) * {STRIDE}
-), length))"""
+_LENGTH = f"""coalesce((
+    SELECT max(entries.key) % {STRIDE} FROM entries
+    WHERE entries.key > number * {STRIDE} + length AND entries.key < (number + 1) * {STRIDE}
+), length)"""
+_NOTHING_NEW = f"SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE id = ? AND ? < {_LENGTH})"
+_LENGTHS = f"""SELECT json_group_object(sessions.id, {_LENGTH})
+    FROM json_each(?) AS asked CROSS JOIN sessions ON sessions.id = asked.value"""
 # The fast path lets constraints do the checks. If the lease or the previous entry is gone, the
 # checksum is NULL. If someone else has appended, the key is taken. Either way the insert fails.
 _IF_LEASED = """(?, (
@@ -65,6 +70,12 @@ class SqliteStore(IndexedStore):
 
     def has_news(self, session: str, after: int) -> bool:
         return not self._file.try_query(_NOTHING_NEW, session, after)
+
+    def news_of(self, looks: Sequence[tuple[str, int]]) -> list[bool]:
+        """`has_news` for many sessions, in one query."""
+        rows = self._file.try_query(_LENGTHS, json.dumps([session for session, _ in looks]))
+        lengths = json.loads(rows[0][0]) if rows else {}
+        return [lengths.get(session, math.inf) > after for session, after in looks]
 
     def commit(self, appends: Sequence[Append]) -> list[Outcome]:
         fast = _fast_append(appends[0]) if len(appends) == 1 else None

@@ -21,6 +21,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 from kvist.errors import KvistError, StoreError
 from kvist.stores import migrations
@@ -103,13 +104,13 @@ class SqliteFile:
         except UnicodeEncodeError as error:
             raise KvistError(f"{self.name}: {error.object[:80]!r} is not valid text") from error
 
-    def try_query(self, query: str, *values: object) -> bool:
-        """Whether `query` finds a row, without the cost of a transaction. False on any error."""
+    def try_query(self, query: str, *values: object) -> list[Any]:
+        """The rows, without the cost of a transaction. None of them on any error."""
         with self._lock:
             try:
-                return self._is_usable() and bool(self.db.execute(query, values).fetchall())
+                return self.db.execute(query, values).fetchall() if self._is_usable() else []
             except (sqlite3.Error, OSError, UnicodeEncodeError, OverflowError):
-                return False
+                return []
 
     def try_commit(self, statement: Statement) -> bool:
         """Commit one statement, without the cost of `transaction`. False on any error."""

@@ -1,6 +1,7 @@
 """Kvist on a web server's event loop: it never blocks it, and one run's trouble stays its own."""
 
 import asyncio
+import gc
 import sqlite3
 import sys
 import threading
@@ -143,6 +144,30 @@ def test_drivers_that_only_wait_keep_their_leases_and_timers_and_hear_of_closing
         return napped.status, ["was closed" in str(error) for error in errors]
 
     assert asyncio.run(main()) == ("done", [True, True])
+
+
+@pytest.mark.skipif(gc.get_threshold()[2] != 10, reason="this Python has no full collections")
+@pytest.mark.parametrize(("before", "during"), [(10, 12), (7, 7)])
+def test_many_drivers_space_out_full_collections_unless_the_app_has_chosen(before, during):
+    async def main():
+        everyone = asyncio.Barrier(120)
+
+        async def threshold():
+            await everyone.wait()
+            seen = gc.get_threshold()[2]
+            await everyone.wait()
+            seen_by_tools.add(seen)
+
+        env = Environment(tools=[threshold])
+        await asyncio.gather(*(env.session().aturn("tool threshold") for _ in range(120)))
+
+    usual, seen_by_tools = gc.get_threshold(), set()
+    gc.set_threshold(*usual[:2], before)
+    try:
+        asyncio.run(main())
+        assert (seen_by_tools, gc.get_threshold()) == ({during}, (*usual[:2], before))
+    finally:
+        gc.set_threshold(*usual)
 
 
 def test_a_stuck_store_takes_few_threads():

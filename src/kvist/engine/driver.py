@@ -46,6 +46,7 @@ from kvist.core.entries import (
     encode,
 )
 from kvist.core.state import State
+from kvist.engine.collector import collector
 from kvist.engine.draining import Drain, release
 from kvist.engine.effects import Effects
 from kvist.engine.group_commit import GroupCommitter, committer_for
@@ -139,6 +140,7 @@ class Driver:
         self._renewed = time.monotonic()
         self._effects.catalog.scripts.on_progress = self._threads.wake = waker(self._wakeup)
         self._resources.drivers.add(self)
+        collector.add(self)
         try:
             await self._drive(epoch)
         except (Exception, asyncio.CancelledError) as error:
@@ -155,6 +157,7 @@ class Driver:
                 await asyncio.gather(*(run.cleaned_up() for run in stopped))
         finally:
             self._resources.drivers.discard(self)
+            collector.discard(self)
 
     async def _drive(self, epoch: int) -> None:
         with committer_for(self._journal.store, self._resources.store_threads) as committer:

@@ -167,6 +167,8 @@ class Driver:
             try:
                 while await self._advance(committer, epoch):
                     self._raise_if_stopped()  # what `_act` has just made has not started yet
+                    if self._tasks:  # a quick one ends here, which spares a turn of the loop
+                        await asyncio.sleep(0)
                     self._is_asleep = True
                     await self._wakeup.wait()
                     self._is_asleep = False

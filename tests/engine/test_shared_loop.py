@@ -1,6 +1,7 @@
 """Kvist on a web server's event loop: it never blocks it, and one run's trouble stays its own."""
 
 import asyncio
+import gc
 import sqlite3
 import sys
 import threading
@@ -17,6 +18,7 @@ from kvist import (
     StoreError,
     Template,
     ToolUse,
+    Wait,
     tool,
 )
 from kvist.testing import FunctionOracle, ScriptedOracle
@@ -120,6 +122,52 @@ def test_wait_for_fires_while_sqlite_is_locked_and_the_session_then_runs(tmp_pat
             return (await again).output
 
     assert asyncio.run(main()) == "one"
+
+
+def test_drivers_that_only_wait_keep_their_leases_and_timers_and_hear_of_closing(tmp_path):
+    async def main():
+        async def hold():
+            await asyncio.sleep(PATIENCE)
+
+        def nap():
+            return Wait(0.3)
+
+        env = Environment(tools=[hold, nap], store=tmp_path / "k.db", grace=0)
+        sessions = [env.session(id) for id in "abc"]
+        sessions[0]._handle.options = sessions[0]._handle.options._replace(lease=0.6)
+        holds = [asyncio.create_task(session.aturn("tool hold")) for session in sessions[:2]]
+        napped = await asyncio.wait_for(sessions[2].aturn("tool nap"), 5)
+        renewals = set()
+        await until(lambda: renewals.add(env.store.find("a").updated) or len(renewals) > 3)
+        await env.aclose()
+        errors = await asyncio.wait_for(asyncio.gather(*holds, return_exceptions=True), 5)
+        return napped.status, ["was closed" in str(error) for error in errors]
+
+    assert asyncio.run(main()) == ("done", [True, True])
+
+
+@pytest.mark.skipif(gc.get_threshold()[2] != 10, reason="this Python has no full collections")
+@pytest.mark.parametrize(("before", "during"), [(10, 12), (7, 7)])
+def test_many_drivers_space_out_full_collections_unless_the_app_has_chosen(before, during):
+    async def main():
+        everyone = asyncio.Barrier(120)
+
+        async def threshold():
+            await everyone.wait()
+            seen = gc.get_threshold()[2]
+            await everyone.wait()
+            seen_by_tools.add(seen)
+
+        env = Environment(tools=[threshold])
+        await asyncio.gather(*(env.session().aturn("tool threshold") for _ in range(120)))
+
+    usual, seen_by_tools = gc.get_threshold(), set()
+    gc.set_threshold(*usual[:2], before)
+    try:
+        asyncio.run(main())
+        assert (seen_by_tools, gc.get_threshold()) == ({during}, (*usual[:2], before))
+    finally:
+        gc.set_threshold(*usual)
 
 
 def test_a_stuck_store_takes_few_threads():

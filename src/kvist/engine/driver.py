@@ -34,7 +34,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from kvist.core.decide import decide, is_step
 from kvist.core.entries import (
@@ -47,12 +47,13 @@ from kvist.core.entries import (
     encode,
 )
 from kvist.core.state import State
-from kvist.engine.before_hooks import BeforeHooks
+from kvist.engine.collector import collector
 from kvist.engine.draining import Drain, release
 from kvist.engine.effects import Effects
 from kvist.engine.group_commit import GroupCommitter, committer_for
 from kvist.engine.journal import HistoryNeeded, Journal, clock, summary_of, without_history
 from kvist.engine.resources import Resources
+from kvist.engine.ticker import POLL_SECONDS
 from kvist.engine.tool_run import ToolRun
 from kvist.errors import KvistError, SessionBusyError, StoreError, Terminated, describe
 from kvist.slots import Claim, Slots
@@ -60,9 +61,11 @@ from kvist.stores.protocol import Append
 from kvist.threads import has_slot, off_loop, own_loop, owns_loop, thread_limit, waker
 from kvist.values import Json
 
-_POLL_SECONDS = 0.1
+if TYPE_CHECKING:
+    from kvist.engine.before_hooks import BeforeHooks
+
 _SUMMARY_SECONDS = 1.0
-_MOST_LOOKS, _MOST_SUMMARIES = 500, 100  # a second, by all the drivers on a loop
+_MOST_SUMMARIES = 100  # a second, by all the drivers on a loop
 _JUST_NOW_SECONDS, _SHORT_LOG = 0.002, 200
 _BATCH = 1000
 _FOLDED_ON_LOOP = 100  # entries
@@ -115,16 +118,15 @@ class Driver:
             Slots(slots.size) if has_slot.get() else slots
         )
         effects.catalog.max_parallel = resources.max_parallel
-        has_hooks = effects.hooks.of["before_model"] or effects.hooks.of["before_tool"]
-        self._hooks = effects.catalog.before_hooks = (
-            BeforeHooks(effects.hooks, effects.catalog.redactor.error) if has_hooks else None
-        )
+        self._hooks = effects.catalog.before_hooks = _before_hooks(effects)
         self._unconfirmed: list[AnyEntry] = []  # staged, and not yet acted on
         self._first_entries: FirstEntries | None = first_entries
         self._tasks: dict[_Ticket, asyncio.Task[None]] = {}
         self._arrived: dict[_Ticket, AnyEntry] = {}
         self._crash: BaseException | None = None
         self._wakeup = asyncio.Event()
+        self._is_asleep = self._has_news = False
+        self._asking: asyncio.Future[bool] | None = None  # for news, while it sleeps
         self._summary: dict[str, Json] = {}  # the last one that was stored, or found good
         self._summary_gap = 0.0
         self._announced = journal.state.length
@@ -139,6 +141,7 @@ class Driver:
         self._renewed = time.monotonic()
         self._effects.catalog.scripts.on_progress = self._threads.wake = waker(self._wakeup)
         self._resources.drivers.add(self)
+        collector.add(self)
         try:
             await self._drive(epoch)
         except (Exception, asyncio.CancelledError) as error:
@@ -155,18 +158,26 @@ class Driver:
                 await asyncio.gather(*(run.cleaned_up() for run in stopped))
         finally:
             self._resources.drivers.discard(self)
+            collector.discard(self)
 
     async def _drive(self, epoch: int) -> None:
         with committer_for(self._journal.store, self._resources.store_threads) as committer:
-            self._look_again_soon(committer)
+            self._summary_gap = committer.drivers / _MOST_SUMMARIES
+            committer.ticker.add(look := partial(self._look, committer), self._options.lease / 6)
             try:
                 while await self._advance(committer, epoch):
                     self._raise_if_stopped()  # what `_act` has just made has not started yet
+                    if self._tasks:  # a quick one ends here, which spares a turn of the loop
+                        await asyncio.sleep(0)
+                    self._is_asleep = True
                     await self._wakeup.wait()
+                    self._is_asleep = False
                     self._wakeup.clear()
                     self._raise_if_stopped()
             finally:
-                self._next_look.cancel()
+                committer.ticker.remove(look)
+                if self._asking:
+                    self._asking.cancel()
                 self._threads.close()
                 if self._hooks:
                     self._hooks.close()
@@ -208,9 +219,10 @@ class Driver:
     async def _advance(self, committer: GroupCommitter, epoch: int) -> bool:
         """Commit what has arrived and all that follows, then act. False once the lease is gone."""
         journal, is_behind, has_raced = self._journal, False, False
-        if self._may_have_news():
-            has_news = journal.store.has_news
-            is_behind = await self._off_loop(has_news, journal.session, journal.state.length)
+        if self._has_news:
+            is_behind, self._has_news = True, False
+        elif self._may_have_news():
+            is_behind = await committer.has_news(journal.session, journal.state.length)
         while True:
             if is_behind:
                 await self._catch_up()
@@ -328,9 +340,10 @@ class Driver:
                         continue
                     entry = hooked
                 steps -= 1
-            fill_in = partial(self._effects.fill_in, state, entry)
-            is_slow = self._effects.is_slow_to_fill(state, entry)
-            entry = await self._off_loop(fill_in) if is_slow else fill_in()
+            if self._effects.is_slow_to_fill(state, entry):
+                entry = await self._off_loop(self._effects.fill_in, state, entry)
+            else:
+                entry = self._effects.fill_in(state, entry)
             entries.append(stage(entry, now))
             if hooks:
                 hooks.note_staged(entry)
@@ -367,25 +380,31 @@ class Driver:
         now, hold, summary = time.monotonic(), None, None
         if not going_on:
             hold = 0.0
-        elif now - self._renewed > self._options.lease / 3:
+        elif self._is_renewal_due(now):
             hold, self._renewed = self._options.lease, now
         elif not entries and not self._is_summary_outdated(now):
             return None
         asks = not _ABOUT_QUESTIONS.isdisjoint(map(type, entries))
         is_due = now - self._summarised > max(self._summary_gap, _SUMMARY_SECONDS)
-        if asks or is_due or hold is not None or not entries:
+        if asks or is_due or not going_on or not (entries or hold):
             summary = self._summary = summary_of(self._journal.state)
             self._summarised = now
         lines = list(map(encode, entries))
         return Append(self._journal.session, epoch, after, lines, summary, hold)
 
-    def _is_summary_outdated(self, now: float) -> bool:
+    def _is_renewal_due(self, now: float) -> bool:
+        return now - self._renewed > self._options.lease / 3
+
+    def _may_summarise(self, now: float) -> bool:
         """Most commits leave the summary out, so it catches up in a lull, such as a long tool."""
-        state = self._journal.state
-        is_lull = now - self._committed > _POLL_SECONDS
+        is_lull = now - self._committed > POLL_SECONDS
         is_allowed = is_lull and now - self._summarised > self._summary_gap
-        if not is_allowed or self._summary.get("length") == state.length:
+        return is_allowed and self._summary.get("length") != self._journal.state.length
+
+    def _is_summary_outdated(self, now: float) -> bool:
+        if not self._may_summarise(now):
             return False
+        state = self._journal.state
         self._summary = self._summary | {"length": state.length}
         return self._summary != summary_of(state)
 
@@ -414,41 +433,66 @@ class Driver:
         self, effect: Callable[[], Awaitable[AnyEntry | None]], ticket: _Ticket = ""
     ) -> asyncio.Task[None]:
         """Hooks have no ticket, and give no entry."""
+        return asyncio.create_task(self._perform(effect, ticket))
 
-        async def perform() -> None:
-            own_loop.set(None)
-            has_slot.set(False)
-            thread_limit.set(self._threads.slots)
-            try:
-                if result := await effect():
-                    self._arrived[ticket] = result
-            except asyncio.CancelledError as error:
-                if ticket in self._tasks:  # no one but the effect's own code cancelled it
-                    self._crash = _CrashError(self._journal.session, error)
-            except Exception as error:  # a broken IO: not the run's fault
-                self._crash = error
-            except BaseException as error:
+    async def _perform(
+        self, effect: Callable[[], Awaitable[AnyEntry | None]], ticket: _Ticket
+    ) -> None:
+        own_loop.set(None)
+        has_slot.set(False)
+        thread_limit.set(self._threads.slots)
+        try:
+            if result := await effect():
+                self._arrived[ticket] = result
+        except asyncio.CancelledError as error:
+            if ticket in self._tasks:  # no one but the effect's own code cancelled it
                 self._crash = _CrashError(self._journal.session, error)
-            self._wakeup.set()
-
-        return asyncio.create_task(perform())
+        except Exception as error:  # a broken IO: not the run's fault
+            self._crash = error
+        except BaseException as error:
+            self._crash = _CrashError(self._journal.session, error)
+        self._wakeup.set()
 
     def _announce(self, entries: list[AnyEntry]) -> None:
         if entries and (unheard := entries[-1].seq - self._announced) > 0:
             self._announced += unheard
             self._effects.announce(entries[-unheard:])
 
-    def _look_again_soon(self, committer: GroupCommitter) -> None:
-        """Steering, timers and the lease need a look even while nothing arrives."""
-
-        def look() -> None:
+    def _look(self, committer: GroupCommitter) -> None:
+        """On each tick. Among many, a driver that only waits sleeps on unless there is news."""
+        self._summary_gap = committer.drivers / _MOST_SUMMARIES
+        if not self._is_asleep:  # it sees to all this as it commits
+            return
+        if committer.drivers == 1 or not self._only_waits(time.monotonic()):
             self._is_look_due = True
             self._wakeup.set()
-            self._look_again_soon(committer)
+        elif not self._asking:
+            self._asking = committer.ask_for_news(self._journal.session, self._journal.state.length)
+            self._asking.add_done_callback(self._hear)
 
-        self._summary_gap = committer.drivers / _MOST_SUMMARIES
-        delay = min(max(committer.drivers / _MOST_LOOKS, _POLL_SECONDS), self._options.lease / 6)
-        self._next_look = asyncio.get_running_loop().call_later(delay, look)
+    def _only_waits(self, now: float) -> bool:
+        """Whether nothing is due but what wakes the driver by itself: a result, or a slot."""
+        state, scripts = self._journal.state, self._effects.catalog.scripts
+        if state.timers or scripts.computing or self._hooks or self._resources.is_closing:
+            return False
+        return not (self._is_renewal_due(now) or self._may_summarise(now))
+
+    def _hear(self, answer: asyncio.Future[bool]) -> None:
+        """After a failure it reads the log too, and so meets the error where that is handled."""
+        self._asking = None
+        if not answer.cancelled() and (answer.exception() or answer.result()):
+            self._has_news = True
+            self._wakeup.set()
+
+
+def _before_hooks(effects: Effects) -> "BeforeHooks | None":
+    if not effects.catalog.hooks:
+        return None
+    from kvist.engine.before_hooks import BeforeHooks
+
+    chain = effects.hooks
+    has_some = chain.of["before_model"] or chain.of["before_tool"]
+    return BeforeHooks(chain, effects.catalog.redactor.error) if has_some else None
 
 
 class _CrashError(KvistError):

@@ -21,6 +21,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 from kvist.errors import KvistError, StoreError
 from kvist.stores import migrations
@@ -103,28 +104,22 @@ class SqliteFile:
         except UnicodeEncodeError as error:
             raise KvistError(f"{self.name}: {error.object[:80]!r} is not valid text") from error
 
-    def try_query(self, query: str, *values: object) -> bool:
-        """Whether `query` finds a row, without the cost of a transaction. False on any error."""
+    def try_query(self, query: str, *values: object) -> list[Any]:
+        """The rows, without the cost of a transaction. None of them on any error."""
         with self._lock:
             try:
-                return self._is_usable() and bool(self.db.execute(query, values).fetchall())
+                return self.db.execute(query, values).fetchall() if self._is_usable() else []
             except (sqlite3.Error, OSError, UnicodeEncodeError, OverflowError):
-                return False
+                return []
 
-    def try_commit(self, statements: Sequence[Statement]) -> bool:
-        """Commit all the statements, or none and return False."""
+    def try_commit(self, statement: Statement) -> bool:
+        """Commit one statement, without the cost of `transaction`. False on any error."""
         with self._lock:
             try:
                 if not (self._syncs and self._is_usable()) or self._is_checkpoint_due():
                     return False
                 self._yield_to_other_writers()
-                if len(statements) == 1:
-                    self.db.execute(*statements[0])
-                else:
-                    with self.db:
-                        self.db.execute("BEGIN IMMEDIATE")
-                        for statement in statements:
-                            self.db.execute(*statement)
+                self.db.execute(*statement)
             except (sqlite3.Error, OSError, OverflowError):
                 return False
             self._last_write = time.monotonic()

@@ -36,6 +36,7 @@ FEW = 130  # entries: those since the last snapshot, and a turn
 def eager(monkeypatch):
     """A snapshot after each commit, and no state kept in the process."""
     monkeypatch.setattr(journal.Journal, "is_snapshot_due", lambda self, _: not self.state.preview)
+    monkeypatch.setattr(journal, "_sent_to_models", lambda _: -1)
     monkeypatch.setattr(recent.RecentStates, "journals_of", lambda _, *key: recent.Journals(*key))
 
 
@@ -155,9 +156,9 @@ def assert_snapshots_change_nothing(log, dice):
     for entry, whole in zip(log, states_of(log), strict=True):
         apply(state, entry)
         if not state.preview and dice.random() < 0.2:
-            body, _ = snapshots.dump(state)
+            body, _ = snapshots.dump(state, 0)
             past = []
-            state, _ = snapshots.load(body, once(lambda at=entry.seq: state_at(log, at), past))
+            state = snapshots.load(body, once(lambda at=entry.seq: state_at(log, at), past)).state
             assert not past
         if dice.random() < 0.03 or entry is log[-1]:
             assert_alike(whole, state)
@@ -310,6 +311,15 @@ def test_a_driver_that_loses_a_race_reads_only_the_end_of_the_log(store, folded,
     assert other.replay() is None
 
 
+def test_a_log_that_the_model_is_sent_nearly_all_of_is_not_stored_twice(store):
+    session = app(store, window=20_000).session("s")
+    for number in range(120):
+        session.call("chat", f"{number} " * 250)
+        is_condensed = any(entry.kind == "Summary" for entry in session.log)
+        assert is_condensed or not store.snapshot("s")
+    assert store.snapshot("s")
+
+
 class OwnStore:
     """Only what the protocol has."""
 
@@ -335,6 +345,13 @@ def test_sessions_that_share_a_state_have_scopes_of_their_own():
     other.turn("say {a}")
     one.scope["a"].append(2)
     assert other.scope == env.session("s").scope == {"a": [1]}
+
+
+def test_a_kept_state_is_not_used_with_another_store():
+    env = Environment()
+    env.session("s").turn("set a = 1")
+    env.store = Environment().store
+    assert env.session("s").scope == {}
 
 
 def test_the_states_that_are_kept_are_bounded(monkeypatch):

@@ -231,10 +231,7 @@ class Driver:
                 with nullcontext() if owns_loop() else without_history():
                     entries, steps, more = await self._stage()
             except HistoryNeeded:  # a full fold would hold up the loop, so it goes to a thread
-                journal.forget()
-                self._threads.close()
-                if self._hooks:
-                    self._hooks.settle(False)
+                self._drop_staged()
                 is_behind = True
                 continue
             self._unconfirmed = entries
@@ -251,8 +248,7 @@ class Driver:
                 raise SessionBusyError(f"another driver has taken over {journal.session!r}")
             is_behind, self._summary = True, {}
             if entries:  # someone steered first: decide again, from what they wrote
-                journal.forget()
-                self._threads.close()
+                self._drop_staged()
                 await self._off_loop(journal.restore)
                 has_raced = True
 
@@ -270,7 +266,7 @@ class Driver:
                 if isinstance(entry, Say) and entry._is_shown:
                     await self._effects.say(entry.text)
         if journal.is_snapshot_due(has_raced):
-            await self._off_loop(journal.save_snapshot)
+            await self._off_loop(journal.save_snapshot, has_raced)
         if going_on:
             self._act()
         self._unconfirmed = []
@@ -278,6 +274,12 @@ class Driver:
         if more:
             asyncio.get_running_loop().call_soon(self._wakeup.set)
         return going_on
+
+    def _drop_staged(self) -> None:
+        self._journal.forget()
+        self._threads.close()
+        if self._hooks:
+            self._hooks.settle(is_committed=False)
 
     async def _catch_up(self) -> None:
         journal = self._journal

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from kvist.core.entries import AnyEntry, Interrupted, decode, encode
 from kvist.core.fold import apply
-from kvist.core.state import State, Turn
+from kvist.core.state import AgentStack, State, Turn
 from kvist.engine.attachments import keeper_of
 from kvist.errors import KvistError, StoreError, describe
 from kvist.files import abridged
@@ -40,13 +40,13 @@ class Journal:
 
     def __init__(self, store: Store, session: str, last: tuple[int, bytes] = (0, b"")) -> None:
         self.store, self.session, self.last = store, session, last
-        self._snapshot: Snapshot | None = None  # for a store that keeps none
+        self._snapshot: Snapshot | None = None  # one that the store does not have
         self.forget()
 
     def forget(self) -> None:
         self.state = State()
         self._past: _Past | None = None
-        self._size = self._snapshot_size = 0
+        self._size = self._log_size = self._snapshot_size = 0
         self._work = 0  # that a fold from the latest snapshot would take
 
     @property
@@ -64,21 +64,21 @@ class Journal:
 
     def restore(self, until: int | None = None) -> None:
         """Take the state of the latest snapshot, if there is a sound one up to entry `until`."""
-        snapshot = self._snapshot
-        if isinstance(self.store, TableStore):
-            snapshot = self.store.snapshot(self.session) or snapshot
+        stored = self.store.snapshot(self.session) if isinstance(self.store, TableStore) else None
+        snapshot = max(filter(None, [stored, self._snapshot]), default=None)
         if not snapshot or (until is not None and snapshot.seq > until):
             return
         from kvist.engine import snapshots  # short sessions never need it
 
         past = _Past(self.store, self.session, (snapshot.seq, snapshot.entry))
-        if not (loaded := snapshots.load(snapshot.body, past)) or loaded[0].length != snapshot.seq:
+        restored = snapshots.load(snapshot.body, past)
+        if not restored or restored.state.length != snapshot.seq:
             return
         if self.last[0] < snapshot.seq:
             if not self.is_same_log():
                 raise self._replaced()
             self.last = snapshot.seq, snapshot.entry
-        self.state, self._snapshot_size = loaded
+        self.state, self._snapshot_size, self._log_size = restored
         self._past, self._size, self._work = past, self._snapshot_size, 0
 
     def is_snapshot_due(self, after_race: bool) -> bool:
@@ -91,18 +91,23 @@ class Journal:
             return False
         return after_race or not state.open_turn or self._work >= enough * _WITHIN_A_TURN
 
-    def save_snapshot(self) -> None:
-        """Call it with nothing staged. It blocks. If it fails, opening only takes longer."""
+    def save_snapshot(self, after_race: bool) -> None:
+        """Call it with nothing staged. It blocks. If it fails, opening only takes longer.
+
+        A log that is mostly what a model is still sent would be stored twice, for little gain.
+        """
+        self._work, store = 0, self.store
+        is_worth_storing = _sent_to_models(self.state) < self._log_size // 2
+        if not (is_worth_storing or after_race):
+            return
         from kvist.engine import snapshots
 
-        self._work = 0
         with suppress(StoreError, RecursionError):
-            body, self._snapshot_size = snapshots.dump(self.state)
-            snapshot = Snapshot(*self.last, body)
-            is_saved = isinstance(self.store, TableStore) and self.store.save_snapshot(
-                self.session, snapshot
-            )
-            self._snapshot = None if is_saved else snapshot
+            body, self._snapshot_size = snapshots.dump(self.state, self._log_size)
+            self._snapshot = snapshot = Snapshot(*self.last, body)
+            may_store = is_worth_storing and isinstance(store, TableStore)
+            if may_store and store.save_snapshot(self.session, snapshot):
+                self._snapshot = None
 
     def is_same_log(self) -> bool:
         seq, line = self.last
@@ -134,7 +139,7 @@ class Journal:
     def note_committed(self, lines: Sequence[bytes]) -> None:
         """`lines` are the entries that were folded last."""
         size = sum(map(len, lines))
-        self._size += size
+        self._size, self._log_size = self._size + size, self._log_size + size
         self._work += size + len(lines) * _WORK_OF_AN_ENTRY
         if lines and self.state.length > self.last[0]:
             self.last = self.state.length, lines[-1]
@@ -264,6 +269,13 @@ class _Past:
             journal.take(journal.unread(journal.last[0]))
             self._state, self.size = journal.state, journal.size
         return self._state
+
+
+def _sent_to_models(state: State) -> int:
+    """The weight of the conversations of the latest turn."""
+    ids = {*state.active, *(state.turns[-1].roots if state.turns else ())}
+    stacks = map(state.stacks.get, ids)
+    return sum(stack.conversation.weight for stack in stacks if isinstance(stack, AgentStack))
 
 
 def read_entry(session: str, seq: int, line: bytes) -> AnyEntry:

@@ -9,6 +9,7 @@ pickle. It is read back with nothing but the state's own classes, so it can call
 """
 
 import io
+import os
 import pickle
 import sys
 import zlib
@@ -17,11 +18,10 @@ from copy import copy
 from dataclasses import is_dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-import kvist
 from kvist.core.code import Code, code_of
 from kvist.core.condensing import needed_messages
 from kvist.core.context import View
@@ -37,7 +37,15 @@ _RECENT_KEYS = 100  # a repeated answer or message is most often a recent one
 _SOURCES = "core/**/*.py", "language/*.py", "engine/snapshots.py", "files.py", "values.py"
 
 
-def dump(state: State) -> tuple[bytes, int]:
+class Restored(NamedTuple):
+    """`size` is the snapshot's before compression, and `log_size` that of the entries up to it."""
+
+    state: State
+    size: int
+    log_size: int
+
+
+def dump(state: State, log_size: int) -> tuple[bytes, int]:
     """Also gives the size before compression. The state has no preview, and stays as it is."""
     pickler = pickle.Pickler(buffer := io.BytesIO(), protocol=5)
     pickler.dispatch_table = {
@@ -45,28 +53,29 @@ def dump(state: State) -> tuple[bytes, int]:
         Code: lambda code: (code_of, (code.listing,)),
         View: lambda view: (list, (list(view),)),
     }
-    pickler.dump(_live_state(state))
+    pickler.dump((_live_state(state), log_size))
     return _version() + zlib.compress(buffer.getbuffer(), 1), buffer.tell()
 
 
-def load(body: bytes, whole: Callable[[], State]) -> tuple[State, int] | None:
+def load(body: bytes, whole: Callable[[], State]) -> Restored | None:
     """The reverse of `dump`, or None if this Kvist did not make it. `whole` does a full fold."""
     if not body.startswith(_version()):
         return None
     try:
         data = zlib.decompress(body.removeprefix(_version()))
-        state = _Unpickler(data, whole).load()
+        state, log_size = _Unpickler(data, whole).load()
     except Exception:  # pickle may raise anything
         return None
-    return (state, len(data)) if isinstance(state, State) else None
+    return Restored(state, len(data), log_size) if isinstance(state, State) else None
 
 
 @cache
 def _version() -> bytes:
-    crc, package = 0, Path(kvist.__file__).parent
-    for path in sorted(path for pattern in _SOURCES for path in package.glob(pattern)):
-        crc = zlib.crc32(path.read_bytes(), crc)
-    return f"{kvist.__version__} {crc:08x} {sys.byteorder}\n".encode()
+    """Where the source is not at hand, as in a frozen app, no other process's snapshot fits."""
+    package = Path(__file__).parent.parent
+    paths = sorted(path for pattern in _SOURCES for path in package.glob(pattern))
+    source = b"".join(path.read_bytes() for path in paths) or os.urandom(8)
+    return f"{zlib.crc32(source):08x} {sys.byteorder}\n".encode()
 
 
 class _Part:

@@ -54,7 +54,8 @@ class RecentStates:
         """This blocks, since another process may have removed the session."""
         if self._process != os.getpid():  # a thread that did not survive the fork may hold a lock
             self.clear()
-        if (kept := self._kept.get(id)) and not kept.current.is_same_log():
+        kept = self._kept.get(id)
+        if kept and not (kept.current.store is store and kept.current.is_same_log()):
             self.drop(id)
         if isinstance(store, TableStore):
             store.caches.add(self)

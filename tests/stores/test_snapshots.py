@@ -21,8 +21,7 @@ from kvist import Agent, Ask, Environment, KvistError, StoreError, ToolUse, tool
 from kvist.core.code import Code
 from kvist.core.context import View
 from kvist.core.fold import apply
-from kvist.core.state import AgentStack, State
-from kvist.core.state import Snapshot as BranchPoint
+from kvist.core.state import AgentStack, BranchPoint, State
 from kvist.core.trust import Ledger
 from kvist.engine import journal, snapshots
 from kvist.language.parser import parse

@@ -194,7 +194,7 @@ class RuntimeCatalog:
             return None
         toolbox = self._agent_toolbox(state, stack)
         tools = [name for name in stack.called if isinstance(toolbox.get(name), Tool)]
-        agent = choose(tools, len(stack.snapshots), state.shared.get(COMMON, {}))
+        agent = choose(tools, len(stack.branch_points), state.shared.get(COMMON, {}))
         return None if agent == stack.agent else agent
 
     def wants_learnings(self, state: State, job: Job) -> bool:

@@ -122,8 +122,8 @@ class _Search:
                 self._add_agent(addressee)
                 # A message goes on with the conversation as it was left, perhaps in other hands.
                 stack = self._state.stacks.get(addressee)
-                if isinstance(stack, AgentStack) and stack.snapshots:
-                    job = stack.snapshots[-1].job
+                if isinstance(stack, AgentStack) and stack.branch_points:
+                    job = stack.branch_points[-1].job
                     self._add_agent(stack.agent, job.setting if job else "")
 
     def _add_tool(self, name: str, tool: Tool, chooses_agent: bool) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple
 
 from kvist.compiler.attempts import Attempt
-from kvist.compiler.protocol import Outcome
+from kvist.compiler.protocol import Outcome, Probe
 from kvist.scripts.functions import file_tools, functions_of
 from kvist.values import Json, as_text, canonical
 
@@ -28,17 +28,25 @@ class Votes:
     that a doubt was harmless, and so adds no weight.
     """
 
-    def __init__(self, context: Mapping[str, Json], are_forks: bool) -> None:
-        self._are_forks = are_forks
+    def __init__(self, context: Mapping[str, Json], probe: Probe, are_forks: bool) -> None:
+        self._probe, self._are_forks = probe, are_forks
         functions = functions_of(context)
         writer = file_tools(functions)["write"]
         self._writer = functions[writer] if writer else None
         self._votes: list[_Vote] = []
 
-    def add(self, attempt: Attempt, outcome: Outcome, weight: float) -> None:
+    def add(self, attempt: Attempt, weight: float) -> Outcome | None:
+        """Gives how its trial went, if it is a script that could be tried."""
+        if attempt.declined:
+            self._votes.append(_Vote(attempt, weight, None, frozenset()))
+        if not (attempt.program and attempt.is_usable):
+            return None
+        if not (outcome := self._probe.trial(attempt.program)).error:
+            self._count(attempt, outcome, weight)
+        return outcome
+
+    def _count(self, attempt: Attempt, outcome: Outcome, weight: float) -> None:
         """Words can be right in many ways. So of what is said or saved, only figures count."""
-        if outcome.error:
-            return
         changes, texts = [], list(outcome.said)
         for tool, arguments in outcome.changes:
             if self._writer and tool == self._writer.name:
@@ -51,9 +59,6 @@ class Votes:
         plan = str(attempt.program) if outcome.stopped else tuple(sorted(changes))
         is_variant = self._are_forks and self._votes and self._votes[0].plan == plan
         self._votes.append(_Vote(attempt, 0 if is_variant else weight, plan, figures))
-
-    def add_refusal(self, attempt: Attempt, weight: float) -> None:
-        self._votes.append(_Vote(attempt, weight, None, frozenset()))
 
     def has_stakes(self, outcome: Outcome) -> bool:
         """Whether it does more than save files, whose text the person can judge in the plan."""

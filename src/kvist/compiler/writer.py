@@ -9,13 +9,14 @@ those *forks*, which costs less than a fresh sample and tests just what it doubt
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 from kvist.compiler import prompts, trained_prompt
 from kvist.compiler.asking import ask
 from kvist.compiler.attempts import Attempt, assess
-from kvist.compiler.protocol import Probe
+from kvist.compiler.protocol import Outcome, Probe
 from kvist.compiler.voting import Votes
 from kvist.core.budget import Meter
 from kvist.core.messages import Message
@@ -45,7 +46,7 @@ class Writer:
         self._max_tokens = _SHORT_SCRIPT_TOKENS if self._is_small else _SCRIPT_TOKENS
         self._asked: list[Sequence[Message]] = []
         self._forks: list[tuple[str, float]] = []  # yet to be tried, the likeliest first
-        self._has_vote = self._is_trained = False
+        self._has_leader = self._is_trained = False
 
     def attempts(self) -> list[Attempt]:
         """Ask until an attempt is final, or the attempts or the budget run out."""
@@ -62,39 +63,52 @@ class Writer:
 
     def agreed(self, first: Attempt, probe: Probe, samples: int | None) -> Attempt | None:
         """The script whose plan the samples share. If none runs, the preview will say why."""
-        left = (samples or (_TRAINED_SAMPLES if self._is_trained else 1)) - 1
-        if not (left and first.program):
+        more = (samples or (_TRAINED_SAMPLES if self._is_trained else 1)) - 1
+        if not (more and first.program):
             return first
-        votes, outcome = Votes(self._context, self._is_trained), probe.trial(first.program)
-        if outcome.stopped or not (samples or outcome.error or votes.has_stakes(outcome)):
+        votes = Votes(self._context, probe, are_forks=self._is_trained)
+        outcome = votes.add(first, 1)
+        if outcome and outcome.stopped:
             return first
-        votes.add(first, outcome, 1)
-        deadline = time.monotonic() + _SAMPLING_SECONDS
-        while left and time.monotonic() < deadline and not votes.winner(self._doubt(left)):
-            if self._is_trained and votes and not votes.winner(self._doubt(0, skipping=left)):
-                break  # even if each fork that there is time for proves harmless
-            self._has_vote, left = bool(votes), left - 1
-            weight = self._forks[0][1] if self._forks and votes else 1
-            try:
-                attempt = self._next([])
-            except OracleError:  # the scripts so far are no worse for it
-                attempt = None
-            if not attempt:
-                break
-            if attempt.declined:
-                votes.add_refusal(attempt, weight)
-            elif attempt.program and attempt.is_usable:
-                outcome = probe.trial(attempt.program)
-                if not (votes or samples or outcome.error or votes.has_stakes(outcome)):
-                    return attempt  # as if it had been the first
-                votes.add(attempt, outcome, weight)
-        return votes.winner(self._doubt(0)) if votes else first
-
-    def _doubt(self, samples_left: int, skipping: int = 0) -> float:
-        """The weight of the votes that have not been cast, `skipping` the likeliest forks."""
         if self._is_trained:
-            return _UNTRIED_SHARE * sum(odds for _, odds in self._forks[skipping:])
-        return samples_left
+            return self._among_forks(first, outcome, votes, more, is_asked_for=bool(samples))
+        for left in _while_there_is_time(more):
+            if votes.winner(uncounted=left) or not (attempt := self._another()):
+                break
+            votes.add(attempt, 1)
+        return votes.winner() if votes else first
+
+    def _among_forks(
+        self, first: Attempt, outcome: Outcome | None, votes: Votes, more: int, is_asked_for: bool
+    ) -> Attempt | None:
+        """The first script that runs is the one to beat. Each fork weighs as much as its odds."""
+        leader, tries = first, _while_there_is_time(more)
+        while not votes:
+            if not (next(tries, 0) and (attempt := self._another())):
+                return first
+            leader, outcome = attempt, votes.add(attempt, 1)
+        if outcome and not (is_asked_for or votes.has_stakes(outcome)):
+            return leader
+        self._has_leader = True
+        for left in tries:
+            is_hopeless = not votes.winner(self._doubt(skipping=left))  # even if those are harmless
+            if is_hopeless or votes.winner(self._doubt()):
+                break
+            odds = self._forks[0][1]
+            if not (attempt := self._another()):
+                break
+            votes.add(attempt, odds)
+        return votes.winner(self._doubt())
+
+    def _doubt(self, skipping: int = 0) -> float:
+        """The weight of the forks that have not been tried, `skipping` the likeliest."""
+        return _UNTRIED_SHARE * sum(odds for _, odds in self._forks[skipping:])
+
+    def _another(self) -> Attempt | None:
+        try:
+            return self._next([])
+        except OracleError:  # the scripts so far are no worse for it
+            return None
 
     def _next(self, repair: list[Message]) -> Attempt | None:
         request, context = self._request, self._context
@@ -122,7 +136,7 @@ class Writer:
             return None
         self._asked.append(messages)
         self._is_trained = has_adapter(reply.model)
-        if self._is_trained and not self._has_vote:
+        if self._is_trained and not self._has_leader:
             # Until one script runs, each may be the one to beat, so its own doubts count too.
             found = [(text, odds) for text, odds in (reply.extras or {}).get("forks", ())]
             self._forks = sorted(self._forks + found, key=lambda fork: -fork[1])
@@ -131,6 +145,12 @@ class Writer:
         if reply.stop == "cut_off" and (is_thinking or not self._is_small):
             self._max_tokens = _THINKING_TOKENS
         return assess(reply, context, self._is_trained, self._lower)
+
+
+def _while_there_is_time(samples: int) -> Iterator[int]:
+    """Counts down to 1."""
+    deadline = time.monotonic() + _SAMPLING_SECONDS
+    return takewhile(lambda _: time.monotonic() < deadline, range(samples, 0, -1))
 
 
 def _is_final(attempts: list[Attempt]) -> bool:

@@ -116,7 +116,7 @@ class Call:
     taint: str = ""
 
 
-class Snapshot(msgspec.Struct):
+class BranchPoint(msgspec.Struct):
     """An agent's stack just after entry `seq`, for a branch to start from."""
 
     seq: int
@@ -214,7 +214,7 @@ class AgentStack:
     corrections: int = 0
     rewritten: Request | None = None  # the last request, if a hook changed it
     finish: Finish | None = None
-    snapshots: "list[Snapshot] | LazyList[Snapshot]" = field(default_factory=list)
+    branch_points: "list[BranchPoint] | LazyList[BranchPoint]" = field(default_factory=list)
     taint: str = ""
 
     def request(self) -> Request:

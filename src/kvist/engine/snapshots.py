@@ -162,17 +162,17 @@ def _live_stack(stack: AgentStack) -> AgentStack:
         live.conversation.messages, live.conversation.words = list(talk.messages), dict(talk.words)
 
     # The branch points since the last reply hold its calls, which are yet to change.
-    points, first = stack.snapshots, max(len(stack.snapshots) - 1, 0)
+    points, first = stack.branch_points, max(len(stack.branch_points) - 1, 0)
     while stack.calls and first and points[first].seq >= stack.replied:
         first -= 1
     newer = []
     for number, point in enumerate(points[first:], first):
-        messages = LazyList(part("snapshots", number, "messages"), point.length, {}, [])
+        messages = LazyList(part("branch_points", number, "messages"), point.length, {}, [])
         words = live.conversation.words
         if point.words is not talk.words:
-            words = LazyDict.of(point.words, part("snapshots", number, "words"), lambda _: ())
+            words = LazyDict.of(point.words, part("branch_points", number, "words"), lambda _: ())
         newer.append(msgspec.structs.replace(point, messages=messages, words=words))
-    live.snapshots = LazyList(part("snapshots"), first, {}, newer)
+    live.branch_points = LazyList(part("branch_points"), first, {}, newer)
     return live
 
 

@@ -151,7 +151,7 @@ class RunningSession:
             context._job, context._reply, context._stack_length = (
                 job,
                 stack.replied,
-                len(stack.snapshots),
+                len(stack.branch_points),
             )
             if stack.taint and (stack.tasks > 1 or stack.caller or job.of):  # no person gave them
                 self.exposure.context = context

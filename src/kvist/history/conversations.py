@@ -19,9 +19,9 @@ def conversations_of(state: State) -> list[AgentStack]:
 def follow_up(state: State, conversation: str, agent: str, prompt: str) -> Job:
     """The job that makes a conversation the agent's main one, and adds a prompt to it."""
     stack = state.stacks.get(conversation)
-    if not (isinstance(stack, AgentStack) and stack.snapshots):
+    if not (isinstance(stack, AgentStack) and stack.branch_points):
         raise KvistError(unknown("conversation", conversation, _spoken(state)))
-    earlier = stack.snapshots[-1].job or Job(agent)
+    earlier = stack.branch_points[-1].job or Job(agent)
     if stack.id == agent and not (earlier.setting or earlier.parameters):
         return Job(agent, prompt, main=True)
     return Job(agent, prompt, main=True, of=stack.id, at=state.length)  # it keeps the task's tools
@@ -29,11 +29,13 @@ def follow_up(state: State, conversation: str, agent: str, prompt: str) -> Job:
 
 def _spoken(state: State) -> dict[str, AgentStack]:
     stacks = state.stacks.items()
-    return {id: stack for id, stack in stacks if isinstance(stack, AgentStack) and stack.snapshots}
+    return {
+        id: stack for id, stack in stacks if isinstance(stack, AgentStack) and stack.branch_points
+    }
 
 
 def _last(stack: AgentStack) -> int:
-    return stack.snapshots[-1].seq
+    return stack.branch_points[-1].seq
 
 
 def _moves(job: Job) -> bool:

@@ -168,7 +168,7 @@ def place_at(store: Store, session: str, at: int) -> Place:
     id = entry.stack or next(iter(state.turns[-1].roots), "")
     stack = stack or state.stacks.get(id)
     if isinstance(stack, AgentStack):
-        job = stack.snapshots[-1].job if stack.snapshots else None
+        job = stack.branch_points[-1].job if stack.branch_points else None
         place = Place(id, stack.agent, state.scope | (job.parameters if job else {}))
         if state.preview and (at in previewed(log) or _is_undone(journal, id, at)):
             raise KvistError(
@@ -182,7 +182,7 @@ def place_at(store: Store, session: str, at: int) -> Place:
 def _is_undone(journal: Journal, id: str, at: int) -> bool:
     journal.catch_up()
     stack = journal.state.stacks.get(id)
-    return not (isinstance(stack, AgentStack) and any(one.seq == at for one in stack.snapshots))
+    return not (isinstance(stack, AgentStack) and any(one.seq == at for one in stack.branch_points))
 
 
 def _is_place(entry: AnyEntry) -> bool:

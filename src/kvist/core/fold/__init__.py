@@ -146,7 +146,7 @@ def _record(state: State, entry: e.AnyEntry) -> None:
         case _:
             assert_never(entry)
     if isinstance(stack := state.stacks.get(entry.stack), AgentStack):
-        agents.take_snapshot(stack, entry.seq)
+        agents.mark_branch_point(stack, entry.seq)
 
 
 # Calls, which go the same way for programs, scripts and models

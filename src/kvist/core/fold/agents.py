@@ -31,10 +31,10 @@ from kvist.core.questions import split_verdict
 from kvist.core.rewrites import rewritten
 from kvist.core.state import (
     AgentStack,
+    BranchPoint,
     Call,
     Outcome,
     ScriptStack,
-    Snapshot,
     Stack,
     State,
     owner_of,
@@ -64,7 +64,7 @@ def define_task(state: State, entry: TaskDefinition) -> None:
         _read_inbox(stack)
     else:  # woken by a message, which is the prompt
         del stack.inbox[0]
-        earlier = (stack.snapshots[-1].job if stack.snapshots else None) or Job(entry.agent)
+        earlier = (stack.branch_points[-1].job if stack.branch_points else None) or Job(entry.agent)
         stack.job = Job(entry.agent, parameters=earlier.lasting_parameters(), under=earlier.setting)
     stack.working_on, stack.job = stack.job, None
     stack.tasks += 1
@@ -332,7 +332,7 @@ def _main_stack(state: State, agent: str) -> AgentStack:
 def copied(idle: AgentStack) -> AgentStack:
     twin = copy(idle)
     twin.conversation, twin.calls = idle.conversation.copied(), {}
-    twin.inbox, twin.snapshots = idle.inbox.copy(), idle.snapshots.copy()
+    twin.inbox, twin.branch_points = idle.inbox.copy(), idle.branch_points.copy()
     return twin
 
 
@@ -385,13 +385,13 @@ def _well_formed(use: ToolUse) -> ToolUse:
 _BRANCHED = Outcome("No result: the conversation branched here, and this is one of the branches.")
 
 
-def take_snapshot(stack: AgentStack, seq: int) -> None:
-    """A list of messages is only ever appended to, so its length is a snapshot of it."""
+def mark_branch_point(stack: AgentStack, seq: int) -> None:
+    """A list of messages is only ever appended to, so its length tells what it was."""
     messages, calls = stack.conversation.messages, tuple(stack.calls.values())
-    job = stack.working_on or (stack.snapshots[-1].job if stack.snapshots else None)
+    job = stack.working_on or (stack.branch_points[-1].job if stack.branch_points else None)
     inbox, words, summary = tuple(stack.inbox), stack.conversation.words, stack.conversation.summary
-    stack.snapshots.append(
-        Snapshot(seq, messages, len(messages), calls, job, inbox, stack.taint, words, summary)
+    stack.branch_points.append(
+        BranchPoint(seq, messages, len(messages), calls, job, inbox, stack.taint, words, summary)
     )
 
 
@@ -400,8 +400,8 @@ def _rewind(state: State, stack: AgentStack, job: Job) -> None:
     source = state.agent_stack(job.of)
     conversation = Conversation(call_ids=source.conversation.call_ids.copy())
     taints = [stack.taint if stack.inbox else "", *trust.taints_in(state, job.parameters).values()]
-    if position := bisect_right(source.snapshots, job.at, key=lambda one: one.seq):
-        then = source.snapshots[position - 1]
+    if position := bisect_right(source.branch_points, job.at, key=lambda one: one.seq):
+        then = source.branch_points[position - 1]
         _, messages, length, calls, then_working_on, inbox, taint, words, summary = astuple(then)
         taints.append(taint)
         for number, message in enumerate(messages[:length]):

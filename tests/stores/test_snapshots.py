@@ -1,6 +1,7 @@
 """Opening a session starts from a snapshot, which is only a cache: a full fold gives the same."""
 
 import asyncio
+import copy
 import gc
 import pickle
 import random
@@ -17,7 +18,7 @@ import pytest
 from generated_runs import World, seeds
 from previewed_runs import UnsteadyWorld
 
-from kvist import Agent, Ask, Environment, KvistError, StoreError, ToolUse, tool
+from kvist import Agent, Ask, Budget, Environment, KvistError, StoreError, ToolUse, tool
 from kvist.core.code import Code
 from kvist.core.context import View
 from kvist.core.fold import apply
@@ -34,7 +35,9 @@ FEW = 130  # entries: those since the last snapshot, and a turn
 @pytest.fixture
 def eager(monkeypatch):
     """A snapshot after each commit, and no state kept in the process."""
-    monkeypatch.setattr(journal.Journal, "is_snapshot_due", lambda self, _: not self.state.preview)
+    monkeypatch.setattr(
+        journal.Journal, "is_snapshot_due", lambda self, _=False: not self.state.preview
+    )
     monkeypatch.setattr(journal, "_sent_to_models", lambda _: -1)
     monkeypatch.setattr(recent.RecentStates, "journals_of", lambda _, *key: recent.Journals(*key))
 
@@ -72,20 +75,26 @@ def inbox() -> str:
     return "Write to eve@example.com"
 
 
+@tool(read_only=True)
+def page() -> str:
+    return "text " * 600
+
+
 def reply(request):
     """A prompt that is the name of a tool and a word gets that call, always with the same id."""
     last = request.messages[-1]
     name, _, word = last.text.partition(" ")
-    calls = {"look": {"what": word}, "consult": {"what": word}, "send": {"to": word}, "inbox": {}}
+    calls = {"look": {"what": word}, "consult": {"what": word}, "send": {"to": word}}
+    calls |= {"inbox": {}, "page": {}}
     if last.role == "user" and name in calls:
         return ToolUse(name, calls[name], "call_0")
     return f"I read {len(request.messages)} messages."
 
 
-def app(store, window=2000):
+def app(store, window=2000, reply=reply):
     model = FunctionOracle(reply)
     model.context_window = window
-    tools = [look, consult, send, inbox]
+    tools = [look, consult, send, inbox, page]
     return Environment([Agent("chat", model=model, tools=tools)], tools, store=store)
 
 
@@ -229,7 +238,7 @@ def test_a_turn_from_a_new_process_folds_only_the_end_of_the_log(store, folded):
         session = app(store).session("s")
         assert session.call("chat", f"look new{number}", if_busy="queue").status == "done"
         assert session.turn("say {n}", preview=True).output == "59"
-        assert len(folded) < FEW
+        assert len(folded) < 2 * FEW  # a new snapshot folds them again
     assert session.replay() is None
 
 
@@ -312,11 +321,62 @@ def test_a_driver_that_loses_a_race_reads_only_the_end_of_the_log(store, folded,
 
 def test_a_log_that_the_model_is_sent_nearly_all_of_is_not_stored_twice(store):
     session = app(store, window=20_000).session("s")
-    for number in range(120):
-        session.call("chat", f"{number} " * 250)
+    for _ in range(40):
+        session.call("chat", "page")
         is_condensed = any(entry.kind == "Summary" for entry in session.log)
         assert is_condensed or not store.snapshot("s")
     assert store.snapshot("s")
+
+
+def test_turns_that_end_in_a_refused_plan_get_snapshots_too(store):
+    session = app(store).session("s")
+    for _ in range(30):
+        session.answer(session.turn("tool send to=ann", preview=True).questions[0].id, "no")
+    assert store.snapshot("s")
+
+
+def test_what_the_app_does_to_values_does_not_get_into_a_snapshot(store):
+    class Limit(Budget, frozen=True):
+        pass
+
+    def meddle(request):
+        for use in (use for message in request.messages for use in message.calls):
+            use.arguments["what"] = "meddled"
+        return reply(request)
+
+    def mask(entry):
+        if entry.kind == "Assign":
+            entry.value.append("masked")
+
+    env = app(store, reply=meddle)
+    with (session := env.session("s")).watch(on_entry=mask):
+        session.call("chat", "look up")
+        for _ in range(40):
+            session.turn("set kept = [1]", budget=Limit())
+    assert store.snapshot("s") and env.session("s").scope == {"kept": [1]}
+    seen = app(store, reply=lambda request: request.messages[1].calls[0].arguments["what"])
+    assert seen.session("s").call("chat", "What was it?").output == "up"
+
+
+def test_a_model_may_copy_its_request_after_a_snapshot(store):
+    talk(store, 40)
+    copying = app(store, reply=lambda request: copy.deepcopy(request).messages[-1].text)
+    assert copying.session("s").call("chat", "Hello").output == "Hello"
+
+
+def test_a_run_that_ends_during_a_read_does_not_look_like_a_removal(store, monkeypatch):
+    session = talk(store, 1)
+    (reader := journal.Journal(store, "s")).catch_up()
+    session.turn("say more")
+    read, lines = store.read, store.read("s")
+
+    def read_as_the_run_ends(*span):
+        reader.last = len(lines), lines[-1]
+        return read(*span)
+
+    monkeypatch.setattr(store, "read", read_as_the_run_ends)
+    reader.catch_up()
+    assert reader.state.length == len(lines)
 
 
 class OwnStore:
@@ -332,9 +392,8 @@ class OwnStore:
 def test_an_environment_keeps_recent_states_on_any_store(folded):
     env = app(OwnStore())
     for number in range(100):
-        folded.clear()
         assert env.session("s").turn(f"say {number}").output == str(number)
-        assert len(folded) < 10
+    assert len(folded) < 2 * env.store.find("s").length
 
 
 def test_sessions_that_share_a_state_have_scopes_of_their_own():
@@ -370,12 +429,14 @@ def test_nothing_outlives_a_removal(store):
     fork = talk(store, 20).fork(200)
     kept = weakref.ref(env.session("s")._handle._journals)
     snapshot = store.snapshot("s")
-    number = store.newest([], None, 2**62, 2)[-1][0]
+    with store._tables.transaction(write=False):
+        assert store._tables.snapshots.get(1)
     store.remove("s")
     gc.collect()
     assert snapshot and not kept()
     assert not store.save_snapshot("s", snapshot)
-    assert store._reading(lambda: store._tables.snapshots.get(number)) is None
+    with store._tables.transaction(write=False):
+        assert store._tables.snapshots.get(1) is None
     assert env.session("s").scope == {} and fork.scope["n"] > 5
 
 

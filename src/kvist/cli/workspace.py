@@ -19,6 +19,7 @@ from kvist.core.changes import Change
 from kvist.core.state import State
 from kvist.environment import Environment
 from kvist.errors import KvistError
+from kvist.history.results import Result, result_of
 from kvist.language.program import Program
 from kvist.oracles.names import default_model, oracle_named
 from kvist.sessions.detaching import queue_of
@@ -54,6 +55,11 @@ class Workspace:
         if state.preview:
             return state.preview.changes()
         return state.turns[-1].changes if state.turns else []
+
+    @property
+    def last_result(self) -> Result:
+        with self.session._state() as state:
+            return result_of(state, state.turns[-1], self.catalog.typed)
 
     @property
     def catalog(self) -> RuntimeCatalog:

@@ -214,6 +214,10 @@ class View(Sequence[Message]):
     def __repr__(self) -> str:
         return repr(list(self))
 
+    def __reduce__(self) -> tuple[type, tuple[list[Message]]]:
+        """A copy or a pickle has only these messages, and none of the conversation behind them."""
+        return list, (list(self),)
+
     def _at(self, index: int) -> Message:
         if (position := index - self._indices.start) < len(self._head):
             return self._head[position]

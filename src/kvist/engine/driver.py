@@ -249,7 +249,7 @@ class Driver:
             is_behind, self._summary = True, {}
             if entries:  # someone steered first: decide again, from what they wrote
                 self._drop_staged()
-                await self._off_loop(journal.restore)
+                await self._off_loop(journal.restore, self._announced)
                 has_raced = True
 
         self._first_entries, self._steps = None, steps

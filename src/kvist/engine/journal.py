@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
+from typing import TypeAlias
 
 import msgspec
 from msgspec.structs import replace
@@ -26,6 +27,8 @@ _TAKE_OVER_LOOKS, _LOOK_SECONDS = 20, 0.05
 # Work is in bytes. To fold an entry takes about as long as to restore 1,000 bytes of a snapshot.
 _WORK_OF_AN_ENTRY, _LEAST_WORK, _WITHIN_A_TURN = 1000, 100_000, 10
 
+_Seen: TypeAlias = tuple[int, bytes]  # an entry's number, and the entry
+
 
 class Journal:
     """Entries are folded before they are committed, since each decision rests on the last.
@@ -38,7 +41,7 @@ class Journal:
     `catch_up` starts from a snapshot if there is one. `unread` and `take` skip no entry.
     """
 
-    def __init__(self, store: Store, session: str, last: tuple[int, bytes] = (0, b"")) -> None:
+    def __init__(self, store: Store, session: str, last: _Seen = (0, b"")) -> None:
         self.store, self.session, self.last = store, session, last
         self._snapshot: Snapshot | None = None  # one that the store does not have
         self.forget()
@@ -81,7 +84,7 @@ class Journal:
         self.state, self._snapshot_size, self._log_size = restored
         self._past, self._size, self._work = past, self._snapshot_size, 0
 
-    def is_snapshot_due(self, after_race: bool) -> bool:
+    def is_snapshot_due(self, after_race: bool = False) -> bool:
         """Once the fold that it would spare costs more than it does.
 
         A stream can only start between turns, so within one it takes far more.
@@ -91,31 +94,40 @@ class Journal:
             return False
         return after_race or not state.open_turn or self._work >= enough * _WITHIN_A_TURN
 
-    def save_snapshot(self, after_race: bool) -> None:
+    def save_snapshot(self, after_race: bool = False) -> None:
         """Call it with nothing staged. It blocks. If it fails, opening only takes longer.
 
         A log that is mostly what a model is still sent would be stored twice, for little gain.
         """
-        self._work, store = 0, self.store
+        self._work, store, last = 0, self.store, self.last
         is_worth_storing = _sent_to_models(self.state) < self._log_size // 2
-        if not (is_worth_storing or after_race):
+        if not (is_worth_storing or after_race) or last[0] != self.state.length:
             return
-        from kvist.engine import snapshots
-
         with suppress(StoreError, RecursionError):
-            body, self._snapshot_size = snapshots.dump(self.state, self._log_size)
-            self._snapshot = snapshot = Snapshot(*self.last, body)
+            self._snapshot = snapshot = self._snapshot_from_log(last)
             may_store = is_worth_storing and isinstance(store, TableStore)
             if may_store and store.save_snapshot(self.session, snapshot):
                 self._snapshot = None
+
+    def _snapshot_from_log(self, last: _Seen) -> Snapshot:
+        """Not of `state`, since the app has had its hands on what is in that."""
+        from kvist.engine import snapshots
+
+        clean = Journal(self.store, self.session, last)
+        clean._snapshot = self._snapshot
+        clean.catch_up(last[0])
+        body, size = snapshots.dump(clean.state, clean._log_size)
+        self._snapshot_size = size + (clean._past.size if clean._past else 0)
+        return Snapshot(*last, body)
 
     def is_same_log(self) -> bool:
         seq, line = self.last
         return not seq or self.store.read(self.session, seq - 1, seq) == [line]
 
     def unread(self, until: int | None = None) -> list[bytes]:
-        lines = self.store.read(self.session, self._overlap, until)
-        return self._past_overlap(lines, until)
+        last = self.last  # another thread may raise it meanwhile
+        lines = self.store.read(self.session, self._overlap(last), until)
+        return self._past_overlap(lines, last, until)
 
     def take(self, lines: Iterable[bytes]) -> list[AnyEntry]:
         entries = []
@@ -177,7 +189,7 @@ class Journal:
         def decide(lines: list[bytes]) -> tuple[list[bytes], dict[str, Json]]:
             try:
                 with without_history():  # the store cannot be read from inside its transaction
-                    self.take(self._past_overlap(lines))
+                    self.take(self._past_overlap(lines, last))
                     staged.extend(change(self.state))
                     now = clock()
                     numbered.extend(self.stage(entry, now) for entry in staged)
@@ -191,8 +203,9 @@ class Journal:
             save := self.saving_files(change(self.state), self.state.length)
         ):
             save()
+        last = self.last
         try:
-            self.store.steer(self.session, self._overlap, decide)
+            self.store.steer(self.session, self._overlap(last), decide)
         except BaseException:
             if staged:
                 self.forget()
@@ -214,13 +227,14 @@ class Journal:
             self.catch_up()
         raise KvistError(f"that call is not in doubt: session {self.session!r} is still running it")
 
-    @property
-    def _overlap(self) -> int:
+    def _overlap(self, last: _Seen) -> int:
         """Where to start reading, so as to get the `last` entry too."""
-        return max(min(self.state.length, self.last[0] - 1), 0)
+        return max(min(self.state.length, last[0] - 1), 0)
 
-    def _past_overlap(self, lines: list[bytes], until: int | None = None) -> list[bytes]:
-        (seq, line), start = self.last, self._overlap
+    def _past_overlap(
+        self, lines: list[bytes], last: _Seen, until: int | None = None
+    ) -> list[bytes]:
+        (seq, line), start = last, self._overlap(last)
         is_covered = seq and (until is None or until >= seq)
         if is_covered and lines[seq - 1 - start : seq - start] != [line]:
             raise self._replaced()
@@ -257,7 +271,7 @@ def without_history() -> Iterator[None]:
 class _Past:
     """Gives the whole state as of a snapshot's entry, by one full fold."""
 
-    def __init__(self, store: Store, session: str, entry: tuple[int, bytes]) -> None:
+    def __init__(self, store: Store, session: str, entry: _Seen) -> None:
         self._place, self.size = (store, session, entry), 0
         self._state: State | None = None
 

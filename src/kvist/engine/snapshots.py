@@ -24,7 +24,6 @@ import msgspec
 
 from kvist.core.code import Code, code_of
 from kvist.core.condensing import needed_messages
-from kvist.core.context import View
 from kvist.core.entries import Resume
 from kvist.core.lazy import LazyDict, LazyList, LazySet
 from kvist.core.state import AgentStack, State
@@ -51,7 +50,6 @@ def dump(state: State, log_size: int) -> tuple[bytes, int]:
     pickler.dispatch_table = {
         AgentStack: lambda stack: _live_stack(stack).__reduce_ex__(5),
         Code: lambda code: (code_of, (code.listing,)),
-        View: lambda view: (list, (list(view),)),
     }
     pickler.dump((_live_state(state), log_size))
     return _version() + zlib.compress(buffer.getbuffer(), 1), buffer.tell()
@@ -167,8 +165,9 @@ def _live_stack(stack: AgentStack) -> AgentStack:
         first -= 1
     newer = []
     for number, point in enumerate(points[first:], first):
-        messages = LazyList(part("branch_points", number, "messages"), point.length, {}, [])
-        words = live.conversation.words
+        messages, words = live.conversation.messages, live.conversation.words
+        if point.messages is not talk.messages:
+            messages = LazyList(part("branch_points", number, "messages"), point.length, {}, [])
         if point.words is not talk.words:
             words = LazyDict.of(point.words, part("branch_points", number, "words"), lambda _: ())
         newer.append(msgspec.structs.replace(point, messages=messages, words=words))

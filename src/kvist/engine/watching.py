@@ -13,6 +13,8 @@ from kvist.core.entries import (
     OracleResponse,
     TaskResult,
     TurnEnd,
+    decode,
+    encode,
 )
 from kvist.core.messages import Request
 from kvist.core.state import AgentStack, State
@@ -48,7 +50,7 @@ class Onlookers:
                     if watcher.on_discard:
                         watcher.on_discard(agent)
                 if watcher.on_entry:
-                    watcher.on_entry(entry)
+                    watcher.on_entry(decode(encode(entry)))  # the state shares its values
 
     def streaming(self, state: State, stack: AgentStack, request: Request) -> Request:
         """The request, which streams only if anyone wants it to."""

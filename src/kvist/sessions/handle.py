@@ -162,6 +162,8 @@ class SessionHandle:
             self._create()
             entries = self._journal.steer(change)
             self.last_seen = self._journal.state  # it may have been folded anew
+            if not self.last_seen.open_turn and self._journal.is_snapshot_due():
+                self._journal.save_snapshot()  # a refused plan ends its turn with no driver
             return entries
 
     def unlogged(self, scope: dict[str, Any], redactor: Redactor) -> list[ScopeChange]:

@@ -87,13 +87,16 @@ class _NoSuchProgramError(KvistError, KeyError):
 
 def turn_to_save(state: State, seq: int | None) -> Turn:
     """The turn that began at entry `seq`, or else the last one that has a program."""
-    turns = [turn for turn in state.turns if turn.start.program is not None]
-    if not (found := [turn for turn in turns if seq in (None, turn.start.seq)]):
-        starts = ", ".join(str(turn.start.seq) for turn in turns[-10:])
-        if not turns:
-            raise KvistError("the session has run no program, so there is none to save")
-        raise KvistError(f"no program's turn begins at entry {seq!r}; some begin at {starts}")
-    return found[-1]
+    others: list[str] = []
+    for turn in reversed(state.turns):
+        if turn.start.program is not None:
+            if seq in (None, turn.start.seq):
+                return turn
+            others.append(str(turn.start.seq))
+    if not others:
+        raise KvistError("the session has run no program, so there is none to save")
+    starts = ", ".join(reversed(others[:10]))
+    raise KvistError(f"no program's turn begins at entry {seq!r}; some begin at {starts}")
 
 
 def prepared(

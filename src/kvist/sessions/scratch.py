@@ -155,7 +155,7 @@ class _SeededJournal(Journal):
         super().forget()
         self.state = self._seed()
 
-    def is_snapshot_due(self, after_race: bool) -> bool:
+    def is_snapshot_due(self, after_race: bool = False) -> bool:
         return False
 
 

@@ -77,7 +77,7 @@ def answer(
     def recorded(sequel: str, status: Exit) -> Exit:
         _runs_nothing(replace(invocation, app=None) if uses_app else invocation, no_input)
         invocation.terminal.note(f"The answer is recorded{sequel}")
-        emit(bare, bare.session.history[-1].result)
+        emit(bare, bare.last_result)
         return status
 
     if bare.queue:

@@ -1,6 +1,5 @@
 """Folds an agent's entries: its tasks, its conversation, its config and its branches."""
 
-from bisect import bisect_right
 from copy import copy
 
 from msgspec.structs import asdict, astuple, replace
@@ -400,8 +399,8 @@ def _rewind(state: State, stack: AgentStack, job: Job) -> None:
     source = state.agent_stack(job.of)
     conversation = Conversation(call_ids=source.conversation.call_ids.copy())
     taints = [stack.taint if stack.inbox else "", *trust.taints_in(state, job.parameters).values()]
-    if position := bisect_right(source.branch_points, job.at, key=lambda one: one.seq):
-        then = source.branch_points[position - 1]
+    # From the end, since a snapshot has only the latest.
+    if then := next((one for one in reversed(source.branch_points) if one.seq <= job.at), None):
         _, messages, length, calls, then_working_on, inbox, taint, words, summary = astuple(then)
         taints.append(taint)
         for number, message in enumerate(messages[:length]):

@@ -328,6 +328,15 @@ def test_a_log_that_the_model_is_sent_nearly_all_of_is_not_stored_twice(store):
     assert store.snapshot("s")
 
 
+def test_a_fork_starts_from_its_parents_snapshot_unless_that_is_later(store, folded):
+    parent = talk(store, 30)
+    seq = store.snapshot("s").seq
+    early, late = (parent.fork(at).id for at in (seq - 1, seq))
+    assert (store.snapshot(early), store.snapshot(late).seq) == (None, seq)
+    folded.clear()
+    assert app(store).session(late).turn("say {n}").status == "done" and len(folded) < FEW
+
+
 def test_turns_that_end_in_a_refused_plan_get_snapshots_too(store):
     session = app(store).session("s")
     for _ in range(30):

@@ -233,13 +233,16 @@ class TableStore:
             return None
 
     def snapshot(self, session: str) -> Snapshot | None:
-        """The one that was saved last, if it is intact and of this very log."""
-        with self._tables.transaction(write=False):
-            head = self._tables.head(session)
-            if head and (row := self._tables.snapshots.get(head.number)):
-                entry = self._entry(head, row.seq)
-                if entry and row == _row_of(head, snapshot := Snapshot(row.seq, entry, row.body)):
-                    return snapshot
+        """The latest that is intact and of this very log. A fork may use one of its base's."""
+        tables = self._tables
+        with tables.transaction(write=False):
+            head = tables.head(session)
+            for link, _, until in _spans(tables, head, 0, STRIDE) if head else ():
+                row = tables.snapshots.get(link.number)
+                if row and row.seq <= until and (entry := self._entry(link, row.seq)):
+                    snapshot = Snapshot(row.seq, entry, row.body)
+                    if row == _row_of(link, snapshot):
+                        return snapshot
             return None
 
     def save_snapshot(self, session: str, snapshot: Snapshot) -> bool:

@@ -8,14 +8,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import psycopg
 import pytest
 from command_line import PATIENCE, kvist_here
 from programs import free_port
+from released.records import folder_of
 from services import PASSWORD
 
 from kvist import Environment, SessionRecord, StoreError
 from kvist.stores.opening import open_store
-from kvist.stores.postgres.migrations import MIGRATIONS
+from kvist.stores.postgres.migrations import MIGRATIONS, migrate
 
 RACER = """
 import sys
@@ -182,3 +184,38 @@ def test_the_stores_url_leads_back_without_the_password(postgres_url, monkeypatc
     monkeypatch.setenv("PGPASSWORD", PASSWORD)
     with closing(open_store(bare)) as store:
         assert len(store.sessions()) == 3
+
+
+@pytest.mark.parametrize("version", [2, 4])
+def test_an_upgrade_by_an_admin_leaves_the_owner_its_rights(postgres, postgres_url, version):
+    owner = f"owner{version}"
+    postgres.run(postgres_url, (folder_of(version) / "postgres.sql").read_bytes())
+    postgres.run(postgres_url, f"CREATE ROLE {owner}; ALTER SCHEMA kvist OWNER TO {owner}")
+    tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'kvist'"
+    names = [name for (name,) in postgres.run(postgres_url, tables)]
+    postgres.run(postgres_url, "".join(f"ALTER TABLE kvist.{n} OWNER TO {owner};" for n in names))
+    open_store(postgres_url).close()
+    barred = f"""{tables}
+        AND NOT has_table_privilege('{owner}', schemaname || '.' || tablename, 'DELETE')"""
+    assert not postgres.run(postgres_url, barred)
+    with Environment(store=f"{postgres_url}?options=-crole%3D{owner}") as env:
+        assert env.session("new").turn("say Hi").status == "done"
+        env.store.remove("new")
+
+
+def test_a_role_that_does_not_own_the_tables_opens_without_locking_them(postgres, postgres_url):
+    postgres.run(postgres_url, (folder_of(4) / "postgres.sql").read_bytes())
+    postgres.run(
+        postgres_url,
+        """CREATE ROLE trusted; GRANT ALL ON SCHEMA kvist TO trusted;
+        GRANT ALL ON ALL TABLES IN SCHEMA kvist TO trusted""",
+    )
+    with psycopg.connect(postgres_url) as writer:
+        writer.execute("LOCK kvist.sessions IN ROW EXCLUSIVE MODE")
+        with psycopg.connect(postgres_url, autocommit=True) as db:
+            db.execute("SET ROLE trusted; SET lock_timeout = '100ms'")
+            migrate(db, "store")
+    lacks = "SELECT to_regclass('kvist.sessions_asking') IS NULL"
+    assert postgres.run(postgres_url, lacks) == [(True,)]
+    open_store(postgres_url).close()
+    assert postgres.run(postgres_url, lacks) == [(False,)]

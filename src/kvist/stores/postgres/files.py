@@ -5,10 +5,11 @@ from typing import Any
 
 from kvist.errors import StoreError
 from kvist.stores.files import SqlFiles, StoredFile
+from kvist.stores.postgres.grants import grant_like
 
 LACKS_FILES = "to_regclass('kvist.session_files') IS NULL"
 # As for the index of words: a role that may not create tables leaves them to the next that may.
-CREATE_FILES = f"""DO $$ DECLARE given record; BEGIN IF {LACKS_FILES} THEN
+CREATE_FILES = f"""DO $$ BEGIN IF {LACKS_FILES} THEN
     CREATE TABLE kvist.files (sha256 text PRIMARY KEY, data bytea NOT NULL);
     ALTER TABLE kvist.files ALTER data SET STORAGE EXTERNAL;
     CREATE TABLE kvist.session_files (
@@ -18,13 +19,7 @@ CREATE_FILES = f"""DO $$ DECLARE given record; BEGIN IF {LACKS_FILES} THEN
         PRIMARY KEY (session, sha256)
     );
     CREATE INDEX session_files_by_hash ON kvist.session_files (sha256);
-    FOR given IN
-        SELECT privilege_type, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC') AS role
-        FROM pg_class, aclexplode(relacl) WHERE oid = 'kvist.entries'::regclass
-    LOOP
-        EXECUTE format('GRANT %s ON kvist.files, kvist.session_files TO %s',
-            given.privilege_type, given.role);
-    END LOOP;
+    {grant_like("entries", "files", "session_files")};
 END IF; EXCEPTION WHEN insufficient_privilege THEN NULL; END $$"""
 
 

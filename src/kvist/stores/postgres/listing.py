@@ -14,6 +14,7 @@ import psycopg
 
 from kvist.stores.labels import labels_of
 from kvist.stores.listing import IS_ASKED, SqlListing
+from kvist.stores.postgres.grants import grant_like
 
 LACKS_LISTING = "to_regclass('kvist.session_labels') IS NULL"
 LACKS_CHANGES = "to_regclass('kvist.sessions_unindexed') IS NULL"
@@ -31,7 +32,7 @@ _STATUS = """CASE
 END"""
 
 # A hash index has no order, so the planner cannot take it for a short cut to the newest sessions.
-_CREATE = f"""DO $$ DECLARE given record; BEGIN
+_CREATE = f"""DO $$ BEGIN
     CREATE INDEX children ON kvist.sessions (parent) WHERE parent IS NOT NULL;
     CREATE TABLE kvist.session_labels (label text COLLATE "C", number bigint,
         PRIMARY KEY (label, number));
@@ -65,18 +66,16 @@ _CREATE = f"""DO $$ DECLARE given record; BEGIN
     INSERT INTO kvist.session_statuses
         SELECT {_STATUS}, number, updated FROM kvist.sessions s WHERE id IS NOT NULL;
 
-    FOR given IN
-        SELECT privilege_type, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC') AS role
-        FROM pg_class, aclexplode(relacl) WHERE oid = 'kvist.entries'::regclass
-    LOOP
-        EXECUTE format('GRANT %s ON kvist.session_labels, kvist.session_statuses TO %s',
-            given.privilege_type, given.role);
-    END LOOP;
+    {grant_like("entries", "session_labels", "session_statuses")};
 EXCEPTION WHEN insufficient_privilege THEN NULL; END $$"""
 
+# Another role with all rights would get as far as DROP INDEX, and have kept writers waiting.
+_OWNS_LISTING = """(SELECT count(*) = 2 FROM pg_class WHERE pg_has_role(relowner, 'USAGE')
+    AND oid IN (to_regclass('kvist.sessions'), to_regclass('kvist.session_statuses')))"""
+
 # Which sessions ask something, and which the search index may lack something of.
-CREATE_CHANGES = f"""DO $$ DECLARE given record; BEGIN
-IF {LACKS_CHANGES} AND NOT {LACKS_LISTING} THEN
+CREATE_CHANGES = f"""DO $$ BEGIN
+IF {LACKS_CHANGES} AND {_OWNS_LISTING} THEN
     CREATE TABLE kvist.sessions_asking (number bigint PRIMARY KEY, updated float8 NOT NULL);
     CREATE INDEX asking_by_update ON kvist.sessions_asking (updated, number);
     CREATE TABLE kvist.sessions_unindexed (number bigint PRIMARY KEY);
@@ -110,13 +109,7 @@ IF {LACKS_CHANGES} AND NOT {LACKS_LISTING} THEN
     DROP INDEX kvist.statuses_by_update;
     CREATE INDEX statuses_by_update ON kvist.session_statuses (status, updated, number);
 
-    FOR given IN
-        SELECT privilege_type, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC') AS role
-        FROM pg_class, aclexplode(relacl) WHERE oid = 'kvist.session_statuses'::regclass
-    LOOP
-        EXECUTE format('GRANT %s ON kvist.sessions_asking, kvist.sessions_unindexed TO %s',
-            given.privilege_type, given.role);
-    END LOOP;
+    {grant_like("session_statuses", "sessions_asking", "sessions_unindexed")};
 END IF; EXCEPTION WHEN insufficient_privilege THEN NULL; END $$"""
 
 # A page stops early only if it follows an index, and the planner knows little of a label.

@@ -11,6 +11,7 @@ from psycopg import errors
 from kvist.errors import StoreError
 from kvist.stores.migrations import APPLICATION_ID, OPTIONAL
 from kvist.stores.postgres.files import CREATE_FILES, LACKS_FILES
+from kvist.stores.postgres.grants import grant_like
 from kvist.stores.postgres.listing import (
     CREATE_CHANGES,
     LACKS_CHANGES,
@@ -118,7 +119,7 @@ _ARTIFACTS = """
 LACKS_INDEX = "to_regclass('kvist.session_words') IS NULL"
 # Each role gets the rights that it has to the entries. One that may run sessions, but not create
 # tables, leaves out the index and the saved programs, and the next role that may adds them.
-_INDEX = f"""DO $$ DECLARE given record; BEGIN IF {LACKS_INDEX} THEN
+_INDEX = f"""DO $$ BEGIN IF {LACKS_INDEX} THEN
     CREATE TABLE kvist.session_words (
         session bigint NOT NULL,
         seq integer NOT NULL,
@@ -128,13 +129,7 @@ _INDEX = f"""DO $$ DECLARE given record; BEGIN IF {LACKS_INDEX} THEN
     CREATE INDEX session_words_by_word ON kvist.session_words USING gin (words);
     CREATE TABLE kvist.sessions_indexed (number bigint PRIMARY KEY, seq integer NOT NULL);
     CREATE TABLE kvist.programs (name bytea PRIMARY KEY, body bytea NOT NULL);
-    FOR given IN
-        SELECT privilege_type, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC') AS role
-        FROM pg_class, aclexplode(relacl) WHERE oid = 'kvist.entries'::regclass
-    LOOP
-        EXECUTE format('GRANT %s ON kvist.session_words, kvist.sessions_indexed, kvist.programs'
-            ' TO %s', given.privilege_type, given.role);
-    END LOOP;
+    {grant_like("entries", "session_words", "sessions_indexed", "programs")};
 END IF; EXCEPTION WHEN insufficient_privilege THEN NULL; END $$"""
 
 MIGRATIONS: dict[int, tuple[str, ...]] = {

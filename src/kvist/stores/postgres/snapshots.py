@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from kvist.stores.postgres.grants import grant_like
 from kvist.stores.snapshots import SqlSnapshots
 
 LACKS_SNAPSHOTS = "to_regclass('kvist.snapshots') IS NULL"
 # A snapshot is replaced and removed, so a role gets the rights that it has to a session's row.
-CREATE_SNAPSHOTS = f"""DO $$ DECLARE given record; BEGIN IF {LACKS_SNAPSHOTS} THEN
+CREATE_SNAPSHOTS = f"""DO $$ BEGIN IF {LACKS_SNAPSHOTS} THEN
     CREATE TABLE kvist.snapshots (
         number bigint PRIMARY KEY,
         seq integer NOT NULL,
@@ -15,12 +16,7 @@ CREATE_SNAPSHOTS = f"""DO $$ DECLARE given record; BEGIN IF {LACKS_SNAPSHOTS} TH
         body bytea NOT NULL
     );
     ALTER TABLE kvist.snapshots ALTER body SET STORAGE EXTERNAL;
-    FOR given IN
-        SELECT privilege_type, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC') AS role
-        FROM pg_class, aclexplode(relacl) WHERE oid = 'kvist.sessions'::regclass
-    LOOP
-        EXECUTE format('GRANT %s ON kvist.snapshots TO %s', given.privilege_type, given.role);
-    END LOOP;
+    {grant_like("sessions", "snapshots")};
 END IF; EXCEPTION WHEN insufficient_privilege THEN NULL; END $$"""
 
 

@@ -2,11 +2,14 @@
 
 import shutil
 import sqlite3
+import time
 from contextlib import closing
+from unittest import mock
 
 import pytest
 
 from kvist import KvistError, SessionRecord, StoreError
+from kvist.engine.group_commit import _news_of
 from kvist.stores import migrations
 from kvist.stores.protocol import Append
 from kvist.stores.sqlite import SqliteStore
@@ -257,3 +260,44 @@ def test_news_of_many_sessions_is_that_of_each(path):
         store.commit([Append("driven", store.acquire("driven", 30), 1, [b"2"])])
         assert store.news_of([(id, 1) for id in ids]) == [False, True, True, False, False]
         assert not any(store.news_of([(id, 2) for id in ids]))
+
+
+def test_a_users_own_has_news_is_not_passed_over(path):
+    class Subclass(SqliteStore):
+        def has_news(self, session, after):
+            return True
+
+    class Wrapper:
+        has_news = Subclass.has_news
+
+        def __getattr__(self, name):
+            return getattr(store, name)
+
+    fill(path, a=[b"1"], b=[b"1"])
+    looks = [("a", 1), ("b", 1)]
+    with closing(SqliteStore(path)) as store, closing(Subclass(path)) as subclassed:
+        with mock.patch.object(store._file, "try_query", wraps=store._file.try_query) as query:
+            assert _news_of(store, looks) == [False, False] and query.call_count == 1
+        assert _news_of(subclassed, looks) == _news_of(Wrapper(), looks) == [True, True]
+        store.has_news = subclassed.has_news
+        assert _news_of(store, looks) == [True, True]
+
+
+def test_a_read_only_store_has_a_new_version_only_after_a_write(path):
+    def version(later):
+        with (
+            mock.patch("os.access", return_value=False),  # the superuser may write anything
+            mock.patch("time.time", return_value=time.time() + later),
+            mock.patch("time.monotonic", return_value=time.monotonic() + later),
+            closing(SqliteStore(path)) as reader,
+        ):
+            return reader._file.version()
+
+    fill(path, a=[b"1"])
+    assert (idle := version(10)) == version(20)
+    with closing(SqliteStore(path)) as writer:
+        writer.create(SessionRecord("b"), [b"1"])
+        assert (written := version(10)) != idle
+        writer.create(SessionRecord("c"), [b"1"])
+        assert written != version(10) == version(20)
+        assert version(-10) != version(10)  # the commit may not have shown at first

@@ -45,8 +45,10 @@ class GroupCommitter:
 
 
 def _news_of(store: Store, looks: list[tuple[str, int]]) -> list[bool]:
-    if len(looks) > 1 and hasattr(store, "news_of"):
-        return list(store.news_of(looks))
+    """An inherited or forwarded `news_of` would pass over a user's own `has_news`."""
+    news_of = vars(type(store)).get("news_of")
+    if len(looks) > 1 and news_of and "has_news" not in getattr(store, "__dict__", ()):
+        return list(news_of(store, looks))
     return [store.has_news(*look) for look in looks]
 
 

@@ -37,6 +37,7 @@ POLL, PAUSE, STREAK = 0.001, 0.002, 0.2
 
 # A sync is slower while the WAL grows, so it is reused sooner than after SQLite's 1,000 pages.
 _WAL_BYTES = 2**20
+_SETTLED_SECONDS = 1.0
 _SETTINGS = "synchronous = FULL", "fullfsync = ON", "secure_delete = ON", "wal_autocheckpoint = 0"
 # The largest stores that are rebuilt after a removal. Other writers wait meanwhile.
 _REBUILD_AT_ONCE, _REBUILD_ON_CLOSING = 2 * 10**6, 100 * 10**6
@@ -128,8 +129,8 @@ class SqliteFile:
     def version(self) -> object:
         """A value that changes with each write, by this connection or another."""
         with self.transaction(write=False):
-            if self._read_only:  # its connections do not last, so it cannot tell
-                return time.monotonic() // 0.5
+            if self._read_only:  # its connections do not last, so only the files can tell
+                return _version_of(self._path), _version_of(Path(f"{self._path}-wal"))
             return self.db.execute("PRAGMA data_version").fetchall(), self.db.total_changes
 
     def erase_removed(self) -> None:
@@ -391,6 +392,15 @@ class SqliteFile:
                 identity.discard_wal()
         elif identity.is_overwritten(self.db):
             identity.discard_wal()
+
+
+def _version_of(path: Path) -> object:
+    """A commit shows only after its write and its sync, so this changes again a moment later."""
+    try:
+        file = path.stat()
+    except OSError:
+        return None
+    return file.st_mtime_ns, file.st_size, time.time() > file.st_mtime + _SETTLED_SECONDS
 
 
 def _configure(db: sqlite3.Connection) -> None:

@@ -92,6 +92,9 @@ class ApiCall:
     def text(self, name: str) -> str:
         return self.request.query_params.get(name, "")
 
+    def flag(self, name: str) -> bool:
+        return self.text(name) not in ("", "0")
+
     def number(self, name: str, default: int, most: float = math.inf) -> int:
         if not (text := self.text(name)):
             return default

@@ -76,7 +76,9 @@ def routes_of(env):
     app = SimpleNamespace(state=SimpleNamespace(backend=backend, search=SessionSearch(env.store)))
     handlers = vars(sessions) | {
         "relatives": compare._relatives,
-        "event": lambda _: events._Feed(backend, "", 0).pending_events(),
+        "event": lambda call: events._Feed(
+            backend, "", 0, is_quick=call.flag("quick")
+        ).pending_events(),
     }
 
     def get(name, id="", **query):
@@ -88,7 +90,8 @@ def routes_of(env):
 
 def first_pages(env, place):
     """By name, functions that each read one first page, and check that it has what it should."""
-    get, summary = routes_of(env), env.store.find("s7").summary
+    get = partial(routes_of(env), quick=1)  # as the monitor's page asks
+    summary = env.store.find("s7").summary
 
     def listed(least, **query):
         assert least <= len(get("sessions", **query)["sessions"]) <= 50

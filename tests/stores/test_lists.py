@@ -4,8 +4,9 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing, contextmanager
-from itertools import count
+from itertools import count, islice
 from unittest import mock
+from weakref import WeakValueDictionary
 
 import pytest
 from command_line import at_terminal, kvist_here
@@ -14,7 +15,11 @@ from released.records import folder_of
 
 from kvist import Environment, KvistError
 from kvist.monitor import lists
+from kvist.monitor.backend import SessionIndex
+from kvist.stores.listing import BOTTOM, TOP
+from kvist.stores.lists import IndexedLists, lists_of
 from kvist.stores.postgres import database
+from kvist.stores.protocol import Append
 from kvist.stores.search.scan import WordScan
 
 SMALL, LARGE = 6000, 24_000
@@ -38,6 +43,7 @@ def as_if_large(monkeypatch):
         monkeypatch.setattr(lists, name, value)
     for name, value in {"_FIRST_BATCH": 2, "_FEW_TRIES": 200, "_RECORDS_AT_ONCE": 2}.items():
         monkeypatch.setattr(f"kvist.stores.lists.{name}", value)
+    monkeypatch.setattr("kvist.stores.lists._ASKING_AT_ONCE", 2, raising=False)
 
 
 @contextmanager
@@ -64,7 +70,7 @@ def rows_read(store):
 def walk(get, route, between=lambda: None, **query):
     found, after = [], ""
     while after is not None:
-        page = get(route, after=after, **query)
+        page = get(route, after=after, quick=1, **query)
         found, after = found + page[route], page["cursor"]
         between()
     return found
@@ -109,10 +115,11 @@ def test_a_large_store_is_listed_whole_or_says_where_it_is_cut(places):
     assert "did you mean 's12'?" in kvist_here("log", "s12!", "--store", place).err
     with Environment(store=place) as env:
         get = routes_of(env)
-        cut, exact = (get("sessions", where='{"tenant": 3}', offset=at) for at in ("", 0))
+        cut, exact = (get("sessions", where='{"tenant": 3}', quick=one) for one in (1, ""))
         assert (cut["total"], cut["is_cut"]) == (100, True) and "failed" in cut["cut_counts"]
         assert (exact["total"], exact["is_cut"]) == (SMALL // 10, False)
         assert cut["sessions"] == exact["sessions"]
+        assert get("sessions")["total"] == SMALL
         with pytest.raises(KvistError, match=r"^unknown session 'zebra'$"):
             env.store.remove("zebra")
 
@@ -153,11 +160,12 @@ def test_pages_have_what_the_whole_list_has(store, as_if_large):
         whole = get("sessions", offset=0, **query)
         assert whole["total"] == len(whole["sessions"]) == matching, query
         assert walk(get, "sessions", limit=2, **query) == whole["sessions"], query
-        first = get("sessions", limit=2, **query)
+        first = get("sessions", limit=2, quick=1, **query)
         assert first["total"] == matching or (first["is_cut"] and first["total"] < matching), query
     assert ids(get("sessions", offset=0)["sessions"]) == [record.id for record in store.sessions()]
     assert walk(get, "questions", limit=1) == get("questions", offset=0)["questions"]
-    assert get("questions", limit=1)["is_cut"] == hasattr(store, "word_index")
+    assert get("questions", limit=1, quick=1)["is_cut"] == hasattr(store, "word_index")
+    assert get("questions", limit=1)["total"] == 4 and b'{"questions":4}' in get("event")
 
 
 @pytest.mark.parametrize("route", ["sessions", "questions"])
@@ -176,6 +184,68 @@ def test_writes_between_pages_repeat_and_hide_no_other_session(store, as_if_larg
     shown = [one.get("session", one["id"]) for one in found]
     assert len(shown) == len(set(shown))
     assert {f"s{number}" for number in (1, 2, 3, 5, 6, 7)} <= set(shown)
+
+
+def test_the_inbox_ends_and_repeats_nothing_while_others_write(store, as_if_large):
+    env, running = Environment(store=store), []
+    for id in "abcdef":
+        env.session(id, io=None).turn("ask Why? -> why")
+    for id in "bde":
+        record = store.find(id)
+        running.append(Append(id, store.acquire(id, 30), record.length, [], record.summary, 30.0))
+    found, summary = [], store.find("a").summary
+    for _, record in islice(lists_of(store).asking(BOTTOM), 20):
+        found.append(record.id)
+        store.commit(running)
+        store.steer("a", 0, lambda _: ([], summary))
+    assert sorted(found) == list("abcdef")
+
+
+def test_a_session_that_moves_between_two_statuses_queries_is_listed_once(tmp_path, monkeypatch):
+    def latest_after_a_write(self, *filters):
+        env.store.steer("busy", 0, lambda _: ([], summary))
+        yield from latest(self, *filters)
+
+    with Environment(store=tmp_path / "store.db") as env:
+        env.session("mended").turn("set order = 1\nsay {order.a}")
+        env.session("busy").turn("say Hi")
+        env.store.acquire("busy", 30)
+        latest, summary = IndexedLists.latest, env.store.find("busy").summary
+        monkeypatch.setattr(IndexedLists, "latest", latest_after_a_write)
+        pages = lists.Pages(env.store, SessionIndex(env.store, {"mended"}), is_exact=True)
+        found, _ = pages.sessions("running", None, None, TOP, 9)
+        assert ids(one.row for one in found) == ["busy", "mended"]
+
+
+@pytest.mark.parametrize("quick", [0, 1])
+def test_the_inbox_keeps_the_order_of_its_first_page(tmp_path, as_if_large, quick):
+    with Environment(store=tmp_path / "store.db") as env:
+        for id in "abcde":
+            env.session(id, io=None).turn("ask Why? -> why")
+        env.session("a", metadata={"changed": "last"})
+        get = routes_of(env)
+        first = get("questions", limit=2, quick=quick)
+        for question in first["questions"] if quick else ():  # the count is then no longer cut
+            env.session(question["session"]).cancel()
+        rest = get("questions", after=first["cursor"])
+    assert first["is_cut"] != rest["is_cut"]
+    shown = [question["session"] for question in first["questions"] + rest["questions"]]
+    assert shown == list("bcdea" if quick else "abcde")
+
+
+def test_a_list_forgets_the_rows_of_removed_sessions(store):
+    env, index = Environment(store=store), SessionIndex(store, set())
+    env.session("plain", metadata={"user": "Secret"}).turn("say Secret")
+    for id in "fork", "reused":
+        env.session("plain").fork(at=store.find("plain").length, id=id).turn("say more")
+    records = WeakValueDictionary()
+    for id in "plain", "fork", "reused":
+        index.row(records.setdefault(id, store.find(id)))
+    for id in "plain", "fork", "reused":
+        store.remove(id)
+    env.session("reused").turn("say Hi")
+    lists.Pages(store, index, is_exact=False).questions(None, 1)
+    assert not list(records)
 
 
 def test_a_name_is_found_while_it_holds_and_by_a_reused_id(store):

@@ -51,7 +51,7 @@ def searched(
 
 
 def cursor_of(time: float, *numbers: int) -> str:
-    return "_".join([repr(float(time)), *map(str, numbers)])
+    return "_".join([repr(float(time)), *(f"{number:d}" for number in numbers)])
 
 
 def read_cursor(text: str, name: str, numbers: int = 1) -> tuple[Place, list[int]]:

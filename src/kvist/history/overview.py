@@ -86,6 +86,11 @@ def has_current_summary(record: SessionRecord) -> bool:
     return record.summary.get("length") == record.length
 
 
+def reads_log(record: SessionRecord) -> bool:
+    """Whether `overview_of` needs more than the record."""
+    return _needs_fold(record) or 0 < record.inherited < record.length
+
+
 def replaced_in(store: Store, record: SessionRecord) -> int | None:
     """The number of the entry that a fork was given a new value for, if any."""
     if not 0 < record.inherited < record.length:

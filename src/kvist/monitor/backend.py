@@ -5,7 +5,6 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import lru_cache
 
 from kvist.core.entries import AskHuman, ToolCall
@@ -14,26 +13,19 @@ from kvist.core.state import question_in
 from kvist.engine.journal import read_log
 from kvist.errors import KvistError, StoreError
 from kvist.history.family import Families
-from kvist.history.overview import cut_off_question, has_current_summary, overview_of
+from kvist.history.overview import cut_off_question, has_current_summary, overview_of, reads_log
 from kvist.monitor.compiles import Compiled, Drafts
 from kvist.monitor.journals import JournalCache
 from kvist.monitor.plans import warning_in
 from kvist.monitor.runner import Runner
 from kvist.sessions.hosting import HostedApp
+from kvist.stores.lists import Lists
 from kvist.stores.protocol import SessionRecord, Store
 from kvist.values import Json
 
 Row = dict[str, Json]
 _CACHED_ROWS = 20_000
 _CACHED_PLANS = 1000
-
-
-@dataclass
-class _KnownRow:
-    """A session's row, with the record that it was made from."""
-
-    id: str
-    known: tuple[SessionRecord, Row] | None = None
 
 
 class SessionIndex:
@@ -46,7 +38,7 @@ class SessionIndex:
         self._store, self.mending = store, mending
         self._lock = threading.Lock()
         self._families = Families(store)
-        self._known = lru_cache(_CACHED_ROWS)(_KnownRow)
+        self._known: dict[str, tuple[SessionRecord, Row]] = {}
         self._question_entry = lru_cache(50_000)(self._read_question_entry)
         self._plan = lru_cache(_CACHED_PLANS)(self._read_plan)
 
@@ -56,10 +48,24 @@ class SessionIndex:
             self._families.refresh()
 
     def row(self, record: SessionRecord) -> Row:
-        slot = self._known(record.id)
-        if not (known := slot.known) or known[0] != record:
-            known = slot.known = record, overview_of(self._store, record)
-        return self.as_it_stands(known[1])
+        """Only rows that took a log are kept, so that `forget_removed` has few to check."""
+        if (known := self._known.get(record.id)) and known[0] == record:
+            return self.as_it_stands(known[1])
+        row = overview_of(self._store, record)
+        self._known.pop(record.id, None)
+        if reads_log(record):
+            if len(self._known) >= _CACHED_ROWS:
+                self._known.clear()
+            self._known[record.id] = record, row
+        return self.as_it_stands(row)
+
+    def forget_removed(self, lists: Lists) -> None:
+        """Drop the rows of sessions that any process has removed, even if the id is used again."""
+        if known := self._known.copy():
+            created = lists.created(known)
+            for id, (record, _) in known.items():
+                if created.get(id) != record.created:
+                    self._known.pop(id, None)
 
     def as_it_stands(self, row: Row) -> Row:
         """A failed preview whose program is being mended has not stopped."""

@@ -1,7 +1,7 @@
 """Pages of the list of sessions and of the inbox, with their counts.
 
-Counting would take longer than a page does, so in a large store it stops early, and the page says
-which counts are cut. A page that is asked for by its offset counts everything.
+Counting would take longer than a page does, so in a large store a request may let it stop early.
+The page then says which counts are cut.
 """
 
 import heapq
@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from itertools import groupby, islice, takewhile
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from kvist.errors import KvistError
@@ -18,7 +18,7 @@ from kvist.history.overview import STATUSES, has_current_summary
 from kvist.monitor.backend import SessionIndex
 from kvist.stores.labels import labels_of
 from kvist.stores.listing import BOTTOM, PAST_THE_END, TOP, Place
-from kvist.stores.lists import lists_of
+from kvist.stores.lists import lists_of, once_each
 from kvist.stores.protocol import SessionRecord, Store
 from kvist.stores.search.sessions import PreparedSearch
 from kvist.values import Json
@@ -35,10 +35,19 @@ class Counts(NamedTuple):
     cut: set[str]
 
 
+class Key(NamedTuple):
+    """Where a question stands in the inbox. `time` is its own, or its session's last change."""
+
+    time: float
+    number: int
+    seq: int
+    is_own_time: bool
+
+
 class Asked(NamedTuple):
     """An open question. `asked` is one of the `row`'s, and `key` gives the inbox its order."""
 
-    key: tuple[float, int, int]
+    key: Key
     row: Row
     asked: list[Json]
 
@@ -46,8 +55,9 @@ class Asked(NamedTuple):
 class Pages:
     """For one request. With `is_exact`, it counts everything."""
 
-    def __init__(self, store: Store, index: SessionIndex, *, is_exact: bool = False) -> None:
+    def __init__(self, store: Store, index: SessionIndex, *, is_exact: bool) -> None:
         self._lists, self._index, self._is_exact = lists_of(store), index, is_exact
+        index.forget_removed(self._lists)
 
     def sessions(
         self,
@@ -78,19 +88,21 @@ class Pages:
         others = STATUSES if len(unsure) > most else [*self._lists.counts(1), *unsure]
         return page[:wanted], Counts(counts, {*counts, *others})
 
-    def questions(self, after: tuple[float, int, int] | None, wanted: int) -> list[Asked]:
+    def questions(self, after: Key | None, wanted: int) -> list[Asked]:
         """The first `wanted` open questions that follow the one with the key `after`.
 
         No index has the time of a question. So if there are too many to read, they go by the last
-        change of their session, which is mostly the asking.
+        change of their session, which is mostly the asking. Later pages keep the first one's order.
         """
         first, is_cut = self._asking
-        if is_cut:
-            start = Place(after[0], after[1] - 1) if after else BOTTOM
-            found = (one for at, row in self._rows_asking(start) for one in self._asked(at, row))
+        by_own_time = after.is_own_time if after else not is_cut
+        if by_own_time:
+            rows = self._rows_asking(BOTTOM) if is_cut else first
+            every = (one for at, row in rows for one in self._asked(at, row, by_own_time=True))
+            found = iter(sorted(every, key=lambda one: one.key))
         else:
-            every = (one for at, row in first for one in self._asked(at, row, by_own_time=True))
-            found = (one for one in sorted(every, key=lambda one: one.key))
+            start = Place(after.time, after.number - 1) if after else BOTTOM
+            found = (one for at, row in self._rows_asking(start) for one in self._asked(at, row))
         return list(islice((one for one in found if not after or one.key > after), wanted))
 
     def question_count(self) -> tuple[int, bool]:
@@ -140,7 +152,7 @@ class Pages:
         failed = self._lists.latest("failed", *filters, after)
         lately = takewhile(lambda one: one[0].updated >= oldest, failed)
         both = heapq.merge(candidates, lately, key=lambda one: one[0], reverse=True)
-        return (next(same) for _, same in groupby(both, lambda one: one[0]))
+        return once_each(both, lambda one: one[1].id)
 
     def _mended(self) -> list[SessionRecord]:
         """Those that are stored as failed, but show as running while their program is mended."""
@@ -164,7 +176,9 @@ class Pages:
             found = []
             for asked in sorted(row["asked"], key=lambda asked: asked[0]):
                 time = self._index.question_time(row, asked[0])
-                key = time if by_own_time else place.updated, place.number, asked[0]
+                key = Key(
+                    time if by_own_time else place.updated, place.number, asked[0], by_own_time
+                )
                 found.append(Asked(key, row, asked))
             return found
         return []

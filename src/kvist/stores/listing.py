@@ -215,13 +215,12 @@ class SqlListing(ABC):
         )
 
     def asking(self, after: Place, limit: int) -> Sequence[Place]:
-        """The first sessions above `after` that may have an open question, the lowest first."""
-        rows: set[tuple[float, int]] = set()
-        for source in self._asking(), f"{self._sessions} WHERE {self._are_unsure()}":
-            query = f"""SELECT updated, number FROM {source} AND (updated, number) > (?, ?)
-                ORDER BY updated, number LIMIT ?"""
-            rows.update(self._run(query, *after, limit))
-        return list(map(Place._make, sorted(rows)[:limit]))
+        """The first sessions above `after` in the index of questions, the lowest first."""
+        return self._above(self._asking(), after, limit)
+
+    def unsure_above(self, after: Place) -> Sequence[Place]:
+        """The lowest first. Any of them may have a question that `asking` does not know of."""
+        return self._above(f"{self._sessions} WHERE {self._are_unsure()}", after, PAST_THE_END)
 
     def forks(self, parents: Sequence[str]) -> Sequence[Place]:
         query = f"""SELECT updated, number FROM {self._sessions} WHERE id IS NOT NULL
@@ -247,6 +246,11 @@ class SqlListing(ABC):
         rows = self._run(query, self._packed([self._stored(id) for id in sessions]))
         return {number: _text(id) for number, id in rows}
 
+    def created(self, sessions: Iterable[str]) -> dict[str, float]:
+        query = f"SELECT id, created FROM {self._sessions} WHERE id {self._AMONG_IDS}"
+        rows = self._run(query, self._packed([self._stored(id) for id in sessions]))
+        return {_text(id): created for id, created in rows}
+
     def likely_ids(self, wrong: str) -> Sequence[str]:
         ids = f"SELECT id FROM {self._sessions} WHERE"
         found = self._column(f"{ids} id IS NOT NULL ORDER BY number DESC LIMIT {NEWEST_IDS}")
@@ -259,6 +263,11 @@ class SqlListing(ABC):
         query = f"""SELECT updated, number FROM {source} AND (updated, number) < (?, ?)
             ORDER BY updated DESC, number DESC LIMIT ?"""
         return list(map(Place._make, self._run(query, *values, *after, limit)))
+
+    def _above(self, source: str, after: Place, limit: int) -> list[Place]:
+        query = f"""SELECT updated, number FROM {source} AND (updated, number) > (?, ?)
+            ORDER BY updated, number LIMIT ?"""
+        return list(map(Place._make, self._run(query, *after, limit)))
 
     def _filed(self) -> list[str]:
         """The statuses that sessions are filed under, but `UNSURE`. Each takes one look."""

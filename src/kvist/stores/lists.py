@@ -12,10 +12,12 @@ found soonest by trying the latest sessions, and what is rare by looking it up a
 list starts with the first, and turns to the second once that is the smaller job.
 """
 
+import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property, partial
+from itertools import islice
 from typing import NamedTuple, Protocol, TypeVar
 
 from kvist.stores.listing import PAST_THE_END, TOP, UNSURE, Place, SqlListing
@@ -23,7 +25,7 @@ from kvist.stores.protocol import SessionRecord, Store
 from kvist.stores.table_store import TableStore
 
 _FIRST_BATCH, _LARGEST_BATCH = 64, 512
-_RECORDS_AT_ONCE = 64
+_RECORDS_AT_ONCE, _ASKING_AT_ONCE = 64, 128
 # A list is taken to need this many sessions, for a page and its count.
 _NEEDED = 128
 # A lookup does not pay in place of fewer tries, and one try costs as much as so many of its rows.
@@ -66,7 +68,10 @@ class Lists(Protocol):
         """How many sessions are sure to have each status, up to `most` of each."""
 
     def asking(self, after: Place) -> Iterator[tuple[Place, SessionRecord]]:
-        """The sessions above `after` that may have an open question, the latest last."""
+        """The sessions above `after` that may have an open question, each once, the latest last."""
+
+    def created(self, sessions: Collection[str]) -> dict[str, float]:
+        """When each of these was created, if it exists."""
 
     def find(self, session: str) -> SessionRecord | None: ...
 
@@ -109,6 +114,15 @@ def likely_ids(store: Store, wrong: str) -> list[str]:
     return [record.id for record in store.sessions()]
 
 
+def once_each(items: Iterable[_T], key: Callable[[_T], object]) -> Iterator[_T]:
+    """A session that is written to between two queries may be in both, at different places."""
+    seen = set()
+    for item in items:
+        if (name := key(item)) not in seen:
+            seen.add(name)
+            yield item
+
+
 class IndexedLists:
     def __init__(self, store: TableStore, listing: SqlListing) -> None:
         self._store, self._listing = store, listing
@@ -138,9 +152,16 @@ class IndexedLists:
         return self._read(partial(self._listing.counts, most))
 
     def asking(self, after: Place) -> Iterator[tuple[Place, SessionRecord]]:
-        while places := self._read(partial(self._listing.asking, after, 2 * _RECORDS_AT_ONCE)):
-            yield from self._with_records(places)
-            after = places[-1]
+        listing = self._listing
+        # Each commit moves a running session up, so those are read only once.
+        unsure, first = self._read(
+            lambda: (listing.unsure_above(after), listing.asking(after, _ASKING_AT_ONCE))
+        )
+        places = heapq.merge(unsure, self._asking_from(first))
+        return self._with_records(once_each(places, lambda place: place.number))
+
+    def created(self, sessions: Collection[str]) -> dict[str, float]:
+        return self._read(partial(self._listing.created, sessions))
 
     def find(self, session: str) -> SessionRecord | None:
         return self._store.find(session)
@@ -155,6 +176,16 @@ class IndexedLists:
             return query()
 
         return self._store.reading(following_indexes)
+
+    def _asking_from(self, batch: Sequence[Place]) -> Iterator[Place]:
+        """A batch that has only sessions which have moved up ends it, or writers could for ever."""
+        seen: set[int] = set()
+        while new := [place for place in batch if place.number not in seen]:
+            yield from new
+            if len(batch) < _ASKING_AT_ONCE:
+                return
+            seen.update(place.number for place in new)
+            batch = self._read(partial(self._listing.asking, batch[-1], _ASKING_AT_ONCE))
 
     def _batches(
         self, status: str | None, conditions: Sequence[Condition], after: Place
@@ -192,9 +223,9 @@ class IndexedLists:
             lambda most: self._read(partial(self._listing.labelled, label, most)),
         )
 
-    def _with_records(self, places: Sequence[Place]) -> Iterator[tuple[Place, SessionRecord]]:
-        for start in range(0, len(places), _RECORDS_AT_ONCE):
-            part = places[start : start + _RECORDS_AT_ONCE]
+    def _with_records(self, places: Iterable[Place]) -> Iterator[tuple[Place, SessionRecord]]:
+        rest = iter(places)
+        while part := list(islice(rest, _RECORDS_AT_ONCE)):
             records = self._store.records([place.number for place in part])
             yield from ((place, records[place.number]) for place in part if place.number in records)
 
@@ -253,6 +284,9 @@ class ScannedLists:
 
     def asking(self, after: Place) -> Iterator[tuple[Place, SessionRecord]]:
         return (one for one in reversed(list(self.latest())) if one[0] > after)
+
+    def created(self, sessions: Collection[str]) -> dict[str, float]:
+        return {id: self._records[id].created for id in sessions if id in self._records}
 
     def find(self, session: str) -> SessionRecord | None:
         return self._records.get(session)

@@ -27,9 +27,10 @@ _POLL_SECONDS = 2.0  # a driver that dies writes nothing, so only polling notice
 class _Feed:
     """Tracks what one client has been sent. `has_more` means: poll again without waiting."""
 
-    def __init__(self, backend: Backend, session: str, after: int) -> None:
+    def __init__(self, backend: Backend, session: str, after: int, *, is_quick: bool) -> None:
         self.has_more = False
         self._backend, self._id, self._after = backend, session, after
+        self._is_quick = is_quick
         self._session: Row | None = None
         self._seen: object = None
         self._next_look = 0.0
@@ -62,7 +63,7 @@ class _Feed:
         if (started := time.monotonic()) < self._next_look:
             self.has_more = True
             return
-        pages = Pages(backend.store, backend.index)
+        pages = Pages(backend.store, backend.index, is_exact=not self._is_quick)
         # A driver that dies changes a row with no write.
         if (seen := (backend.changes.latest, pages.unsure_rows())) != self._seen:
             self._seen = seen
@@ -76,7 +77,8 @@ async def events(request: Request) -> Response:
     session = call.text("session") and checked_id(call.text("session"))
     last = request.headers.get("last-event-id", "")
     after = int(last) if last.isascii() and last.isdigit() and len(last) < 12 else None
-    feed = _Feed(call.backend, session, call.number("after", 0) if after is None else after)
+    after = call.number("after", 0) if after is None else after
+    feed = _Feed(call.backend, session, after, is_quick=call.flag("quick"))
     headers = {"X-Accel-Buffering": "no"}
     return StreamingResponse(_stream(call.backend, feed), 200, headers, "text/event-stream")
 

@@ -17,7 +17,7 @@ from kvist.monitor.diagrams.flow import flow_of
 from kvist.monitor.diagrams.marks import UNMARKED, caveat_of, marks_of
 from kvist.monitor.diagrams.tree import tree_of
 from kvist.monitor.entries import entry_previews
-from kvist.monitor.lists import Pages
+from kvist.monitor.lists import Key, Pages
 from kvist.monitor.moments import moment_of
 from kvist.monitor.plans import is_previewed
 from kvist.stores.listing import TOP
@@ -61,8 +61,8 @@ def questions(call: ApiCall) -> object:
     index, after = call.backend.index, None
     pages, offset, limit = _paging(call)
     if text := call.text("after"):
-        (time, number), [seq] = read_cursor(text, "after", 2)
-        after = time, number, seq
+        (time, number), [seq, is_own_time] = read_cursor(text, "after", 3)
+        after = Key(time, number, seq, bool(is_own_time))
     found = pages.questions(after, offset + limit + 1)
     page, shown = found[offset : offset + limit], []
     index.refresh_families()
@@ -71,7 +71,7 @@ def questions(call: ApiCall) -> object:
             shown.append(
                 index.question(row, *asked) | {"session": row["id"], "title": row["title"]}
             )
-    if call.text("brief") not in ("", "0"):
+    if call.flag("brief"):
         shown = [one | _without_changes(one) if one["heading"] else one for one in shown]
     total, is_cut = pages.question_count()
     return {
@@ -91,7 +91,7 @@ def entries(call: ApiCall) -> object:
     until = min(call.number("until", record.length), record.length)
     after = call.number("after", max(until - limit, 0))
     span = record.id, after, min(until, after + limit)
-    if call.text("brief") not in ("", "0"):
+    if call.flag("brief"):
         return {"entries": entry_previews(call.store, *span), "length": record.length}
     return {"entries": list(map(msgspec.Raw, call.store.read(*span))), "length": record.length}
 
@@ -117,8 +117,9 @@ def tree(call: ApiCall) -> object:
 
 
 def _paging(call: ApiCall) -> tuple[Pages, int, int]:
-    """Whoever pages by offset goes by the total, so that must not be cut."""
-    pages = Pages(call.store, call.backend.index, is_exact=bool(call.text("offset")))
+    """A client that knows neither `quick` nor `after` pages by the total, so that is not cut."""
+    is_quick = call.flag("quick") or bool(call.text("after"))
+    pages = Pages(call.store, call.backend.index, is_exact=not is_quick)
     return pages, call.number("offset", 0), call.number("limit", 50, _MOST_ROWS)
 
 

@@ -29,7 +29,7 @@ export async function connect() {
   if (document.hidden) return;
   const mine = (stream = new AbortController());
   try {
-    await read(await open(withQuery("/events", followed ?? {}), { signal: mine.signal }), mine);
+    await read(await open(withQuery("/events", { ...followed, quick: 1 }), { signal: mine.signal }), mine);
   } catch (error) {
     if (error.status === 401) return;
   }

@@ -45,7 +45,7 @@ export default async function inbox({ main, query, signal }) {
 
   const withChanges = planLoader(signal);
   async function load() {
-    const reply = await get("/questions", { ...pages.forRoute(), brief: 1 }, signal);
+    const reply = await get("/questions", { ...pages.forRoute(), brief: 1, quick: 1 }, signal);
     return { ...reply, questions: await withChanges(reply.questions) };
   }
 

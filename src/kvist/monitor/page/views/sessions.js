@@ -56,7 +56,7 @@ export default async function sessions({ main, query, signal }) {
     pages.show(total, reply, sessions.length);
   }
 
-  const load = () => get("/sessions", { ...wanted, ...pages.forRoute() }, signal);
+  const load = () => get("/sessions", { ...wanted, ...pages.forRoute(), quick: 1 }, signal);
   const refresher = autoRefresh({ load, draw, errors, signal });
   await refresher.ready;
   const store = h("span.muted.mono.clipped", { title: about.store }, about.store);

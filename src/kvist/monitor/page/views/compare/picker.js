@@ -30,7 +30,7 @@ export async function showPicker({ frame, query, signal }) {
 
   async function load() {
     const [found, { sessions: relatives }] = await Promise.all([
-      get("/sessions", { q }, signal),
+      get("/sessions", { q, quick: 1 }, signal),
       q.trim() ? { sessions: [] } : get(compareUrl(id), {}, signal),
     ]);
     const known = new Set([id, ...relatives.map(session => session.id)]);

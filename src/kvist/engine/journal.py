@@ -105,9 +105,8 @@ class Journal:
             return
         with suppress(StoreError, RecursionError):
             self._snapshot = snapshot = self._snapshot_from_log(last)
-            may_store = is_worth_storing and isinstance(store, TableStore)
-            if may_store and store.save_snapshot(self.session, snapshot):
-                self._snapshot = None
+            if is_worth_storing and isinstance(store, TableStore):
+                self._snapshot = None if store.save_snapshot(self.session, snapshot) else snapshot
 
     def _snapshot_from_log(self, last: _Seen) -> Snapshot:
         """Not of `state`, since the app has had its hands on what is in that."""

@@ -141,6 +141,7 @@ nav:
       - figures/scripts.md
       - figures/savings.md
       - figures/fleet.md
+      - figures/opening.md
       - figures/session-lists.md
       - figures/session-search.md
       - figures/search.md

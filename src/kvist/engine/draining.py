@@ -21,8 +21,9 @@ from contextlib import suppress
 
 from kvist.core.entries import AnyEntry, Interrupted, ToolCall, ToolResult, encode
 from kvist.core.state import State
-from kvist.engine.journal import Journal, clock, summary_of
+from kvist.engine.journal import Journal, clock
 from kvist.engine.resources import Resources
+from kvist.engine.summary import summary_of
 from kvist.engine.tool_run import ToolRun
 from kvist.errors import KvistError, StoreError
 from kvist.stores.protocol import Append, Store

@@ -51,8 +51,9 @@ from kvist.engine.collector import collector
 from kvist.engine.draining import Drain, release
 from kvist.engine.effects import Effects
 from kvist.engine.group_commit import GroupCommitter, committer_for
-from kvist.engine.journal import HistoryNeeded, Journal, clock, summary_of, without_history
+from kvist.engine.journal import HistoryNeeded, Journal, clock, without_history
 from kvist.engine.resources import Resources
+from kvist.engine.summary import summary_of
 from kvist.engine.ticker import POLL_SECONDS
 from kvist.engine.tool_run import ToolRun
 from kvist.errors import KvistError, SessionBusyError, StoreError, Terminated, describe

@@ -1,6 +1,5 @@
 """Keeps a session's state in step with its stored log: reads entries, folds them, adds more."""
 
-import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,10 +13,10 @@ from msgspec.structs import replace
 
 from kvist.core.entries import AnyEntry, Interrupted, decode, encode
 from kvist.core.fold import apply
-from kvist.core.state import AgentStack, State, Turn
+from kvist.core.state import AgentStack, State
 from kvist.engine.attachments import keeper_of
+from kvist.engine.summary import summary_of
 from kvist.errors import KvistError, StoreError, describe
-from kvist.files import abridged
 from kvist.stores.protocol import Store
 from kvist.stores.snapshots import Snapshot
 from kvist.stores.table_store import TableStore
@@ -307,48 +306,3 @@ def read_log(
 
 def clock() -> float:
     return round(time.time(), 3)
-
-
-_TITLE_LENGTH = 120
-
-
-# What every script starts with says nothing of this one.
-_SCRIPT_FRAME = re.compile(r"\Apython\n(?: *(?:# kvist:.*|import .*|from .*|)\n)*")
-
-
-def source_of(turn: Turn) -> str:
-    start = turn.start
-    asked = "; ".join(job.prompt or job.task for job in start.jobs)
-    return start.source or start.program or asked
-
-
-def summary_of(state: State) -> dict[str, Json]:
-    """The digest kept beside the log, so that listing sessions reads no entries.
-
-    It is of the first `length` entries. `asked` has each open question's entry and agent, and the
-    `ToolCall` that it is about if that was cut off.
-    """
-    title = source_of(state.turns[0])[: _TITLE_LENGTH * 8] if state.turns else ""
-    if state.turns and state.turns[0].start.program and not state.turns[0].start.source:
-        title = _SCRIPT_FRAME.sub("", title).strip().replace("\n", "; ")
-    if state.turns and state.turns[0].start.edited:
-        title = f"(edited) {title}"
-    title = " ".join(abridged(title).split())
-    return {
-        "status": state.status,
-        "title": title if len(title) <= _TITLE_LENGTH else f"{title[: _TITLE_LENGTH - 1]}…",
-        "idle": not (state.open_turn or state.active or state.queue),
-        "turns": len(state.turns),
-        "turn": state.turns[-1].start.seq if state.turns else None,
-        "format": state.turns[0].start.format if state.turns else 0,
-        "length": state.length,
-        "metadata": state.metadata,
-        "busy": bool(state.in_flight),
-        **({"eval": state.eval.run} if state.eval else {}),
-        "asked": [
-            [entry.seq, state.agent_of(entry.stack), state.cut_off_at(entry)]
-            for entry in state.asked.values()
-        ],
-        "wake_at": min(state.timers.values(), default=None),
-        "usage": msgspec.structs.asdict(state.usage),
-    }

@@ -9,8 +9,8 @@ from kvist.core import entries as e
 from kvist.core.fold import apply
 from kvist.core.messages import ToolUse
 from kvist.core.state import State, Turn
-from kvist.engine.journal import source_of
 from kvist.engine.matching import filled
+from kvist.engine.summary import source_of
 from kvist.errors import KvistError
 from kvist.evals.cases import Case
 from kvist.evals.report import Run

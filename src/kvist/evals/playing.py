@@ -15,7 +15,8 @@ from kvist.core.entries import AnyEntry, Configure, Eval, Metadata, TurnStart, e
 from kvist.core.fold import apply
 from kvist.core.state import State
 from kvist.engine.attachments import SessionFiles, stored
-from kvist.engine.journal import Journal, clock, summary_of
+from kvist.engine.journal import Journal, clock
+from kvist.engine.summary import summary_of
 from kvist.environment import Environment
 from kvist.errors import KvistError, OracleError, StoreError
 from kvist.evals.cases import Case, CaseTurn

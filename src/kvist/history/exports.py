@@ -21,7 +21,8 @@ from kvist.core.entries import FORMAT, decode, encode
 from kvist.core.fold import apply
 from kvist.core.state import State
 from kvist.engine.attachments import read_file
-from kvist.engine.journal import read_entry, summary_of
+from kvist.engine.journal import read_entry
+from kvist.engine.summary import summary_of
 from kvist.errors import KvistError, describe
 from kvist.files import MARK
 from kvist.history.validation import is_due

@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 
 from kvist.core import entries as e
 from kvist.core.state import Call, Preview, ScriptStack, State
-from kvist.engine.journal import Journal, read_entry, source_of
+from kvist.engine.journal import Journal, read_entry
+from kvist.engine.summary import source_of
 from kvist.history.events import (
     Answered,
     Asked,

@@ -10,7 +10,8 @@ from typing import get_args
 from kvist.core.doubts import cut_off_calls, question_about
 from kvist.core.entries import AskHuman, Metadata, ToolCall, ToolResult
 from kvist.core.state import State, Status
-from kvist.engine.journal import Journal, read_log, summary_of
+from kvist.engine.journal import Journal, read_log
+from kvist.engine.summary import summary_of
 from kvist.errors import KvistError
 from kvist.history.forks import Replaceable
 from kvist.stores.protocol import SessionRecord, Store

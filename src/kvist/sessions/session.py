@@ -32,8 +32,9 @@ from kvist.core.budget import Budget
 from kvist.core.entries import AnyEntry, OutsideInput
 from kvist.core.questions import Question
 from kvist.core.state import State
-from kvist.engine.journal import read_log, source_of
+from kvist.engine.journal import read_log
 from kvist.engine.resources import Resources
+from kvist.engine.summary import source_of
 from kvist.engine.watching import Watcher
 from kvist.errors import KvistError
 from kvist.files import File, only_file_in, opened

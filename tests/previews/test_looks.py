@@ -383,3 +383,14 @@ def test_a_turn_that_starts_paused_runs_no_tool_for_its_compiler():
     session = Environment(tools=[rows]).session(compiler=Looking())
     session.turn("List them", preview=True, paused=True)
     assert looks(session) == []
+
+
+def test_a_fleets_session_gets_no_look_since_its_tools_run_on_workers(postgres_url):
+    with Environment(tools=[rows], store=postgres_url) as env:
+        session = env.session(compiler=(compiler := Looking()))
+        session.turn("first", paused=True)
+        session.detach("shop")
+        session.compile("List the rows", preview=True)
+        assert compiler.seen is None
+        env.session(compiler=compiler).compile("List the rows", preview=True)
+        assert compiler.seen

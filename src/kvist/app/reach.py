@@ -123,7 +123,7 @@ class _Search:
                 # A message goes on with the conversation as it was left, perhaps in other hands.
                 stack = self._state.stacks.get(addressee)
                 if isinstance(stack, AgentStack) and stack.branch_points:
-                    job = stack.branch_points[-1].job
+                    job = stack.last_job
                     self._add_agent(stack.agent, job.setting if job else "")
 
     def _add_tool(self, name: str, tool: Tool, chooses_agent: bool) -> None:

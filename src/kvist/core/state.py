@@ -217,6 +217,11 @@ class AgentStack:
     branch_points: "list[BranchPoint] | LazyList[BranchPoint]" = field(default_factory=list)
     taint: str = ""
 
+    @property
+    def last_job(self) -> Job | None:
+        """The one that it worked on last, even if that has ended."""
+        return self.branch_points[-1].job if self.branch_points else None
+
     def request(self) -> Request:
         """What the model was sent, if the stack's last entry is an `AskOracle`."""
         if self.rewritten:

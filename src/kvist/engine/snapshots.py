@@ -13,7 +13,7 @@ import os
 import pickle
 import sys
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import is_dataclass, replace
 from functools import cache, partial
@@ -96,7 +96,7 @@ class _Part:
 
 
 def _live_state(state: State) -> State:
-    needed, trust = set(_needed_stacks(state)), state.trust
+    trust = state.trust
     live_trust = replace(
         trust,
         known=_left_out(trust.known, "known"),
@@ -107,13 +107,7 @@ def _live_state(state: State) -> State:
     return replace(
         state,
         turns=LazyList.of(state.turns, _Part("turns"), first_recent, kept=[0]),
-        stacks=LazyDict.of(
-            state.stacks,
-            _Part("stacks"),
-            lambda ids: [
-                id for id in ids if id in needed or "#" not in id
-            ],  # or an agent's main one
-        ),
+        stacks=LazyDict.of(state.stacks, _Part("stacks"), partial(_needed_stacks, state)),
         ready=dict(state.active),
         answers=LazyDict.of(state.answers, _Part("answers"), _recent),
         message_keys=LazyDict.of(state.message_keys, _Part("message_keys"), _recent),
@@ -126,14 +120,14 @@ def _recent(keys: list[str]) -> list[str]:
     return keys[-_RECENT_KEYS:]
 
 
-def _needed_stacks(state: State) -> Iterator[str]:
-    yield from state.turns[-1].roots if state.turns else ()
-    for id, stack in state.active.items():
-        yield id
+def _needed_stacks(state: State, ids: list[str]) -> list[str]:
+    """Those that the latest turn still refers to, and agents' main ones, whose ids have no `#`."""
+    needed = {*state.active, *(state.turns[-1].roots if state.turns else ())}
+    for stack in state.active.values():
         for call in stack.calls.values():
-            yield from (
-                (child.id for child, _ in call.delegation.returned) if call.delegation else ()
-            )
+            if call.delegation:
+                needed.update(child.id for child, _ in call.delegation.returned)
+    return [id for id in ids if id in needed or "#" not in id]
 
 
 def _left_out(ledger: Ledger, name: str) -> Ledger:

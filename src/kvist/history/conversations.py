@@ -21,7 +21,7 @@ def follow_up(state: State, conversation: str, agent: str, prompt: str) -> Job:
     stack = state.stacks.get(conversation)
     if not (isinstance(stack, AgentStack) and stack.branch_points):
         raise KvistError(unknown("conversation", conversation, _spoken(state)))
-    earlier = stack.branch_points[-1].job or Job(agent)
+    earlier = stack.last_job or Job(agent)
     if stack.id == agent and not (earlier.setting or earlier.parameters):
         return Job(agent, prompt, main=True)
     return Job(agent, prompt, main=True, of=stack.id, at=state.length)  # it keeps the task's tools

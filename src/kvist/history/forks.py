@@ -168,7 +168,7 @@ def place_at(store: Store, session: str, at: int) -> Place:
     id = entry.stack or next(iter(state.turns[-1].roots), "")
     stack = stack or state.stacks.get(id)
     if isinstance(stack, AgentStack):
-        job = stack.branch_points[-1].job if stack.branch_points else None
+        job = stack.last_job
         place = Place(id, stack.agent, state.scope | (job.parameters if job else {}))
         if state.preview and (at in previewed(log) or _is_undone(journal, id, at)):
             raise KvistError(

@@ -63,7 +63,7 @@ def define_task(state: State, entry: TaskDefinition) -> None:
         _read_inbox(stack)
     else:  # woken by a message, which is the prompt
         del stack.inbox[0]
-        earlier = (stack.branch_points[-1].job if stack.branch_points else None) or Job(entry.agent)
+        earlier = stack.last_job or Job(entry.agent)
         stack.job = Job(entry.agent, parameters=earlier.lasting_parameters(), under=earlier.setting)
     stack.working_on, stack.job = stack.job, None
     stack.tasks += 1
@@ -387,7 +387,7 @@ _BRANCHED = Outcome("No result: the conversation branched here, and this is one 
 def mark_branch_point(stack: AgentStack, seq: int) -> None:
     """A list of messages is only ever appended to, so its length tells what it was."""
     messages, calls = stack.conversation.messages, tuple(stack.calls.values())
-    job = stack.working_on or (stack.branch_points[-1].job if stack.branch_points else None)
+    job = stack.working_on or stack.last_job
     inbox, words, summary = tuple(stack.inbox), stack.conversation.words, stack.conversation.summary
     stack.branch_points.append(
         BranchPoint(seq, messages, len(messages), calls, job, inbox, stack.taint, words, summary)

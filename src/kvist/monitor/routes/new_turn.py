@@ -88,7 +88,7 @@ def conversations(call: ApiCall) -> object:
 
 
 def _described(stack: AgentStack) -> dict[str, str]:
-    job = stack.branch_points[-1].job
+    job = stack.last_job
     asked = (one.text for one in reversed(stack.conversation.messages) if one.role == "user")
     prompt = next(asked, "")[:_PREVIEW]
     return {

@@ -33,7 +33,14 @@ from kvist.scripts.requests import Answer
 
 _RECENT_KEYS = 100  # a repeated answer or message is most often a recent one
 # What a state is made by. If any of it changes, so may the fold of a log.
-_SOURCES = "core/**/*.py", "language/*.py", "engine/snapshots.py", "files.py", "values.py"
+_SOURCES = (
+    "core/**/*.py",
+    "language/*.py",
+    "engine/snapshots.py",
+    "files.py",
+    "values.py",
+    "scripts/requests.py",
+)
 
 
 class Restored(NamedTuple):

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 import gc
 import inspect
@@ -223,3 +224,16 @@ def test_a_tool_that_exists_takes_options_as_a_copy():
     assert (marked.name, marked.read_only, marked.timeout) == ("peek", True, 3)
     assert marked.idempotent and not plain.read_only
     assert not tool(marked, read_only=False).idempotent
+
+
+def test_a_change_to_one_tools_schema_reaches_no_other_of_its_function():
+    first = as_tool(add)
+    first.parameters["properties"]["a"]["type"] = "string"
+    first.parameters["required"].append("b")
+    second = as_tool(add).parameters
+    assert (second["properties"]["a"]["type"], second["required"]) == ("integer", ["a"])
+
+
+def test_a_schema_given_in_place_of_a_functions_own_is_checked():
+    with pytest.raises(KvistError, match="JSON Schema of an object"):
+        dataclasses.replace(as_tool(add), parameters={"type": "array"})

@@ -114,7 +114,7 @@ class Tool:
         if not callable(self.function):
             raise KvistError(f"tool {self.name!r}: {self.function!r} is not callable")
         check_callable(_undecorated(self.function), self.name)
-        object.__setattr__(self, "parameters", _checked_schema(self.name, self.parameters))
+        object.__setattr__(self, "parameters", self._copy_of_schema())
         inner = options_of(self.function)  # wrapping never drops an approval or a guard
         if inner.get("approve") is True or not self.approve:
             object.__setattr__(self, "approve", inner.get("approve", False))
@@ -125,6 +125,9 @@ class Tool:
             schema = self.parameters
             takes_any = schema.get("additionalProperties", "properties" not in schema) is not False
             _check_names(self.name, self.approve, self.guard, None if takes_any else self._names)
+
+    def _copy_of_schema(self) -> dict[str, Json]:
+        return _checked_schema(self.name, self.parameters)
 
     @functools.cached_property
     def _aliases(self) -> dict[str, str]:
@@ -273,6 +276,12 @@ class _FunctionTool(Tool):
     """A tool whose schema comes from its function, which gets the types that it asks for."""
 
     _signature: Signature = field(repr=False)
+
+    def _copy_of_schema(self) -> dict[str, Json]:
+        """Each run makes all its tools anew, and a check takes ten times as long as a copy."""
+        if self.parameters is not self._signature.schema:
+            return super()._copy_of_schema()
+        return {"type": "object", **msgspec.to_builtins(self._signature.schema)}
 
     @property
     def _typed(self) -> "_FunctionTool":

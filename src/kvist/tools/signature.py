@@ -62,6 +62,7 @@ class Signature:
         except Exception as error:  # a type's own schema hooks may raise anything
             raise no_json_form(tool, [*offered, keywords] if keywords else offered) from error
         self.description = self._describe(docstring)
+        self.schema = to_json(self.schema, f"the parameters of tool {tool!r}")
         self._required = frozenset(self.schema.get("required", ()))
         self._scalars = {p.name: p.annotation for p in offered if p.annotation in _SCALARS}
         # Python's own defaults. Pydantic applies those in a `Field`.

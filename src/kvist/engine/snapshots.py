@@ -24,9 +24,10 @@ import msgspec
 
 from kvist.core.code import Code, code_of
 from kvist.core.condensing import needed_messages
+from kvist.core.context import Conversation
 from kvist.core.entries import Resume
 from kvist.core.lazy import LazyDict, LazyList, LazySet
-from kvist.core.state import AgentStack, State
+from kvist.core.state import AgentStack, BranchPoint, State
 from kvist.core.trust import Ledger
 from kvist.files import Reference
 from kvist.scripts.requests import Answer
@@ -143,37 +144,47 @@ def _left_out(ledger: Ledger, name: str) -> Ledger:
 
 
 def _live_stack(stack: AgentStack) -> AgentStack:
-    part, talk, live = partial(_Part, "stacks", stack.id), stack.conversation, copy(stack)
-    live.conversation = replace(
-        talk, call_ids=LazySet.of(talk.call_ids, part("conversation", "call_ids"))
-    )
-    if talk.skip:
-        needed = needed_messages(talk)
-        live.conversation.messages = LazyList.of(
-            talk.messages, part("conversation", "messages"), talk.skip, needed
-        )
-        live.conversation.words = LazyDict.of(
-            talk.words,
-            part("conversation", "words"),
-            lambda numbers: [one for one in numbers if one >= talk.skip or one in needed],
-        )
-    else:
-        live.conversation.messages, live.conversation.words = list(talk.messages), dict(talk.words)
+    live = copy(stack)
+    live.conversation = _live_conversation(stack)
+    live.branch_points = _live_branch_points(stack, live.conversation)
+    return live
 
-    # The branch points since the last reply hold its calls, which are yet to change.
+
+def _live_conversation(stack: AgentStack) -> Conversation:
+    part, talk = partial(_Part, "stacks", stack.id, "conversation"), stack.conversation
+    call_ids = LazySet.of(talk.call_ids, part("call_ids"))
+    if not talk.skip:
+        return replace(
+            talk, call_ids=call_ids, messages=list(talk.messages), words=dict(talk.words)
+        )
+    needed = needed_messages(talk)
+    return replace(
+        talk,
+        call_ids=call_ids,
+        messages=LazyList.of(talk.messages, part("messages"), talk.skip, needed),
+        words=LazyDict.of(
+            talk.words,
+            part("words"),
+            lambda numbers: [one for one in numbers if one >= talk.skip or one in needed],
+        ),
+    )
+
+
+def _live_branch_points(stack: AgentStack, live: Conversation) -> LazyList[BranchPoint]:
+    """The last one, and all since the last reply: those hold its calls, which are yet to change."""
+    part, talk = partial(_Part, "stacks", stack.id, "branch_points"), stack.conversation
     points, first = stack.branch_points, max(len(stack.branch_points) - 1, 0)
     while stack.calls and first and points[first].seq >= stack.replied:
         first -= 1
     newer = []
     for number, point in enumerate(points[first:], first):
-        messages, words = live.conversation.messages, live.conversation.words
+        messages, words = live.messages, live.words
         if point.messages is not talk.messages:
-            messages = LazyList(part("branch_points", number, "messages"), point.length, {}, [])
+            messages = LazyList(part(number, "messages"), point.length, {}, [])
         if point.words is not talk.words:
-            words = LazyDict.of(point.words, part("branch_points", number, "words"), lambda _: ())
+            words = LazyDict.of(point.words, part(number, "words"), lambda _: ())
         newer.append(msgspec.structs.replace(point, messages=messages, words=words))
-    live.branch_points = LazyList(part("branch_points"), first, {}, newer)
-    return live
+    return LazyList(part(), first, {}, newer)
 
 
 class _Unpickler(pickle.Unpickler):

@@ -11,6 +11,7 @@ from models import TRAINED
 
 from kvist import Agent, KvistError, LLMCompiler, Message, Model, Runtime, ScriptedIO, Session
 from kvist.cli import main
+from kvist.compiler.trained_prompt import MISSING, PLAN
 from kvist.oracles.local.cache import gguf_file
 from kvist.oracles.local.repeatable import RepeatableRequest, Trained
 from kvist.oracles.local.sources import parse_source
@@ -58,16 +59,18 @@ def test_what_the_tools_cannot_do_is_refused():
 def test_the_adapter_is_on_only_for_the_compiler():
     """The same file, named by its path, has no adapter."""
     plain = Model(f"local:{gguf_file(parse_source(TRAINED.removeprefix('local:')))}")
+    trained = Trained("def ring(bell: str)", "Request: ring the front door bell")
     request = RepeatableRequest(
-        "def ring(bell: str)", [Message("user", "front door")], max_tokens=12
+        trained.instructions, [Message("user", trained.message)], max_tokens=12
     )
-    trained = Trained(request.instructions, "Request: ring the front door bell")
 
     def written(model, request):
         return asyncio.run(model.reply(request)).text
 
     untrained = written(plain, request)
-    assert written(Model(TRAINED), replace(request, as_trained=trained)).startswith("ring(")
+    adapted = written(Model(TRAINED), replace(request, as_trained=trained))
+    as_taught = PLAN, MISSING, "ring("
+    assert adapted.startswith(as_taught) and not untrained.startswith(as_taught)
     assert written(Model(TRAINED), request) == untrained
 
 

@@ -85,6 +85,7 @@ def reply_to(oracle, *messages, **options):
         (tagged('{"name": "weather", "city": "Oslo"}'), "", [OSLO]),
         (f"```json\n[{OSLO_JSON}]\n```", "", [OSLO]),
         ('{"name": "weather"}', '{"name": "weather"}', []),
+        ("\n\n  Snow.\n\nCold.", "  Snow.\n\nCold.", []),
         ("1 < 2, <table> and <tool", "1 < 2, <table> and <tool", []),
         (
             tagged(OSLO_JSON.replace("Oslo", "a\n</tool_call>")),

@@ -155,18 +155,21 @@ async def _trained_reply(
 
 
 async def _read_reply(chunks: AsyncIterable[Chunk], request: Request, model: str) -> Reply:
-    reader = ChatReader()
+    """Without the blank lines that a model writes after its thoughts, even if it had none."""
+    reader, has_begun = ChatReader(), False
     async for chunk in chunks:
         if "error" in chunk:
             raise _failure(chunk["error"], model)
         if request.on_thinking and (thinking := thinking_in(chunk)):
             request.on_thinking(thinking)
-        if (text := reader.event(chunk)) and request.on_text:
-            request.on_text(text)
+        text = reader.event(chunk)
+        if request.on_text and (piece := text if has_begun else text.lstrip("\n")):
+            has_begun = True
+            request.on_text(piece)
     reply = reader.reply()
     calls = with_real_names(reply.calls, request.tools) if reply.stop == "complete" else ()
     usage = msgspec.structs.replace(reply.usage, calls=1, dollars=0.0)
-    return Reply(reply.text, calls, usage, reply.stop, model=model)
+    return Reply(reply.text.lstrip("\n"), calls, usage, reply.stop, model=model)
 
 
 def _failure(error: dict[str, Any], model: str) -> OracleError:

@@ -5,6 +5,7 @@ import random
 import shutil
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -123,6 +124,21 @@ def test_upkeep_is_no_replacement(at):
     with Environment(tools=[tidy], store=at.store) as env:
         for statement in upkeep * 2:
             assert env.session("s").turn(f'! tidy statement="{statement}"').status == "done"
+
+
+def test_a_rebuild_whose_checkpoint_a_reader_halts_is_no_replacement(at):
+    connect = partial(sqlite3.connect, at.store, isolation_level=None)
+    with closing(open_store(at.store)) as store, closing(connect()) as db:
+        store.create(SessionRecord("s"), [b"{}"])
+        db.execute("PRAGMA wal_autocheckpoint = 0")
+        db.execute("VACUUM")  # moves the stamp's page
+        with closing(connect()) as reader:
+            reader.execute("BEGIN")
+            reader.execute("SELECT * FROM sessions").fetchall()
+            db.execute("UPDATE stamp SET count = count + 1")
+            [(_, frames, copied)] = db.execute("PRAGMA wal_checkpoint")
+            assert 0 < copied < frames
+        assert store.read("s") == [b"{}"] and store.create(SessionRecord("t"))
 
 
 def marks_on_disk(folder, marks):

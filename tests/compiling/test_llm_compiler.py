@@ -3,7 +3,7 @@
 import pytest
 from compiling.small_model import SmallModel
 
-from kvist import KvistError, LLMCompiler, OracleError, Reply, StubCompiler
+from kvist import KvistError, LLMCompiler, OracleError, Reply, Runtime, Session, StubCompiler
 from kvist.testing import ScriptedOracle
 
 MAX_ATTEMPTS, MAX_REQUEST_CHARACTERS = 4, 10_000
@@ -209,3 +209,25 @@ def test_each_look_up_is_shown_and_none_is_left_out():
         "tool solid.cone radius=4 height=5 -> result",
         "say {result}",
     ]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "look(n={n})",
+        "print(look(n={n}))",
+        "print(look(n=look(n={n} )))",
+        "for item in [0, {n}]:\n    print(look(n=item))",
+    ],
+)
+def test_the_variables_that_it_adds_do_not_pile_up_or_replace_the_users(script):
+    def look(n: int) -> int:
+        return n
+
+    oracle = ScriptedOracle([script.format(n=n) for n in range(30)])
+    session = Session(LLMCompiler(oracle), Runtime(tools=[look], io=None))
+    session.scope.update(result="mine", look_result="mine too")
+    for n in range(30):
+        assert session.turn("look it up, please").output == str(n)
+    assert len(session.scope) <= 14
+    assert (session.scope["result"], session.scope["look_result"]) == ("mine", "mine too")

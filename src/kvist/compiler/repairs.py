@@ -13,6 +13,7 @@ from typing import TypeGuard
 
 from kvist.compiler.analysis import changes_things, returned_type, variables_read
 from kvist.compiler.imports import add_imports
+from kvist.compiler.naming import fresh_name
 from kvist.language.instructions import CallStep, SayStep, ToolStep, walk
 from kvist.language.program import Program
 from kvist.scripts.functions import Function, functions_of, identifier
@@ -167,6 +168,6 @@ def _show_last_result(program: Program, context: Mapping[str, Json]) -> Program:
                 return program
         case _:
             return program
-    taken = {*variables_read(program.instructions), *context["scope"]}
-    name = last.target or identifier("result", taken)
+    used = set(variables_read(program.instructions))
+    name = last.target or fresh_name("result", used, context["scope"])
     return Program([*start, replace(last, target=name), SayStep(f"{{{name}}}", line=last.line)])

@@ -1,7 +1,6 @@
 """The builder, which collects the instructions and tracks what is known of each variable."""
 
 import ast
-import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,6 +16,7 @@ from kvist.compiler.lowering.terms import (
     schema_of,
     to_value,
 )
+from kvist.compiler.naming import fresh_name
 from kvist.language.instructions import EachBlock, Instruction, SetStep
 from kvist.scripts.functions import Function
 from kvist.scripts.syntax import nodes
@@ -41,7 +41,7 @@ class Builder:
         self.out_of_scope: set[str] = set()
         # Variables that were set to `[]` and have not been touched since.
         self.empty_lists: set[str] = set()
-        self._taken = {*scope, *names_read(*script), *names_bound(*script)}
+        self._scope, self._used = scope, {*names_read(*script), *names_bound(*script)}
         self._asked = _asked(script, functions)
         self._count = self._depth = self._work = 0
 
@@ -82,9 +82,8 @@ class Builder:
 
     def fresh(self, hint: str) -> str:
         """A name like `hint` that nothing else uses."""
-        names = itertools.chain([hint], (f"{hint}_{n}" for n in itertools.count(2)))
-        name = next(name for name in names if name not in self._taken)
-        self._taken.add(name)
+        self._used.add(name := fresh_name(hint, self._used, self._scope))
+        self.variables.pop(name, None)  # an earlier program's
         return name
 
     def bind(self, variable: Variable) -> Variable:

@@ -3,6 +3,7 @@ from pathlib import Path
 from command_line import kvist, kvist_here
 
 from kvist import Environment, SessionRecord
+from kvist.stores.search.sqlite import SqliteWords
 
 STORE = ".kvist/kvist.db"
 
@@ -77,3 +78,14 @@ def test_rm_removes_nothing_if_one_is_unknown_or_running():
         env.store.acquire("b", 60)
         assert "'b' is running" in kvist_here("rm", "a", "b").err
     assert ids() == ["a", "b"]
+
+
+def test_rm_of_several_overwrites_them_all_at_once(monkeypatch):
+    for id in "a", "b", "c":
+        kvist_here("run", f": secret{id}", "--id", id)
+    assert len(kvist_here("ls", "secret", "--json").json) == 3  # so that they are indexed
+    merges, merge_all = [], SqliteWords.merge_all
+    monkeypatch.setattr(SqliteWords, "merge_all", lambda words: merges.append(merge_all(words)))
+    kvist_here("rm", "a", "b")
+    data = b"".join(file.read_bytes() for file in Path(".kvist").glob("kvist.db*"))
+    assert [id for id in "abc" if f"secret{id}".encode() in data] == ["c"] and len(merges) == 1

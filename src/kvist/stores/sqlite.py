@@ -91,9 +91,21 @@ class SqliteStore(IndexedStore):
 
     def remove(self, session: str) -> None:
         super().remove(session)
+        self._erase_removed()
+
+    def _erase_removed(self) -> None:
         if not self._file.is_putting_off_erasing:
             self._file.words.erase_removed()
         self._file.erase_removed()
+
+    @contextmanager
+    def removing_several(self) -> Iterator[None]:
+        """Overwrite as `remove` does, but only once: each time rewrites the index of words."""
+        try:
+            with self._file.putting_off_erasing():
+                yield
+        finally:
+            self._erase_removed()
 
     @contextmanager
     def erasing(self) -> Iterator[None]:

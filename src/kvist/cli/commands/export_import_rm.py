@@ -2,6 +2,7 @@
 
 import io
 import sys
+from contextlib import nullcontext
 from typing import Any
 
 import click
@@ -87,9 +88,10 @@ def rm(
         if record.driven:
             cancel = stored.command("cancel", record.id)
             raise SessionBusyError(f"session {record.id!r} is running. To end it:\n  {cancel}")
-    for record in records:
-        stored.store.remove(record.id)
-        invocation.terminal.note(f"Removed {record.id}.")
+    with getattr(stored.store, "removing_several", nullcontext)():
+        for record in records:
+            stored.store.remove(record.id)
+            invocation.terminal.note(f"Removed {record.id}.")
     invocation.terminal.data({"removed": [record.id for record in records]})
     return Exit.DONE
 

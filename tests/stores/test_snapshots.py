@@ -18,7 +18,7 @@ import pytest
 from generated_runs import World, seeds
 from previewed_runs import UnsteadyWorld
 
-from kvist import Agent, Ask, Budget, Environment, KvistError, StoreError, ToolUse, tool
+from kvist import Agent, Ask, Budget, Environment, File, KvistError, StoreError, ToolUse, tool
 from kvist.core.code import Code
 from kvist.core.context import View
 from kvist.core.fold import apply
@@ -27,6 +27,7 @@ from kvist.core.trust import Ledger
 from kvist.engine import journal, snapshots
 from kvist.language.parser import parse
 from kvist.sessions import recent
+from kvist.stores.protocol import SessionRecord
 from kvist.testing import FunctionOracle
 
 FEW = 130  # entries: those since the last snapshot, and a turn
@@ -257,6 +258,36 @@ def test_so_does_a_stream_and_a_compile(store, folded):
     assert len(folded) < 4 * FEW < store.find("s").length
 
 
+def test_the_last_turn_streams_from_a_snapshot_whichever_turn_saved_it(store, folded):
+    async def follow():
+        return [event async for event in app(store).session("s").stream(after=start)]
+
+    talk(store, 60)
+    snapshots = set()
+    for number in range(25):
+        start = store.find("s").length
+        app(store).session("s").call("chat", f"look {number}")
+        snapshots.add(store.snapshot("s").seq)
+        folded.clear()
+        assert asyncio.run(follow())[-1].result.status == "done"
+        assert len(folded) < 2 * FEW
+    assert len(snapshots) > 1
+
+
+def test_the_first_snapshot_of_an_imported_session_is_between_turns(store, tmp_path):
+    talk(store, 100).export(tmp_path / "s.jsonl")
+    session = app(store).import_session(tmp_path / "s.jsonl", id="copy")
+    assert session.call("chat", "consult me").status == "waiting"
+    assert not state_at(session.log, store.snapshot("copy").seq).open_turn
+
+
+def test_the_images_that_a_model_is_sent_do_not_count_against_a_snapshot(store):
+    session = app(store, window=None).session("s")
+    for number in range(30):
+        session.call("chat", "hello", files=[File(b"\x89PNG\r\n\x1a\n%d" % number, "image/png")])
+    assert store.snapshot("s")
+
+
 def test_one_long_turn_opens_from_a_snapshot_too(store, folded):
     env = Environment(store=store)
     steps = "each i in {items}\n  set last = {i}\nend\nask Done? -> answer\nsay {answer}"
@@ -331,7 +362,7 @@ def test_a_log_that_the_model_is_sent_nearly_all_of_is_not_stored_twice(store):
 def test_a_fork_starts_from_its_parents_snapshot_unless_that_is_later(store, folded):
     parent = talk(store, 30)
     seq = store.snapshot("s").seq
-    early, late = (parent.fork(at).id for at in (seq - 1, seq))
+    early, late = (parent.fork(at).id for at in (seq - 1, store.find("s").length))
     assert (store.snapshot(early), store.snapshot(late).seq) == (None, seq)
     folded.clear()
     assert app(store).session(late).turn("say {n}").status == "done" and len(folded) < FEW
@@ -457,6 +488,18 @@ def test_a_state_that_another_process_has_removed_is_not_used(tmp_path):
         assert env.session("s").turn("say {who}").output == "bob"
         with pytest.raises(StoreError, match="removed or replaced"):
             old.turn("say {who}")
+
+
+@pytest.mark.parametrize("was_there", [False, True])
+def test_nor_is_one_that_it_has_replaced_by_an_edited_copy(tmp_path, was_there):
+    with app(tmp_path / "s.db") as env, app(tmp_path / "s.db") as other:
+        (other if was_there else env).session("s").turn("set word = hunter2\nsay done")
+        if was_there:
+            assert env.session("s").scope == {"word": "hunter2"}
+        edited = [line.replace(b"hunter2", b"gone") for line in other.store.read("s")]
+        other.store.remove("s")
+        other.store.create(SessionRecord("s", origin={"imported": "yes"}), edited)
+        assert env.session("s").scope == {"word": "gone"}
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from kvist.core.entries import AnyEntry, Interrupted, decode, encode
+from kvist.core.file_weights import weight_of_files
 from kvist.core.fold import apply
 from kvist.core.state import AgentStack, State
 from kvist.engine.attachments import keeper_of
@@ -48,7 +49,7 @@ class Journal:
     def forget(self) -> None:
         self.state = State()
         self._past: _Past | None = None
-        self._size = self._log_size = self._snapshot_size = 0
+        self._size = self._log_size = self._snapshot_size = self._snapshot_seq = 0
         self._work = 0  # that a fold from the latest snapshot would take
 
     @property
@@ -82,6 +83,7 @@ class Journal:
             self.last = snapshot.seq, snapshot.entry
         self.state, self._snapshot_size, self._log_size = restored
         self._past, self._size, self._work = past, self._snapshot_size, 0
+        self._snapshot_seq = snapshot.seq
 
     def is_snapshot_due(self, after_race: bool = False) -> bool:
         """Once the fold that it would spare costs more than it does.
@@ -98,25 +100,36 @@ class Journal:
 
         A log that is mostly what a model is still sent would be stored twice, for little gain.
         """
-        self._work, store, last = 0, self.store, self.last
+        self._work, store = 0, self.store
         is_worth_storing = _sent_to_models(self.state) < self._log_size // 2
-        if not (is_worth_storing or after_race) or last[0] != self.state.length:
+        if not (is_worth_storing or after_race) or self.last[0] != self.state.length:
             return
         with suppress(StoreError, RecursionError):
-            self._snapshot = snapshot = self._snapshot_from_log(last)
+            self._snapshot = snapshot = self._snapshot_from_log()
             if is_worth_storing and isinstance(store, TableStore):
                 self._snapshot = None if store.save_snapshot(self.session, snapshot) else snapshot
 
-    def _snapshot_from_log(self, last: _Seen) -> Snapshot:
+    def _snapshot_from_log(self) -> Snapshot:
         """Not of `state`, since the app has had its hands on what is in that."""
         from kvist.engine import snapshots
 
-        clean = Journal(self.store, self.session, last)
+        clean = Journal(self.store, self.session)
         clean._snapshot = self._snapshot
-        clean.catch_up(last[0])
+        clean.catch_up(self._best_for_a_snapshot())
+        if clean.state.preview:
+            clean.catch_up(self.state.length)
+        if not self.is_same_log():
+            raise self._replaced()
         body, size = snapshots.dump(clean.state, clean._log_size)
         self._snapshot_size = size + (clean._past.size if clean._past else 0)
-        return Snapshot(*last, body)
+        self._snapshot_seq = clean.state.length
+        return Snapshot(*clean.last, body)
+
+    def _best_for_a_snapshot(self) -> int:
+        """Just before the latest turn, so that it can be streamed, unless that is the long part."""
+        end = self.state.length
+        before = self.state.turns[-1].start.seq - 1 if self.state.turns else end
+        return before if end - before < before - self._snapshot_seq else end
 
     def is_same_log(self) -> bool:
         seq, line = self.last
@@ -284,10 +297,12 @@ class _Past:
 
 
 def _sent_to_models(state: State) -> int:
-    """The weight of the conversations of the latest turn."""
+    """The weight of the latest turn's conversations. Their files are in no log or snapshot."""
     ids = {*state.active, *(state.turns[-1].roots if state.turns else ())}
     stacks = map(state.stacks.get, ids)
-    return sum(stack.conversation.weight for stack in stacks if isinstance(stack, AgentStack))
+    talks = [stack.conversation for stack in stacks if isinstance(stack, AgentStack)]
+    texts = [message.text for talk in talks for message in talk.view()] if state.files else []
+    return sum(talk.weight for talk in talks) - sum(map(weight_of_files, texts))
 
 
 def read_entry(session: str, seq: int, line: bytes) -> AnyEntry:

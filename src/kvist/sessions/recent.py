@@ -5,7 +5,7 @@ import threading
 from collections import OrderedDict
 
 from kvist.engine.journal import Journal
-from kvist.stores.protocol import Store
+from kvist.stores.protocol import SessionRecord, Store
 from kvist.stores.table_store import TableStore
 
 _MOST_SESSIONS = 256
@@ -19,14 +19,22 @@ class Journals:
     rolled back. So a driver borrows the `current` journal, and readers get a spare meanwhile.
     """
 
-    def __init__(self, store: Store, id: str) -> None:
+    def __init__(self, store: Store, id: str, record: SessionRecord | None = None) -> None:
         self.lock = threading.RLock()
+        self._created = record and record.created
         self.current = Journal(store, id)
         self._spare: Journal | None = None
 
     @property
     def size(self) -> int:
         return sum(journal.size for journal in (self.current, self._spare) if journal)
+
+    def are_of(self, store: Store, record: SessionRecord | None) -> bool:
+        """An edited copy that has taken the session's place may still end in the same entry."""
+        if record and self._created is None and not (record.parent or "imported" in record.origin):
+            self._created = record.created  # it has begun since it was opened
+        is_same = self.current.store is store and self._created == (record and record.created)
+        return is_same and self.current.is_same_log()
 
     def lend(self) -> Journal:
         lent = self.current
@@ -54,13 +62,13 @@ class RecentStates:
         """This blocks, since another process may have removed the session."""
         if self._process != os.getpid():  # a thread that did not survive the fork may hold a lock
             self.clear()
-        kept = self._kept.get(id)
-        if kept and not (kept.current.store is store and kept.current.is_same_log()):
+        kept, record = self._kept.get(id), store.find(id)
+        if kept and not kept.are_of(store, record):
             self.drop(id)
         if isinstance(store, TableStore):
             store.caches.add(self)
         with self._lock:
-            journals = self._kept[id] = self._kept.get(id) or Journals(store, id)
+            journals = self._kept[id] = self._kept.get(id) or Journals(store, id, record)
             self._kept.move_to_end(id)
             if len(self._kept) > _MOST_SESSIONS:
                 self._drop_oldest()

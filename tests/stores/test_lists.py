@@ -14,13 +14,17 @@ from many_sessions import first_pages, grow, routes_of
 from released.records import folder_of
 
 from kvist import Environment, KvistError
+from kvist.core.state import State
+from kvist.engine.summary import summary_of
+from kvist.evals.sources import _candidates
 from kvist.monitor import lists
 from kvist.monitor.backend import SessionIndex
 from kvist.stores.listing import BOTTOM, TOP
-from kvist.stores.lists import IndexedLists, lists_of
+from kvist.stores.lists import Condition, IndexedLists, lists_of
 from kvist.stores.postgres import database
-from kvist.stores.protocol import Append
+from kvist.stores.protocol import Append, SessionRecord
 from kvist.stores.search.scan import WordScan
+from kvist.stores.search.sessions import SessionSearch
 
 SMALL, LARGE = 6000, 24_000
 
@@ -258,6 +262,38 @@ def test_a_name_is_found_while_it_holds_and_by_a_reused_id(store):
     store.remove("s")
     env.session("s").turn("say Supercalifragilistic")
     assert [get("sessions", q=q)["total"] for q in ("ercalifragilis", "ber")] == [1, 0]
+
+
+def test_a_session_that_ends_during_a_search_is_found_by_its_id(store):
+    store.create(SessionRecord("ticket7"))
+    epoch = store.acquire("ticket7", 60)
+    search = SessionSearch(store).prepare("icket")
+    store.commit([Append("ticket7", epoch, 0, [], summary_of(State()), 0)])
+    found = lists_of(store).latest(None, (), search.conditions)
+    assert [record.id for _, record in found] == ["ticket7"]
+
+
+def test_ls_finds_any_part_of_a_waiting_plan(tmp_path):
+    with Environment(tools={"mail": lambda to: None}, store=tmp_path / "s.db") as env:
+        env.session("s").turn("say A title")
+        env.session("s").turn("tool mail to=bobby@example.com", preview=True)
+    assert ids(kvist_here("ls", "obby", "--json", "--store", str(tmp_path / "s.db")).json) == ["s"]
+
+
+def test_a_rare_status_is_tried_before_a_common_word_is_looked_up(places):
+    looked_up = []
+    with Environment(store=places[1]) as env:
+        never = Condition(lambda numbers: [], lambda most: looked_up.append(most))
+        assert not list(lists_of(env.store).latest("failed", (), [never]))
+    assert looked_up and sum(looked_up) < LARGE / 10
+
+
+def test_an_eval_reads_only_the_sessions_that_it_may_want(places):
+    with Environment(store=places[1]) as env:
+        assert len(list(_candidates(env.store, {"user": "ann"}, TOP))) == 100
+        as_number, as_text = (_candidates(env.store, {"tenant": one}, None) for one in (3, "3"))
+        wanted = [record.id for record in as_number]
+        assert 0 < len(wanted) < LARGE / 5 and [record.id for record in as_text] == wanted
 
 
 def test_a_write_that_postgres_has_under_way_keeps_its_note(emptied_database):

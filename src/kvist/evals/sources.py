@@ -1,16 +1,18 @@
 """Finds an eval's cases: in files of cases, in exports, and among a store's sessions."""
 
+import heapq
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from kvist.engine.journal import Journal
-from kvist.engine.matching import has_all
-from kvist.errors import KvistError
+from kvist.engine.matching import has_all, plain
+from kvist.errors import BadValueError, KvistError
 from kvist.evals.case_files import JSON_SUFFIXES, YAML_SUFFIXES, case_from, cases_in
 from kvist.evals.cases import Case
 from kvist.evals.recordings import UnfitError, exported_case, stored_case
@@ -18,12 +20,14 @@ from kvist.history.exports import MAX_BYTES, export_session
 from kvist.history.overview import has_current_summary
 from kvist.sessions.session import Session
 from kvist.sessions.steering import checked_metadata
-from kvist.stores.listing import NEWEST_IDS, TOP
-from kvist.stores.lists import likely_ids, lists_of
+from kvist.stores.labels import label_of
+from kvist.stores.listing import NEWEST_IDS, TOP, Place
+from kvist.stores.lists import likely_ids, lists_of, once_each
 from kvist.stores.protocol import SessionRecord, Store
 from kvist.stores.table_store import unknown_session
-from kvist.values import Json
+from kvist.values import Json, as_text, from_json_text
 
+_INDEXED_KEYS = 3  # each may double the queries
 _EXPORT = re.compile(rb'\A\W*\{[^\n]*"kvist": ?"session"')
 
 
@@ -100,7 +104,7 @@ def _matching(
     store: Store, where: dict[str, Json], last: int | None, warn: Callable[[str], object]
 ) -> list[Case]:
     cases: list[Case] = []
-    for _, record in lists_of(store).latest(after=TOP if last else None):
+    for record in _candidates(store, where, TOP if last else None):
         if len(cases) == last:
             break
         if (metadata := _metadata_of(store, record)) is not None and has_all(metadata, where):
@@ -112,6 +116,24 @@ def _matching(
         wanted = ", ".join(f"{key}={value!r}" for key, value in where.items())
         raise KvistError(f"no session{wanted and f' with {wanted}'} has a turn to run again")
     return cases
+
+
+def _candidates(
+    store: Store, where: dict[str, Json], after: Place | None
+) -> Iterator[SessionRecord]:
+    """The latest first. A value may be stored with or without quotes, which are two labels."""
+    lists = lists_of(store)
+    forms = [_labels(*pair) for pair in where.items() if not isinstance(pair[1], dict | list)]
+    found = [lists.latest(None, labels, (), after) for labels in product(*forms[:_INDEXED_KEYS])]
+    merged = heapq.merge(*found, key=lambda one: one[0], reverse=True)
+    return once_each((record for _, record in merged), lambda record: record.id)
+
+
+def _labels(key: str, wanted: Json) -> set[str]:
+    labels = {label_of(key, text := as_text(plain(wanted)))}
+    with suppress(BadValueError):
+        labels.add(label_of(key, from_json_text(text, key)))
+    return labels
 
 
 def _metadata_of(store: Store, record: SessionRecord) -> dict[str, Json] | None:

@@ -159,12 +159,12 @@ def _summary(store: Store, row: dict[str, Json]) -> SessionSummary:
     return SessionSummary(
         metadata=deepcopy(row["metadata"]),  # a user's store may hand out its own
         usage=Usage(**row["usage"] or {}),
-        questions=list(_questions(store, row)),
+        questions=list(open_questions(store, row)),
         **{name: row[name] for name in plain},
     )
 
 
-def _questions(store: Store, row: dict[str, Json]) -> Iterator[Question]:
+def open_questions(store: Store, row: dict[str, Json]) -> Iterator[Question]:
     with suppress(KvistError):  # a damaged session must not hide the others
         for seq, agent, *_ in row["asked"]:
             match read_log(store, row["id"], seq - 1, seq):

@@ -202,6 +202,13 @@ class SqlListing(ABC):
         ) AS counted"""
         return {status: self._run(query, status, most)[0][0] for status in self._filed()}
 
+    def count(self, status: str, most: int) -> int:
+        """How many sessions may have the status, up to `most`."""
+        query = f"""SELECT count(*) FROM (
+            SELECT 1 FROM {self._statuses} WHERE status IN (?, '') LIMIT ?
+        ) AS counted"""
+        return int(self._run(query, status, most)[0][0])
+
     def labelled(self, label: str, most: int) -> Sequence[int] | None:
         """None if there are more than `most`."""
         query = f"SELECT number FROM {self._labels} WHERE label = ? LIMIT ?"

@@ -200,12 +200,17 @@ class IndexedLists:
             tried, found = tried + size, found + len(met)
             after, size = places[-1], min(size * 2, _LARGEST_BATCH)
             if (tries := _NEEDED * tried / (found + 1)) > 2 * bound:
+                most = self._most_tries(status, int(tries))
                 rare = [one for one in sorted(shares, key=shares.__getitem__) if shares[one] < 0.5]
-                numbers, conditions = _looked_up(rare, int(tries * _ROWS_A_TRY), conditions)
+                numbers, conditions = _looked_up(rare, most * _ROWS_A_TRY, conditions)
                 if numbers is None:
-                    bound = tries
+                    bound = tries if most == int(tries) else math.inf
                 else:
                     source, bound = partial(self._listing.places, status, numbers), math.inf
+
+    def _most_tries(self, status: str | None, tries: int) -> int:
+        """A status may run out of sessions sooner."""
+        return tries if status is None else self._read(partial(self._listing.count, status, tries))
 
     def _all(self, status: str | None, conditions: Sequence[Condition]) -> Sequence[Place]:
         for most in 10**3, 10**5, PAST_THE_END:

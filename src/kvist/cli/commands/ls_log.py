@@ -154,7 +154,7 @@ def _listed(
     candidates = lists_of(store).latest(status, labels_of(where), conditions, after)
     listed = filtered(candidates, partial(overview_of, store), where or None, status)
     if prepared:
-        listed = searched(listed, prepared, partial(_labels, store))
+        listed = searched(listed, prepared, partial(_names, store))
     found = list(islice(listed, limit))
     for _, row, seqs in found if prepared else ():
         row["matches"] = _marked(store, row, search.matches(query, row["id"], seqs))
@@ -186,17 +186,11 @@ def _waits_at_plan(store: Store, id: str, asked: list[Any]) -> bool:
     return False
 
 
-def _labels(store: Store, row: dict[str, Any]) -> list[str]:
-    """A session's title and, unless it is damaged, its open questions."""
-    from kvist.core.entries import AskHuman
-    from kvist.engine.journal import read_log
+def _names(store: Store, row: dict[str, Any]) -> list[str]:
+    """The texts in which a search finds any part of a word."""
+    from kvist.history.listing import open_questions
 
-    labels = [row["title"]]
-    with suppress(KvistError):
-        for seq, *_ in row["asked"]:
-            entries = read_log(store, row["id"], seq - 1, seq)
-            labels += [entry.text for entry in entries if isinstance(entry, AskHuman)]
-    return labels
+    return [row["title"], *(question.text for question in open_questions(store, row))]
 
 
 def _spent(usage: dict[str, Any]) -> str:

@@ -1,6 +1,7 @@
 """Routes that read long-term memory, across all scopes."""
 
 from dataclasses import asdict, replace
+from itertools import islice
 
 from kvist.core.entries import ToolCall
 from kvist.engine.journal import read_log
@@ -8,12 +9,14 @@ from kvist.errors import KvistError, StoreError
 from kvist.monitor.api import ApiCall, HTTPError, route
 from kvist.monitor.markdown import Node, markdown_tree
 from kvist.stores.artifacts.protocol import KINDS, Artifact, Artifacts, Kind
+from kvist.stores.lists import lists_of
 from kvist.stores.protocol import SessionRecord, Store
 from kvist.tools.memory import artifact_id, preview_of
 
 _MAX_LISTED = 1000
 _MAX_CITED = 100
 _MAX_SAVED = 1000  # artifacts of one call that can be traced to an imported session
+_MAX_SEARCHED = 5000  # sessions, for that one
 _MAX_UNMARKED = 5000  # characters; a longer text keeps its Markdown signs in a preview
 _INLINE_TAGS = ("a", "code", "em", "s", "strong")
 _LISTED_FIELDS = ("id", "scope", "kind", "agent", "session", "created", "rating", "superseded")
@@ -95,7 +98,8 @@ def _maker(store: Store, artifact: Artifact) -> str | None:
     named = store.find(artifact.session)
     if named and (named.created <= artifact.created or _has_call(store, named, artifact)):
         return named.id
-    imported = (record for record in store.sessions() if "imported" in record.origin)
+    latest = islice(lists_of(store).latest(), _MAX_SEARCHED)
+    imported = (record for _, record in latest if "imported" in record.origin)
     return next((record.id for record in imported if _has_call(store, record, artifact)), None)
 
 

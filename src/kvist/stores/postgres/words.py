@@ -53,6 +53,9 @@ class PostgresWords:
     def last_noted(self) -> int:
         return self._run("SELECT max(number) FROM kvist.sessions_unindexed")[0][0] or 0
 
+    def all_noted(self) -> Sequence[int]:
+        return [number for (number,) in self._run("SELECT number FROM kvist.sessions_unindexed")]
+
     def name(self, names: Sequence[tuple[Noted, str]]) -> None:
         if not names:
             return

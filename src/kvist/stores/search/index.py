@@ -64,6 +64,8 @@ class WordTables(Protocol):
 
     def last_noted(self) -> int: ...
 
+    def all_noted(self) -> Sequence[int]: ...
+
     def name(self, names: Sequence[tuple[Noted, str]]) -> None:
         """Replace the words under entry 0, of each session that has not changed since."""
 
@@ -115,15 +117,11 @@ class WordIndex:
             after = noted[-1].number
 
     def condition(self, term: Term) -> Condition:
-        """Met by each session that has the term in its log or its names, and by a few more.
-
-        The names of an unsure session (`listing.py`) may not be those of its summary.
-        """
+        """Met by each session that has the term in its log or its names, and by a few more."""
         forms = [term, as_part(term)] if term.words else [as_part(term)]
 
         def among(numbers: Sequence[int]) -> Collection[int]:
-            unsure = set(self._listing.unsure()).intersection(numbers)
-            return unsure.union(self._first(forms, numbers, 0))
+            return self._unnamed().intersection(numbers).union(self._first(forms, numbers, 0))
 
         def anywhere(most: int) -> Collection[int] | None:
             found: set[int] = set()
@@ -135,7 +133,7 @@ class WordIndex:
             forks = found
             while forks := set(self._listing.based_on(list(forks))) - found:
                 found |= forks
-            return found.union(self._listing.unsure())
+            return found | self._unnamed()
 
         return Condition(
             lambda numbers: self._read(partial(among, numbers)),
@@ -153,6 +151,12 @@ class WordIndex:
             return [{ids[number]: seq for number, seq in first.items()} for first in firsts]
 
         return self._read(read)
+
+    def _unnamed(self) -> set[int]:
+        """Those whose names the index may lack: unsure ones (`listing.py`), and any that changed
+        after `catch_up` had passed them.
+        """
+        return {*self._listing.unsure(), *self._words.all_noted()}
 
     def _read(self, query: Callable[[], _T]) -> _T:
         def following_indexes() -> _T:

@@ -47,8 +47,8 @@ class SessionSearch:
             firsts = self._scan.first_entries(worded)
         return PreparedSearch(terms, [], lambda _: firsts)
 
-    def find(self, query: str, labels: Mapping[str, Sequence[str]]) -> dict[str, list[int]]:
-        return self.prepare(query).find(labels)
+    def find(self, query: str, names: Mapping[str, Sequence[str]]) -> dict[str, list[int]]:
+        return self.prepare(query).find(names)
 
     def matches(self, query: str, session: str, seqs: Sequence[int]) -> list[Json]:
         """Describe the entries that `find` gave. One that can no longer be read is left out."""
@@ -94,16 +94,16 @@ class PreparedSearch(NamedTuple):
     conditions: Sequence[Condition]
     first_entries: Callable[[Collection[str]], list[dict[str, int]]]
 
-    def find(self, labels: Mapping[str, Sequence[str]]) -> dict[str, list[int]]:
+    def find(self, names: Mapping[str, Sequence[str]]) -> dict[str, list[int]]:
         """The ids of the sessions that match, each with the entries where its terms first occur.
 
-        `labels` has the sessions to consider, and what a list shows of each. There, and in the id,
+        `names` has the sessions to consider, and what a list shows of each. There, and in the id,
         a term may also be any part of a word.
         """
         worded = [term for term in self.terms if term.words]
-        firsts = dict(zip(worded, self.first_entries(labels), strict=True))
+        firsts = dict(zip(worded, self.first_entries(names), strict=True))
         found = {}
-        for id, texts in labels.items():
+        for id, texts in names.items():
             missing = [term for term in self.terms if id not in firsts.get(term, ())]
             if not missing or are_in_names(missing, id, texts):
                 found[id] = sorted({first[id] for first in firsts.values() if id in first})

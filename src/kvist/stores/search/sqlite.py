@@ -43,6 +43,9 @@ class SqliteWords:
     def last_noted(self) -> int:
         return self._run("SELECT max(number) FROM sessions_unindexed")[0][0] or 0
 
+    def all_noted(self) -> Sequence[int]:
+        return [number for (number,) in self._run("SELECT number FROM sessions_unindexed")]
+
     def name(self, names: Sequence[tuple[Noted, str]]) -> None:
         for session, words in names:
             key, state = session.number * STRIDE, (session.number, session.length, session.updated)

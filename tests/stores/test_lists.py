@@ -190,6 +190,14 @@ def test_writes_between_pages_repeat_and_hide_no_other_session(store, as_if_larg
     assert {f"s{number}" for number in (1, 2, 3, 5, 6, 7)} <= set(shown)
 
 
+def test_the_inbox_skips_no_question_of_the_same_millisecond(store, monkeypatch):
+    monkeypatch.setattr("kvist.engine.driver.clock", lambda: 1e9)
+    env = Environment(store=store)
+    for id in "abc":
+        env.session(id, io=None).turn("ask Well? -> x")
+    assert [one["session"] for one in walk(routes_of(env), "questions", limit=1)] == [*"abc"]
+
+
 def test_the_inbox_ends_and_repeats_nothing_while_others_write(store, as_if_large):
     env, running = Environment(store=store), []
     for id in "abcdef":

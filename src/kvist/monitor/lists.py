@@ -176,9 +176,9 @@ class Pages:
             found = []
             for asked in sorted(row["asked"], key=lambda asked: asked[0]):
                 time = self._index.question_time(row, asked[0])
-                key = Key(
-                    time if by_own_time else place.updated, place.number, asked[0], by_own_time
-                )
+                # Questions may share a millisecond, and not every store numbers its sessions.
+                own = time, int(row["created"] * 1e6) + place.number
+                key = Key(*(own if by_own_time else place), asked[0], by_own_time)
                 found.append(Asked(key, row, asked))
             return found
         return []

@@ -217,7 +217,9 @@ def test_each_look_up_is_shown_and_none_is_left_out():
         "look(n={n})",
         "print(look(n={n}))",
         "print(look(n=look(n={n} )))",
-        "for item in [0, {n}]:\n    print(look(n=item))",
+        "for _ in range(2):\n    print(look(n={n}))",
+        "for item in [{n}]:\n    try:\n        look(n=item)\n    except Exception:\n"
+        "        print('failed')\nprint('{n}')",
     ],
 )
 def test_the_variables_that_it_adds_do_not_pile_up_or_replace_the_users(script):
@@ -226,8 +228,10 @@ def test_the_variables_that_it_adds_do_not_pile_up_or_replace_the_users(script):
 
     oracle = ScriptedOracle([script.format(n=n) for n in range(30)])
     session = Session(LLMCompiler(oracle), Runtime(tools=[look], io=None))
-    session.scope.update(result="mine", look_result="mine too")
+    session.scope.update(result="mine", look_result="mine too", error_10="", kvist_error="")
+    sizes = []
     for n in range(30):
         assert session.turn("look it up, please").output == str(n)
-    assert len(session.scope) <= 14
+        sizes.append(len(session.scope))
+    assert sizes[15] == sizes[-1]
     assert (session.scope["result"], session.scope["look_result"]) == ("mine", "mine too")

@@ -3,6 +3,7 @@
 from collections.abc import Container
 from itertools import chain, count
 
+REUSED = "kvist_"  # how such a name starts if any program may overwrite it
 _MOST_KEPT = 10
 
 
@@ -10,9 +11,9 @@ def fresh_name(hint: str, used: Container[str], scope: Container[str]) -> str:
     """A name like `hint`. `used` has the program's names, and `scope` the session's variables.
 
     Each would stay in the session, and in the compiler's prompt. So once it has `result` to
-    `result_10`, its programs all reuse `temp_result`.
+    `result_10`, its programs all reuse `kvist_result`.
     """
     if f"{hint}_{_MOST_KEPT}" in scope:
-        hint, scope = f"temp_{hint}", ()
+        hint, scope = REUSED + hint, ()
     names = chain([hint], (f"{hint}_{number}" for number in count(2)))
     return next(name for name in names if name not in used and name not in scope)

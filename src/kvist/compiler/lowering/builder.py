@@ -16,7 +16,7 @@ from kvist.compiler.lowering.terms import (
     schema_of,
     to_value,
 )
-from kvist.compiler.naming import fresh_name
+from kvist.compiler.naming import REUSED, fresh_name
 from kvist.language.instructions import EachBlock, Instruction, SetStep
 from kvist.scripts.functions import Function
 from kvist.scripts.syntax import nodes
@@ -36,12 +36,16 @@ class Builder:
         self.functions = functions
         self.instructions: list[Instruction] = []
         self.statement: ast.stmt | None = None
-        self.variables = {name: Variable(name, schema) for name, schema in scope.items()}
+        self._scope, self._used = scope, {*names_read(*script), *names_bound(*script)}
+        self.variables = {
+            name: Variable(name, schema)
+            for name, schema in scope.items()
+            if name in self._used or not name.startswith(REUSED)
+        }
         # Bound inside an `each`. Python could still read them after the loop; line syntax cannot.
         self.out_of_scope: set[str] = set()
         # Variables that were set to `[]` and have not been touched since.
         self.empty_lists: set[str] = set()
-        self._scope, self._used = scope, {*names_read(*script), *names_bound(*script)}
         self._asked = _asked(script, functions)
         self._count = self._depth = self._work = 0
 
@@ -83,7 +87,6 @@ class Builder:
     def fresh(self, hint: str) -> str:
         """A name like `hint` that nothing else uses."""
         self._used.add(name := fresh_name(hint, self._used, self._scope))
-        self.variables.pop(name, None)  # an earlier program's
         return name
 
     def bind(self, variable: Variable) -> Variable:

@@ -141,6 +141,17 @@ def test_a_rebuild_whose_checkpoint_a_reader_halts_is_no_replacement(at):
         assert store.read("s") == [b"{}"] and store.create(SessionRecord("t"))
 
 
+def test_another_programs_database_is_one_even_during_a_rebuild(at):
+    sql(at.moved, "CREATE TABLE theirs (x)")
+    with closing(open_store(at.store)) as store, closing(sqlite3.connect(at.store)) as db:
+        store.create(SessionRecord("s"), [b"{}"])
+        db.execute("PRAGMA wal_autocheckpoint = 0")
+        db.execute("VACUUM")
+        shutil.copyfile(at.moved, at.store)
+        with pytest.raises(StoreError, match="removed or replaced"):
+            store.find("s")
+
+
 def marks_on_disk(folder, marks):
     data = b"".join(file.read_bytes() for file in folder.glob("k.db*"))
     return [mark for mark in marks if mark.encode() in data]

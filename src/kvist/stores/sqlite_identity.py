@@ -123,7 +123,7 @@ class FileIdentity:
 
     def _is_stamped(self, db: sqlite3.Connection, file: os.stat_result) -> bool:
         stamp = self._stamp_without_wal()
-        if not (stamp and stamp.id) and self._was_rebuilt(db):
+        if not (stamp and stamp.id) and self._is_half_rebuilt(db, stamp):
             return True
         if stamp is None:  # half of a checkpoint looks damaged, but does not shorten the file
             return file.st_size >= self._file.st_size
@@ -132,9 +132,11 @@ class FileIdentity:
         self._file, self._stamp, self._written = file, stamp, (file.st_mtime_ns, file.st_size)
         return True
 
-    def _was_rebuilt(self, db: sqlite3.Connection) -> bool:
+    def _is_half_rebuilt(self, db: sqlite3.Connection, stamp: _Stamp | None) -> bool:
         """As by a removal's VACUUM. A reader can halt its checkpoint short of the stamp's page."""
         known, with_wal = self._stamp, _stamp_in(db) or _Stamp()
+        if stamp and not known.schema <= stamp.schema <= with_wal.schema:
+            return False
         return bool(known.id) and with_wal.may_follow(known) and with_wal.schema > known.schema
 
     def _stamp_without_wal(self) -> _Stamp | None:

@@ -49,7 +49,7 @@ class Journal:
     def forget(self) -> None:
         self.state = State()
         self._past: _Past | None = None
-        self._size = self._log_size = self._snapshot_size = self._snapshot_seq = 0
+        self._size = self._log_size = self._snapshot_size = 0
         self._work = 0  # that a fold from the latest snapshot would take
 
     @property
@@ -83,7 +83,6 @@ class Journal:
             self.last = snapshot.seq, snapshot.entry
         self.state, self._snapshot_size, self._log_size = restored
         self._past, self._size, self._work = past, self._snapshot_size, 0
-        self._snapshot_seq = snapshot.seq
 
     def is_snapshot_due(self, after_race: bool = False) -> bool:
         """Once the fold that it would spare costs more than it does.
@@ -115,21 +114,21 @@ class Journal:
 
         clean = Journal(self.store, self.session)
         clean._snapshot = self._snapshot
-        clean.catch_up(self._best_for_a_snapshot())
+        clean.restore(self.state.length)
+        clean.take(clean.unread(self._best_for_a_snapshot(clean.state.length)))
         if clean.state.preview:
-            clean.catch_up(self.state.length)
+            clean.take(clean.unread(self.state.length))
         if not self.is_same_log():
             raise self._replaced()
         body, size = snapshots.dump(clean.state, clean._log_size)
         self._snapshot_size = size + (clean._past.size if clean._past else 0)
-        self._snapshot_seq = clean.state.length
         return Snapshot(*clean.last, body)
 
-    def _best_for_a_snapshot(self) -> int:
+    def _best_for_a_snapshot(self, previous: int) -> int:
         """Just before the latest turn, so that it can be streamed, unless that is the long part."""
         end = self.state.length
         before = self.state.turns[-1].start.seq - 1 if self.state.turns else end
-        return before if end - before < before - self._snapshot_seq else end
+        return before if end - before < before - previous else end
 
     def is_same_log(self) -> bool:
         seq, line = self.last

@@ -17,13 +17,13 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
+from many_sessions import routes_of
 from monitoring import monitor_started
 from services import postgres_server
 
 from kvist import Agent, Environment, ToolUse
 from kvist.stores.protocol import SessionRecord
 from kvist.stores.search.scan import WordScan
-from kvist.stores.search.sessions import SessionSearch
 from kvist.testing import FunctionOracle
 
 SESSIONS, ROUNDS, RESULT_WORDS = 400, 10, 100
@@ -65,7 +65,7 @@ def fill(store):
     with environment() as env:
         for number in range(SESSIONS):
             env.session(id := f"ticket-{number}").call("clerk", f"A-{1000 + number}")
-            store.create(SessionRecord(id), env.store.read(id))
+            store.create(SessionRecord(id, summary=env.store.find(id).summary), env.store.read(id))
 
 
 def round_seconds(*envs):
@@ -90,10 +90,9 @@ def measure(place, bare_place, size):
         show("Disk: the index", size() - logs, logs, "MB", 1e-6)
         show("Reading all logs, as a search with no index does", reading, reading, "ms", 1e3)
         show("Indexing all logs", indexing, reading, "ms", 1e3)
-        find = SessionSearch(env.store).find
-        labels = {record.id: [] for record in env.store.sessions()}
+        search = partial(routes_of(env), "sessions", quick=1)
         for name, query in QUERIES.items():
-            took = statistics.median(timed(partial(find, query, labels)) for _ in range(5))
+            took = statistics.median(timed(partial(search, q=query)) for _ in range(5))
             show(f"Searching for {name}", took, reading, "ms", 1e3)
 
         trials = []

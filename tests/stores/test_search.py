@@ -55,7 +55,7 @@ def find(store, query, search=None):
     with mock.patch.object(
         WordScan, "catch_up", autospec=True, side_effect=WordScan.catch_up
     ) as scan:
-        found = (search or SessionSearch(store)).find(query, labels)
+        found = (search or SessionSearch(store)).prepare(query).find(labels)
     assert not (scan.called and hasattr(store, "word_index"))
     return found
 

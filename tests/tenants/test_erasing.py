@@ -101,7 +101,7 @@ def test_the_bytes_are_gone_from_a_large_file_after_a_crash_at_any_step(tmp_path
         path, steps = tmp_path / str(count) / "store.db", itertools.count()
         with Environment(store=path) as owner, pytest.raises(SystemExit):
             env, bobs = populated(store := owner.store)
-            assert SessionSearch(store).find(f"{SECRET}1", {"annika/1": []})
+            assert SessionSearch(store).prepare(f"{SECRET}1").find({"annika/1": []})
             store.remove = crash_at(count, store.remove)
             store._file.words.merge_all = crash_at(count, store._file.words.merge_all)
             env.remove_sessions(ANN)

@@ -47,9 +47,6 @@ class SessionSearch:
             firsts = self._scan.first_entries(worded)
         return PreparedSearch(terms, [], lambda _: firsts)
 
-    def find(self, query: str, names: Mapping[str, Sequence[str]]) -> dict[str, list[int]]:
-        return self.prepare(query).find(names)
-
     def matches(self, query: str, session: str, seqs: Sequence[int]) -> list[Json]:
         """Describe the entries that `find` gave. One that can no longer be read is left out."""
         terms = terms_of(query)

@@ -278,7 +278,7 @@ class _FunctionTool(Tool):
     _signature: Signature = field(repr=False)
 
     def _copy_of_schema(self) -> dict[str, Json]:
-        """Each run makes all its tools anew, and a check takes ten times as long as a copy."""
+        """Each run makes all its tools anew, and a check takes far longer than a copy."""
         if self.parameters is not self._signature.schema:
             return super()._copy_of_schema()
         return {"type": "object", **msgspec.to_builtins(self._signature.schema)}

@@ -20,7 +20,7 @@ the last update.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 UNSURE = ""
 PAST_THE_END = 2**62
@@ -31,6 +31,8 @@ NEWEST_IDS = 1000
 
 _NEIGHBOURING_IDS = 100
 _PROBED_ROWS = 200
+
+_T = TypeVar("_T")
 
 
 class Place(NamedTuple):
@@ -92,6 +94,10 @@ class SqlListing(ABC):
 
     def follow_indexes(self) -> None:  # noqa: B027 - SQLite does by itself
         """Have the queries of this transaction use indexes, whatever the planner expects."""
+
+    def on_indexes(self, query: Callable[[], _T]) -> _T:
+        self.follow_indexes()
+        return query()
 
     def add(self, number: int, labels: Sequence[str]) -> None:
         new = sorted(set(labels).difference(self.labels(number)))
@@ -197,15 +203,15 @@ class SqlListing(ABC):
         return bool(self._run(query, sessions))
 
     def counts(self, most: int) -> dict[str, int]:
-        query = f"""SELECT count(*) FROM (
-            SELECT 1 FROM {self._statuses} WHERE status = ? LIMIT ?
-        ) AS counted"""
-        return {status: self._run(query, status, most)[0][0] for status in self._filed()}
+        return {status: self._count("= ?", status, most) for status in self._filed()}
 
     def count(self, status: str, most: int) -> int:
         """How many sessions may have the status, up to `most`."""
+        return self._count("IN (?, '')", status, most)
+
+    def _count(self, test: str, status: str, most: int) -> int:
         query = f"""SELECT count(*) FROM (
-            SELECT 1 FROM {self._statuses} WHERE status IN (?, '') LIMIT ?
+            SELECT 1 FROM {self._statuses} WHERE status {test} LIMIT ?
         ) AS counted"""
         return int(self._run(query, status, most)[0][0])
 

@@ -171,11 +171,7 @@ class IndexedLists:
         return [record for _, record in self._with_records(places)]
 
     def _read(self, query: Callable[[], _T]) -> _T:
-        def following_indexes() -> _T:
-            self._listing.follow_indexes()
-            return query()
-
-        return self._store.reading(following_indexes)
+        return self._store.reading(partial(self._listing.on_indexes, query))
 
     def _asking_from(self, batch: Sequence[Place]) -> Iterator[Place]:
         """A batch that has only sessions which have moved up ends it, or writers could for ever."""

@@ -159,11 +159,7 @@ class WordIndex:
         return {*self._listing.unsure(), *self._words.all_noted()}
 
     def _read(self, query: Callable[[], _T]) -> _T:
-        def following_indexes() -> _T:
-            self._listing.follow_indexes()
-            return query()
-
-        return self._words.transact(following_indexes, write=False)
+        return self._words.transact(partial(self._listing.on_indexes, query), write=False)
 
     def _first(self, terms: Sequence[Term], numbers: Sequence[int], start: int) -> dict[int, int]:
         links: dict[int, tuple[int, int]] = {}
